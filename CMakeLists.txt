@@ -1,0 +1,36 @@
+cmake_minimum_required(VERSION 3.22)
+project(deft VERSION 0.1.0 LANGUAGES C CXX)
+
+option(DEFT_BUILD_TESTS "Build the tests and the simulated driver" ON)
+option(DEFT_WERROR "Treat compiler warnings as errors" OFF)
+
+if(NOT CMAKE_BUILD_TYPE)
+  set(CMAKE_BUILD_TYPE Release CACHE STRING "" FORCE)
+endif()
+set(CMAKE_CXX_STANDARD 20)
+set(CMAKE_CXX_STANDARD_REQUIRED ON)
+set(CMAKE_CXX_EXTENSIONS OFF)
+set(CMAKE_POSITION_INDEPENDENT_CODE ON)
+set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
+
+add_compile_options(-Wall -Wextra -Wshadow -Wconversion -ffunction-sections -fdata-sections)
+if(DEFT_WERROR)
+  add_compile_options(-Werror)
+endif()
+include_directories(${PROJECT_SOURCE_DIR})
+
+find_package(Threads REQUIRED)
+find_package(fmt REQUIRED)
+include(cmake/CudaHeaders.cmake)
+
+add_subdirectory(support)
+add_subdirectory(policy)
+add_subdirectory(predictor)
+add_subdirectory(shm)
+add_subdirectory(interpose)
+add_subdirectory(cli)
+
+if(DEFT_BUILD_TESTS)
+  enable_testing()
+  add_subdirectory(tests)
+endif()

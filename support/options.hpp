@@ -1,0 +1,42 @@
+#pragma once
+
+#include <chrono>
+#include <cstdint>
+#include <string>
+#include <vector>
+
+#include "support/log.hpp"
+
+namespace deft {
+
+enum class Mode : std::uint8_t { automatic, gate, sync, off };
+
+/// The distance between preemption points. With both fields zero, Deft chooses.
+struct Spacing {
+    std::uint32_t kernels = 0;
+    std::chrono::nanoseconds time{0};
+
+    bool operator==(const Spacing&) const = default;
+};
+
+struct Options {
+    int priority = 50;
+    bool priority_given = false;
+    Mode mode = Mode::automatic;
+    Spacing spacing;
+    double min_share = 0.01;  ///< A fraction of GPU time, 0 to 1.
+    std::string name;         ///< Empty when the user gave none.
+    std::string dir;          ///< The table's folder, with the default filled in.
+    LogLevel log = LogLevel::warn;
+};
+
+struct LoadedOptions {
+    Options options;                    ///< A wrong value leaves its default in place.
+    std::vector<std::string> errors;    ///< One for each wrong value: the option and what it takes.
+    std::vector<std::string> warnings;  ///< One for each variable that looks like a misspelt option.
+};
+
+/// Reads the DEFT_* variables of a null-terminated NAME=value array such as `environ`.
+LoadedOptions load_options(const char* const* environment);
+
+}  // namespace deft

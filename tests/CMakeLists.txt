@@ -1,0 +1,4 @@
+add_subdirectory(unit)
+add_subdirectory(sim)
+add_subdirectory(apps)
+add_subdirectory(loader)
