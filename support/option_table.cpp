@@ -1,0 +1,145 @@
+#include "support/option_table.hpp"
+
+#include <array>
+#include <initializer_list>
+#include <utility>
+
+#include "support/text.hpp"
+#include "support/values.hpp"
+
+namespace deft {
+namespace {
+
+using namespace std::chrono_literals;
+
+template <typename Value>
+bool store_word(std::string_view value, Value& target,
+                std::initializer_list<std::pair<std::string_view, Value>> words) {
+    const std::string given = lower_case(value);
+    for (const auto& [word, meaning] : words) {
+        if (given == word) {
+            target = meaning;
+            return true;
+        }
+    }
+    return false;
+}
+
+bool store_priority(std::string_view value, Options& options) {
+    if (const auto number = parse_count(value); number && *number <= 100) {
+        options.priority = static_cast<int>(*number);
+    } else if (!store_word(value, options.priority, {{"low", 25}, {"normal", 50}, {"high", 75}})) {
+        return false;
+    }
+    options.priority_given = true;
+    return true;
+}
+
+bool store_mode(std::string_view value, Options& options) {
+    // YAML turns an unquoted `off` into `false`.
+    return store_word(value, options.mode,
+                      {{"auto", Mode::automatic},
+                       {"gate", Mode::gate},
+                       {"sync", Mode::sync},
+                       {"off", Mode::off},
+                       {"false", Mode::off}});
+}
+
+bool store_spacing(std::string_view value, Options& options) {
+    if (const auto count = parse_count(value); count && *count >= 1 && *count <= 1'000'000) {
+        options.spacing = {.kernels = *count};
+        return true;
+    }
+    if (const auto time = parse_duration(lower_case(value)); time && *time >= 1us && *time <= 60s) {
+        options.spacing = {.time = *time};
+        return true;
+    }
+    return store_word(value, options.spacing, {{"auto", Spacing{}}});
+}
+
+bool store_min_share(std::string_view value, Options& options) {
+    const auto share = parse_percentage(value);
+    if (!share || *share > 1) {
+        return false;
+    }
+    options.min_share = *share;
+    return true;
+}
+
+bool store_name(std::string_view value, Options& options) {
+    options.name = value;
+    return true;
+}
+
+bool store_dir(std::string_view value, Options& options) {
+    // Taken literally, an unexpanded ~ would give each working directory a table of its own.
+    if (value.starts_with('~')) {
+        return false;
+    }
+    options.dir = value;
+    return true;
+}
+
+bool store_log(std::string_view value, Options& options) {
+    return store_word(value, options.log,
+                      {{"off", LogLevel::off},
+                       {"false", LogLevel::off},
+                       {"error", LogLevel::error},
+                       {"warn", LogLevel::warn},
+                       {"warning", LogLevel::warn},
+                       {"info", LogLevel::info},
+                       {"debug", LogLevel::debug}});
+}
+
+constexpr std::array table{
+    OptionSpec{"DEFT_PRIORITY", "--priority", "PRIORITY", "How urgent the process is; higher wins",
+               "low (25), normal (50), high (75) or a whole number from 0 to 100", "normal", store_priority},
+    OptionSpec{"DEFT_MODE", "--mode", "MODE", "The kind of preemption point; off turns all of Deft off",
+               "auto, gate, sync or off", "auto", store_mode},
+    OptionSpec{"DEFT_SYNC_EVERY", "--sync-every", "SPACING",
+               "The spacing of preemption points of either kind",
+               "auto, a number of kernels from 1 to 1000000, or a GPU time from 1us to 60s such as 200us",
+               "auto", store_spacing},
+    OptionSpec{"DEFT_MIN_SHARE", "--min-share", "SHARE",
+               "GPU time still owed to the process while it is held",
+               "a percentage from 0% to 100% with its sign, such as 10% or 0.5%", "1%", store_min_share},
+    OptionSpec{"DEFT_NAME", "--name", "NAME", "The label that deft status shows and deft set accepts",
+               "any text", "the program's name", store_name},
+    OptionSpec{"DEFT_DIR", "--dir", "DIR", "The folder of the priority tables; gates need it on tmpfs",
+               "a path, with no leading ~", "/run/deft if it exists, else /dev/shm/deft", store_dir},
+    OptionSpec{"DEFT_LOG", "--log", "LEVEL", "How much the library writes to stderr",
+               "off, error, warn, info or debug", "warn", store_log},
+};
+
+}  // namespace
+
+std::span<const OptionSpec> option_table() {
+    return table;
+}
+
+const OptionSpec* find_option(std::string_view variable) {
+    for (const OptionSpec& option : table) {
+        if (option.variable == variable) {
+            return &option;
+        }
+    }
+    return nullptr;
+}
+
+std::optional<std::string> apply_option(const OptionSpec& option, std::string_view source,
+                                        std::string_view value, Options& options) {
+    const std::string_view bare = bare_value(value);
+    if (bare.empty() || option.store(bare, options)) {
+        return std::nullopt;
+    }
+    constexpr std::size_t longest_shown = 60;
+    return fmt::format("{} takes {}, not \"{}{}\"", source, option.takes,
+                       printable(bare.substr(0, longest_shown)), bare.size() > longest_shown ? "..." : "");
+}
+
+std::string reference_row(const OptionSpec& option) {
+    return fmt::format("| `{}` | `{}` | {} | {} | {} |", option.variable, option.flag, option.meaning,
+                       option.takes, option.default_text);
+}
+
+}  // namespace deft

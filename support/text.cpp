@@ -1,0 +1,104 @@
+#include "support/text.hpp"
+
+#include <algorithm>
+#include <array>
+#include <bit>
+#include <optional>
+
+namespace deft {
+namespace {
+
+constexpr std::size_t escape_size = 4;
+
+struct Character {
+    std::size_t size = 1;
+    std::optional<char32_t> code;  ///< Empty for a byte that starts no valid sequence.
+};
+
+Character first_character(std::string_view text) noexcept {
+    const auto lead = static_cast<unsigned char>(text.front());
+    const auto size = static_cast<std::size_t>(std::countl_one(lead));
+    if (size == 0) {
+        return {1, lead};
+    }
+    if (size == 1 || size > 4 || size > text.size()) {
+        return {};
+    }
+    char32_t code = lead & (0x7FU >> size);
+    for (const char next : text.substr(1, size - 1)) {
+        const auto byte = static_cast<unsigned char>(next);
+        if ((byte & 0xC0U) != 0x80U) {
+            return {};
+        }
+        code = (code << 6U) | (byte & 0x3FU);
+    }
+    constexpr std::array<char32_t, 5> smallest_of_size{0, 0, 0x80, 0x800, 0x10000};
+    const bool surrogate = code >= 0xD800 && code <= 0xDFFF;
+    if (code < smallest_of_size[size] || code > 0x10FFFF || surrogate) {
+        return {};
+    }
+    return {size, code};
+}
+
+bool is_printable(char32_t code) noexcept {
+    const bool control = code < 0x20 || (code >= 0x7F && code <= 0x9F);
+    const bool breaks_or_reorders = (code >= 0x2028 && code <= 0x202E) || (code >= 0x2066 && code <= 0x2069);
+    const bool byte_order_mark = code == 0xFEFF;
+    return !control && !breaks_or_reorders && !byte_order_mark;
+}
+
+using Filter = bool (*)(char32_t);
+
+std::size_t write_escaped(std::span<char> out, std::string_view text, Filter keep) noexcept {
+    constexpr std::string_view digits = "0123456789abcdef";
+    std::size_t used = 0;
+    while (!text.empty()) {
+        const auto [size, code] = first_character(text);
+        const bool kept = code.has_value() && keep(*code);
+        if ((kept ? size : size * escape_size) > out.size() - used) {
+            break;
+        }
+        for (const char raw : text.substr(0, size)) {
+            if (kept) {
+                out[used++] = raw;
+                continue;
+            }
+            const auto byte = static_cast<unsigned char>(raw);
+            for (const char part : {'\\', 'x', digits[byte >> 4U], digits[byte & 0xFU]}) {
+                out[used++] = part;
+            }
+        }
+        text.remove_prefix(size);
+    }
+    return used;
+}
+
+std::string escaped(std::string_view text, Filter keep) {
+    std::string result(text.size() * escape_size, '\0');
+    result.resize(write_escaped(result, text, keep));
+    return result;
+}
+
+}  // namespace
+
+std::string printable(std::string_view text) {
+    return escaped(text, is_printable);
+}
+
+std::size_t write_printable(std::span<char> out, std::string_view text) noexcept {
+    return write_escaped(out, text, is_printable);
+}
+
+std::string valid_utf8(std::string_view text) {
+    return escaped(text, [](char32_t) { return true; });
+}
+
+std::string lower_case(std::string_view text) {
+    std::string result(text);
+    std::transform(result.begin(), result.end(), result.begin(), [](char letter) {
+        return letter >= 'A' && letter <= 'Z' ? static_cast<char>(letter - 'A' + 'a') : letter;
+    });
+    return result;
+}
+
+}  // namespace deft

@@ -1,0 +1,25 @@
+// Option values as people type them. Nothing here depends on the locale.
+#pragma once
+
+#include <chrono>
+#include <cstdint>
+#include <optional>
+#include <string_view>
+
+namespace deft {
+
+/// `value` without the spaces, carriage return and enclosing quotes that env files leave on it.
+std::string_view bare_value(std::string_view value);
+
+// These take a bare value in lower case, and give nothing for one that is wrong or ambiguous.
+
+/// Digits alone: "75".
+std::optional<std::uint32_t> parse_count(std::string_view text);
+
+/// A number and a unit: "200us", "20 ms", "0.02s".
+std::optional<std::chrono::nanoseconds> parse_duration(std::string_view text);
+
+/// "10%" gives 0.1. Only zero may omit the sign, since "0.1" and "1" can each be read two ways.
+std::optional<double> parse_percentage(std::string_view text);
+
+}  // namespace deft

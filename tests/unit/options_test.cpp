@@ -1,0 +1,160 @@
+#include "support/options.hpp"
+
+#include <string>
+#include <vector>
+
+#include "support/option_table.hpp"
+#include "tests/unit/catch.hpp"
+
+namespace deft {
+namespace {
+
+using namespace std::chrono_literals;
+
+LoadedOptions load(const std::vector<std::string>& entries) {
+    std::vector<const char*> environment;
+    environment.reserve(entries.size() + 1);
+    for (const std::string& entry : entries) {
+        environment.push_back(entry.c_str());
+    }
+    environment.push_back(nullptr);
+    return load_options(environment.data());
+}
+
+Options accepted(const std::string& entry) {
+    const LoadedOptions loaded = load({entry});
+    CAPTURE(entry, loaded.errors, loaded.warnings);
+    CHECK(loaded.errors.empty());
+    CHECK(loaded.warnings.empty());
+    return loaded.options;
+}
+
+void check_defaults(const Options& options) {
+    CHECK(options.priority == 50);
+    CHECK_FALSE(options.priority_given);
+    CHECK(options.mode == Mode::automatic);
+    CHECK(options.spacing == Spacing{});
+    CHECK(options.min_share == Approx(0.01));
+    CHECK(options.name.empty());
+    CHECK((options.dir == "/run/deft" || options.dir == "/dev/shm/deft"));
+    CHECK(options.log == LogLevel::warn);
+}
+
+void check_rejected(const std::string& variable, const std::vector<std::string>& values) {
+    const std::string assignment = variable + "=";
+    for (const std::string& value : values) {
+        CAPTURE(variable, value);
+        const LoadedOptions loaded = load({assignment + value});
+        REQUIRE(loaded.errors.size() == 1);
+        CHECK(
+            loaded.errors[0].starts_with(fmt::format("{} takes {}", variable, find_option(variable)->takes)));
+        check_defaults(loaded.options);
+    }
+}
+
+TEST_CASE("Unset and empty options give the defaults") {
+    check_defaults(load_options(nullptr).options);
+    for (const OptionSpec& option : option_table()) {
+        for (const char* empty : {"", "  ", "\r", "\"\"", "' '\r"}) {
+            check_defaults(accepted(fmt::format("{}={}", option.variable, empty)));
+        }
+    }
+}
+
+TEST_CASE("The defaults that the help names are the real ones") {
+    for (const char* variable : {"DEFT_MODE", "DEFT_SYNC_EVERY", "DEFT_MIN_SHARE", "DEFT_LOG"}) {
+        check_defaults(accepted(fmt::format("{}={}", variable, find_option(variable)->default_text)));
+    }
+    CHECK(accepted(fmt::format("DEFT_PRIORITY={}", find_option("DEFT_PRIORITY")->default_text)).priority ==
+          50);
+}
+
+TEST_CASE("A priority is read as people type it") {
+    for (const std::string value : {"high", "HIGH", " High ", "high\r", "\"high\"\r", "' 75 '", "075",
+                                    "\u201chigh\u201d", "high\u00a0"}) {
+        const Options options = accepted("DEFT_PRIORITY=" + value);
+        CHECK(options.priority == 75);
+        CHECK(options.priority_given);
+    }
+    CHECK(accepted("DEFT_PRIORITY=low").priority == 25);
+    CHECK(accepted("DEFT_PRIORITY=0").priority == 0);
+    CHECK(accepted("DEFT_PRIORITY=100").priority == 100);
+    check_rejected("DEFT_PRIORITY",
+                   {"hgih", "101", "-1", "7.5", "75%", "0x10", "4294967371", "\"high", "7 5"});
+}
+
+TEST_CASE("Modes and log levels are words in any case") {
+    CHECK(accepted("DEFT_MODE=Gate").mode == Mode::gate);
+    CHECK(accepted("DEFT_MODE=SYNC").mode == Mode::sync);
+    CHECK(accepted("DEFT_MODE=off").mode == Mode::off);
+    CHECK(accepted("DEFT_MODE=False").mode == Mode::off);
+    CHECK(accepted("DEFT_LOG=DEBUG").log == LogLevel::debug);
+    CHECK(accepted("DEFT_LOG=warning").log == LogLevel::warn);
+    CHECK(accepted("DEFT_LOG=off").log == LogLevel::off);
+    check_rejected("DEFT_MODE", {"gates", "1"});
+    check_rejected("DEFT_LOG", {"loud", "3"});
+}
+
+TEST_CASE("A spacing is a count, a time or auto") {
+    CHECK(accepted("DEFT_SYNC_EVERY=4").spacing == Spacing{.kernels = 4});
+    CHECK(accepted("DEFT_SYNC_EVERY=AUTO").spacing == Spacing{});
+    for (const std::string value :
+         {"200us", "200 US", "200\u00b5s", "200 \u03bcs", "0.2ms", ".2 ms", "0.0002s", "200000ns"}) {
+        CHECK(accepted("DEFT_SYNC_EVERY=" + value).spacing == Spacing{.time = 200us});
+    }
+    check_rejected("DEFT_SYNC_EVERY", {"0", "0us", "-4", "0.5", "1.000", "1,5ms", "us", "20m", "61s",
+                                       "1.2.3ms", "1e3us", "infs", "1000001", "99999999999999999999999s"});
+}
+
+TEST_CASE("A share needs its percent sign, except zero") {
+    CHECK(accepted("DEFT_MIN_SHARE=10%").min_share == Approx(0.1));
+    CHECK(accepted("DEFT_MIN_SHARE=0.5 %").min_share == Approx(0.005));
+    CHECK(accepted("DEFT_MIN_SHARE=100%").min_share == 1);
+    CHECK(accepted("DEFT_MIN_SHARE=0").min_share == 0);
+    CHECK(accepted("DEFT_MIN_SHARE=0%").min_share == 0);
+    check_rejected("DEFT_MIN_SHARE", {"10", "0.1", "1", "100.1%", "-1%", "%", "nan%", "0,5%", "10%%"});
+}
+
+TEST_CASE("Names and folders keep their case and inner spaces") {
+    CHECK(accepted("DEFT_NAME=\"Bob's Model=2\"\r").name == "Bob's Model=2");
+    CHECK(accepted("DEFT_DIR= /dev/shm/My Table\r").dir == "/dev/shm/My Table");
+    check_rejected("DEFT_DIR", {"~/deft"});
+}
+
+TEST_CASE("A wrong value spoils no other option and is quoted safely") {
+    const LoadedOptions loaded =
+        load({"DEFT_MODE=\x1b[2J", "DEFT_PRIORITY=low", "DEFT_PRIORITY=high", "junk"});
+    CHECK(loaded.options.priority == 25);
+    CHECK(loaded.errors ==
+          std::vector<std::string>{R"(DEFT_MODE takes auto, gate, sync or off, not "\x1b[2J")"});
+}
+
+TEST_CASE("A name close to an option's gives a warning and has no effect") {
+    const std::vector<std::pair<std::string, std::string>> slips{{"DEFT_PRIORTY", "DEFT_PRIORITY"},
+                                                                 {"deft_priority", "DEFT_PRIORITY"},
+                                                                 {"DEFT_PRIO", "DEFT_PRIORITY"},
+                                                                 {"DEFT_PRIORITY ", "DEFT_PRIORITY"},
+                                                                 {"\ufeffDEFT_PRIORITY", "DEFT_PRIORITY"},
+                                                                 {"DEFT_MINSHARE", "DEFT_MIN_SHARE"},
+                                                                 {"DEFT_SYNC-EVERY", "DEFT_SYNC_EVERY"},
+                                                                 {"DEFT_MDOE", "DEFT_MODE"},
+                                                                 {"DEFT_LOG_LEVEL", "DEFT_LOG"}};
+    for (const auto& [typed, meant] : slips) {
+        CAPTURE(typed);
+        const LoadedOptions loaded = load({typed + "=high"});
+        REQUIRE(loaded.warnings.size() == 1);
+        CHECK(loaded.warnings[0].ends_with("did you mean " + meant + "?"));
+        check_defaults(loaded.options);
+    }
+}
+
+TEST_CASE("Other DEFT_ names are ignored") {
+    for (const char* name : {"PORT", "SERVICE_HOST", "SERVICE_PORT", "PORT_80_TCP", "HOME", "", "SLO", "GPU",
+                             "EXCLUSIVE", "GPU_WAIT", "MEMORY_REQUEST", "MEMORY_LIMIT", "LEAN", "PARK_AFTER",
+                             "PROFILE_DIR", "TRACE", "CONFIG"}) {
+        check_defaults(accepted(fmt::format("DEFT_{}=1", name)));
+    }
+}
+
+}  // namespace
+}  // namespace deft
