@@ -1,0 +1,47 @@
+#!/usr/bin/env bash
+# Installs what is missing, builds, and runs the tests.
+# Usage: scripts/test.sh          all that needs no GPU, on the simulated driver
+#        scripts/test.sh --gpu    the end-to-end and PyTorch tests on the real GPU
+set -euo pipefail
+# shellcheck source=scripts/lib/setup.sh
+source "$(dirname "$0")/lib/setup.sh"
+
+test_without_gpu() {
+    ensure_packages spin binutils
+    ensure_python test bench
+    build_deft -DDEFT_BUILD_TESTS=ON
+    say "Unit tests"
+    ctest --test-dir "$build_dir" --output-on-failure --no-tests=error
+    say "Model check"
+    tests/model/check.sh
+    say "End-to-end, loader and benchmark tests, on the simulated driver"
+    "$python" -m pytest tests/e2e tests/loader tests/bench
+}
+
+test_on_gpu() {
+    # PyTorch is too large, and too tied to the driver, for this script to choose and install.
+    local torch_python=${PYTHON:-python3}
+    "$torch_python" -c 'import pytest, torch; assert torch.cuda.is_available(), "PyTorch sees no GPU"' ||
+        die "--gpu needs a GPU, and PyTorch and pytest in $torch_python; set PYTHON to use another interpreter"
+    build_deft -DDEFT_BUILD_TESTS=ON
+    say "End-to-end tests, on the GPU"
+    "$torch_python" -m pytest tests/e2e --gpu
+    say "PyTorch tests, on the GPU"
+    "$torch_python" -m pytest tests/gpu
+}
+
+usage() {
+    sed -n '2,4s/^# //p' "$0"
+}
+
+case "$*" in
+"") suite=test_without_gpu ;;
+--gpu) suite=test_on_gpu ;;
+-h | --help) usage && exit ;;
+*) usage >&2 && exit 2 ;;
+esac
+
+cd "$repo_root"
+export TEST_BUILD_DIR=$build_dir
+"$suite"
+say "All tests passed"
