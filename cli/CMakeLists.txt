@@ -1,0 +1,13 @@
+find_package(CLI11 REQUIRED)
+find_package(nlohmann_json REQUIRED)
+
+# What needs neither a command line nor a table, so that unit tests can link it.
+add_library(deft_cli_logic STATIC preload.cpp process_view.cpp status_json.cpp status_text.cpp)
+target_link_libraries(deft_cli_logic PUBLIC deft_support nlohmann_json::nlohmann_json)
+
+add_executable(deft_cli main.cpp option_flags.cpp run.cpp set.cpp status.cpp survey.cpp)
+set_target_properties(deft_cli PROPERTIES OUTPUT_NAME deft RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})
+target_compile_definitions(deft_cli PRIVATE DEFT_VERSION="${PROJECT_VERSION}")
+target_link_libraries(deft_cli PRIVATE deft_cli_logic deft_shm CLI11::CLI11)
+# It is mounted into containers whose libstdc++ may be older than the build machine's.
+target_link_options(deft_cli PRIVATE -static-libstdc++ LINKER:--gc-sections)

@@ -1,0 +1,36 @@
+// The two forms of deft status, and the words that they and deft set share.
+#pragma once
+
+#include <array>
+#include <chrono>
+#include <string>
+#include <string_view>
+
+#include "cli/survey.hpp"
+
+namespace deft::cli {
+
+std::string status_text(const Survey& survey);
+std::string status_json(const Survey& survey);
+
+/// "serve (PID 123)", safe for a terminal.
+std::string describe(const Process& process);
+
+inline std::string_view state_name(const shm::MemberInfo& member) {
+    constexpr std::array<std::string_view, 4> names{"idle", "active", "held", "stopped"};
+    return names.at(static_cast<std::size_t>(member.state));
+}
+
+inline std::string_view mode_name(const shm::MemberInfo& member) {
+    return member.sync_mode ? "sync" : "gate";
+}
+
+inline bool never_idle(const shm::MemberInfo& member) {
+    return member.active_for > std::chrono::seconds(10);
+}
+
+inline double in_seconds(std::chrono::nanoseconds time) {
+    return std::chrono::duration<double>(time).count();
+}
+
+}  // namespace deft::cli

@@ -1,0 +1,59 @@
+#include "cli/survey.hpp"
+
+#include <pwd.h>
+
+#include <algorithm>
+#include <map>
+#include <stdexcept>
+
+namespace deft::cli {
+namespace {
+
+std::optional<std::string> user_name(std::uint32_t uid) {
+    const passwd* entry = getpwuid(uid);
+    return entry != nullptr ? std::optional<std::string>(entry->pw_name) : std::nullopt;
+}
+
+void identify_processes(Survey& survey) {
+    const ProcessView view;
+    std::map<std::uint32_t, std::optional<std::string>> users;  // A look-up may cross the network.
+    for (Gpu& gpu : survey.gpus) {
+        for (Process& process : gpu.processes) {
+            process.identity = view.identify(process.member);
+            const std::uint32_t uid = process.identity.uid;
+            if (!users.contains(uid)) {
+                users[uid] = user_name(uid);
+            }
+            process.user = users[uid];
+        }
+    }
+}
+
+Gpu read_gpu(const shm::TableFile& table) {
+    Gpu gpu{table, {}};
+    for (shm::MemberInfo& member : shm::read_members(table.path)) {
+        gpu.processes.push_back({std::move(member), {}, {}});
+    }
+    std::sort(gpu.processes.begin(), gpu.processes.end(), [](const Process& a, const Process& b) {
+        return std::pair(-a.member.priority, a.member.slot) < std::pair(-b.member.priority, b.member.slot);
+    });
+    return gpu;
+}
+
+}  // namespace
+
+Survey take_survey(const std::filesystem::path& dir) {
+    Survey survey{std::filesystem::absolute(dir), {}, {}};
+    for (const shm::TableFile& table : shm::find_tables(survey.dir)) {
+        try {
+            survey.gpus.push_back(read_gpu(table));
+        } catch (const std::runtime_error& error) {
+            survey.problems.emplace_back(error.what());
+        }
+    }
+    // After the tables, so that /proc already lists every member that they do.
+    identify_processes(survey);
+    return survey;
+}
+
+}  // namespace deft::cli

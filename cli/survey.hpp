@@ -1,0 +1,33 @@
+#pragma once
+
+#include <filesystem>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "cli/process_view.hpp"
+#include "shm/inspect.hpp"
+
+namespace deft::cli {
+
+struct Process {
+    shm::MemberInfo member;
+    Identity identity;
+    std::optional<std::string> user;  ///< Empty if the uid has no name here.
+};
+
+struct Gpu {
+    shm::TableFile table;
+    std::vector<Process> processes;  ///< The most urgent first.
+};
+
+/// Every process in every table of one folder.
+struct Survey {
+    std::filesystem::path dir;
+    std::vector<Gpu> gpus;
+    std::vector<std::string> problems;  ///< One for each table that could not be read.
+};
+
+Survey take_survey(const std::filesystem::path& dir);
+
+}  // namespace deft::cli
