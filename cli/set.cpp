@@ -110,7 +110,7 @@ void add_set_command(CLI::App& app) {
     target->description("A PID, or a name for every process that has it");
     // One option with two names: CLI11 accepts it either by position or as a flag.
     CLI::Option* priority = subcommand->add_option("PRIORITY,--priority");
-    priority->description(std::string(find_option("DEFT_PRIORITY")->takes));
+    priority->description(std::string(find_option("DEFT_PRIORITY")->takes))->type_name("LEVEL");
     subcommand->callback([target, priority, flags = OptionFlags::dir_only(*subcommand)] {
         const int level = read_priority(*priority);
         set_priority(flags.apply(), bare_value(target->as<std::string>()), level);

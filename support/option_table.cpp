@@ -72,8 +72,8 @@ bool store_name(std::string_view value, Options& options) {
 }
 
 bool store_dir(std::string_view value, Options& options) {
-    // Taken literally, an unexpanded ~ would give each working directory a table of its own.
-    if (value.starts_with('~')) {
+    // Taken literally, an unexpanded ~ or a comment would quietly give the process a table of its own.
+    if (value.starts_with('~') || without_comment(value) != value) {
         return false;
     }
     options.dir = value;
@@ -91,24 +91,33 @@ bool store_log(std::string_view value, Options& options) {
                        {"debug", LogLevel::debug}});
 }
 
+/// For the options whose values never hold a #.
+template <bool (*Store)(std::string_view, Options&)>
+bool allow_comment(std::string_view value, Options& options) {
+    return Store(without_comment(value), options);
+}
+
 constexpr std::array table{
     OptionSpec{"DEFT_PRIORITY", "--priority", "PRIORITY", "How urgent the process is; higher wins",
-               "low (25), normal (50), high (75) or a whole number from 0 to 100", "normal", store_priority},
+               "low (25), normal (50), high (75) or a whole number from 0 to 100", "normal",
+               allow_comment<store_priority>},
     OptionSpec{"DEFT_MODE", "--mode", "MODE", "The kind of preemption point; off turns all of Deft off",
-               "auto, gate, sync or off", "auto", store_mode},
+               "auto, gate, sync or off", "auto", allow_comment<store_mode>},
     OptionSpec{"DEFT_SYNC_EVERY", "--sync-every", "SPACING",
                "The spacing of preemption points of either kind",
                "auto, a number of kernels from 1 to 1000000, or a GPU time from 1us to 60s such as 200us",
-               "auto", store_spacing},
+               "auto", allow_comment<store_spacing>},
     OptionSpec{"DEFT_MIN_SHARE", "--min-share", "SHARE",
                "GPU time still owed to the process while it is held",
-               "a percentage from 0% to 100% with its sign, such as 10% or 0.5%", "1%", store_min_share},
+               "a percentage from 0% to 100% with its sign, such as 10% or 0.5%", "1%",
+               allow_comment<store_min_share>},
     OptionSpec{"DEFT_NAME", "--name", "NAME", "The label that deft status shows and deft set accepts",
                "any text", "the program's name", store_name},
     OptionSpec{"DEFT_DIR", "--dir", "DIR", "The folder of the priority tables; gates need it on tmpfs",
-               "a path, with no leading ~", "/run/deft if it exists, else /dev/shm/deft", store_dir},
+               "a path, with no leading ~ and no trailing # comment",
+               "/run/deft if it exists, else /dev/shm/deft", store_dir},
     OptionSpec{"DEFT_LOG", "--log", "LEVEL", "How much the library writes to stderr",
-               "off, error, warn, info or debug", "warn", store_log},
+               "off, error, warn, info or debug", "warn", allow_comment<store_log>},
 };
 
 }  // namespace

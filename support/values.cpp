@@ -69,6 +69,10 @@ std::string_view bare_value(std::string_view value) {
     return value;
 }
 
+std::string_view without_comment(std::string_view value) {
+    return bare_value(value.substr(0, std::min(value.find(" #"), value.find("\t#"))));
+}
+
 std::optional<std::uint32_t> parse_count(std::string_view text) {
     return parse_all<std::uint32_t>(text);
 }

@@ -11,6 +11,9 @@ namespace deft {
 /// `value` without the spaces, carriage return and enclosing quotes that env files leave on it.
 std::string_view bare_value(std::string_view value);
 
+/// The bare value before a trailing " # comment", which Docker's env files pass on as part of the value.
+std::string_view without_comment(std::string_view value);
+
 // These take a bare value in lower case, and give nothing for one that is wrong or ambiguous.
 
 /// Digits alone: "75".

@@ -70,8 +70,9 @@ TEST_CASE("The defaults that the help names are the real ones") {
 }
 
 TEST_CASE("A priority is read as people type it") {
-    for (const std::string value : {"high", "HIGH", " High ", "high\r", "\"high\"\r", "' 75 '", "075",
-                                    "\u201chigh\u201d", "high\u00a0"}) {
+    for (const std::string value :
+         {"high", "HIGH", " High ", "high\r", "\"high\"\r", "' 75 '", "075", "high  # urgent",
+          "'high'\t# urgent\r", "\u201chigh\u201d", "high\u00a0"}) {
         const Options options = accepted("DEFT_PRIORITY=" + value);
         CHECK(options.priority == 75);
         CHECK(options.priority_given);
@@ -118,7 +119,8 @@ TEST_CASE("A share needs its percent sign, except zero") {
 TEST_CASE("Names and folders keep their case and inner spaces") {
     CHECK(accepted("DEFT_NAME=\"Bob's Model=2\"\r").name == "Bob's Model=2");
     CHECK(accepted("DEFT_DIR= /dev/shm/My Table\r").dir == "/dev/shm/My Table");
-    check_rejected("DEFT_DIR", {"~/deft"});
+    check_rejected("DEFT_DIR", {"~/deft", "/dev/shm/deft # shared"});
+    CHECK(accepted("DEFT_NAME=worker #2").name == "worker #2");
 }
 
 TEST_CASE("A wrong value spoils no other option and is quoted safely") {
