@@ -1,0 +1,25 @@
+#!/usr/bin/env bash
+# Runs the benchmark; see --help. With --build-dir it builds nothing, and it installs nothing if python3
+# (or $PYTHON) has scipy and matplotlib. On a GPU that interpreter also needs torch and torchvision.
+set -euo pipefail
+# shellcheck source=scripts/lib/setup.sh
+source "$(dirname "$0")/lib/setup.sh"
+
+needs_build=true
+for argument in "$@"; do
+    case $argument in
+    --build-dir | --build-dir=* | plan | report | -h | --help) needs_build=false ;;
+    esac
+done
+if $needs_build; then
+    build_deft -DDEFT_BUILD_TESTS=ON
+fi
+
+python=${PYTHON:-python3}
+has_packages='import sys, importlib.util as u; sys.exit(not all(map(u.find_spec, ["scipy", "matplotlib"])))'
+if ! "$python" -c "$has_packages" 2>/dev/null; then
+    [[ -z ${PYTHON:-} ]] || die "$PYTHON needs scipy and matplotlib"
+    ensure_python bench
+fi
+
+PYTHONPATH=$repo_root/scripts${PYTHONPATH:+:$PYTHONPATH} exec "$python" -m bench --build-dir "$build_dir" "$@"

@@ -1,0 +1,1 @@
+"""Deft's benchmark. Run it with scripts/bench.sh."""

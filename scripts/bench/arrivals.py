@@ -1,0 +1,32 @@
+"""When urgent requests come."""
+
+import random
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True)
+class Arrival:
+    """Gaps are uniform between half and one and a half times their mean, unless periodic."""
+
+    name: str
+    gap: float = 0.0
+    periodic: bool = False
+    load: float | None = None  # In place of `gap`: the fraction of time that requests would take alone.
+
+    def mean_gap(self, latency_alone: float) -> float:
+        return self.gap if self.load is None else latency_alone * (1 - self.load) / self.load
+
+    def gaps(self, count: int, latency_alone: float, seed: int) -> list[float]:
+        generator = random.Random(seed)
+        mean = self.mean_gap(latency_alone)
+        return [mean if self.periodic else round(mean * generator.uniform(0.5, 1.5), 6) for _ in range(count)]
+
+    def seconds(self, count: int, latency_alone: float, latency: float) -> float:
+        gap = self.mean_gap(latency_alone)
+        return count * (max(gap, latency) if self.periodic else gap + latency)
+
+
+RANDOM = Arrival("random", gap=0.008)
+PERIODIC = Arrival("30 Hz", gap=1 / 30, periodic=True)
+LOADS = tuple(Arrival(f"{percent}% load", load=percent / 100) for percent in (25, 50, 75, 100))
+FULL_LOAD = LOADS[-1]

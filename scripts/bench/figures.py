@@ -1,0 +1,134 @@
+"""Turns raw cells into the figures that are reported."""
+
+import statistics
+from dataclasses import dataclass
+
+from . import stats
+from .methods import ALONE, DEFT, TIME_SLICING
+from .store import Data, Key, Results
+
+PERCENTILES = (50, 99)
+# With less idle time than this, a share of it is noise.
+LEAST_IDLE = 0.05
+
+
+@dataclass(frozen=True)
+class Row:
+    """One urgent workload under one method. Times are in ms; None is what cannot be derived."""
+
+    key: Key
+    requests: int
+    latency: dict[int, float]
+    added: dict[int, float | None]
+    added_ratio: dict[int, float | None]  # To the delay that time-slicing adds.
+    busy: float  # The fraction of the time that the urgent process was in a request.
+    throughput: float | None  # Of the background, relative to running alone.
+    idle_used: float | None
+    idle_used_strict: float | None  # As if requests took only as long as they do alone.
+    urgent_cores: float
+    background_cores: float | None
+    settled: bool
+
+
+def _latencies(cell: Data) -> list[float]:
+    return [latency for window in cell["windows"] for latency in window["latencies"]]
+
+
+def _percentiles(cell: Data) -> dict[int, float]:
+    return {percent: 1000 * stats.percentile(_latencies(cell), percent) for percent in PERCENTILES}
+
+
+def _added(cell: Data | None, alone: Data | None) -> dict[int, float | None]:
+    if cell is None or alone is None:
+        return dict.fromkeys(PERCENTILES)
+    base = _percentiles(alone)
+    return {percent: latency - base[percent] for percent, latency in _percentiles(cell).items()}
+
+
+def _ratio(part: float | None, whole: float | None, least: float = 0.0) -> float | None:
+    return None if part is None or whole is None or whole <= least else part / whole
+
+
+def row(results: Results, key: Key) -> Row:
+    cell = results.cells[key]
+    windows = cell["windows"]
+    seconds = sum(window["seconds"] for window in windows)
+    busy = sum(window["busy_seconds"] for window in windows) / seconds
+
+    def mean(field: str) -> float:
+        return float(sum(window[field] * window["seconds"] for window in windows) / seconds)
+
+    alone = results.cells.get(key._replace(background="", method=ALONE)) if key.background else None
+    added = _added(cell, alone)
+    sliced = _added(results.cells.get(key._replace(method=TIME_SLICING)), alone)
+    throughput = None
+    if key.background:
+        worked = sum(window["work_steps"] * window["step_alone"] for window in windows)
+        throughput = worked / sum(window["work_seconds"] for window in windows)
+    idle_alone = 1 - cell["samples"] * statistics.fmean(_latencies(alone)) / seconds if alone else None
+    has_idle_time = 1 - busy > LEAST_IDLE
+    return Row(
+        key=key,
+        requests=cell["samples"],
+        latency=_percentiles(cell),
+        added=added,
+        added_ratio={percent: _ratio(added[percent], sliced[percent]) for percent in PERCENTILES},
+        busy=busy,
+        throughput=throughput,
+        idle_used=_ratio(throughput, 1 - busy) if has_idle_time else None,
+        idle_used_strict=_ratio(throughput, idle_alone) if has_idle_time else None,
+        urgent_cores=mean("urgent_cores"),
+        background_cores=mean("background_cores") if key.background else None,
+        settled=all(window.get("settled") for window in windows),
+    )
+
+
+def cells(results: Results, part: str) -> dict[Key, Data]:
+    return {key: cell for key, cell in results.cells.items() if key.part == part}
+
+
+def rows(results: Results, part: str) -> list[Row]:
+    return [row(results, key) for key in cells(results, part)]
+
+
+def costs(results: Results) -> dict[Key, stats.Interval]:
+    return {key: stats.slowdown(cell["pairs"]) for key, cell in cells(results, "cost").items()}
+
+
+@dataclass(frozen=True)
+class Footprint:
+    role: str
+    plain_cores: float
+    cores: float
+    extra_mib: float
+    placed_gates: bool  # Whether the background had, before it went idle.
+
+
+def footprints(results: Results) -> list[Footprint]:
+    found = []
+    for cell in cells(results, "footprint").values():
+        gates = any(process["mode"] == "gate" and process["points"] > 0 for process in cell["deft_status"])
+        for role, methods in cell["processes"].items():
+            plain, deft = methods[TIME_SLICING], methods[DEFT]
+            extra = (deft["resident_kib"] - plain["resident_kib"]) / 1024
+            found.append(Footprint(role, plain["cores"], deft["cores"], extra, gates))
+    return found
+
+
+@dataclass(frozen=True)
+class Recovery:
+    signal: str
+    trials: int
+    held: int
+    recovered: int
+    median_ms: float
+    max_ms: float
+
+
+def recoveries(results: Results) -> list[Recovery]:
+    found = []
+    for key, cell in cells(results, "recovery").items():
+        times = [1000 * trial["seconds"] for trial in cell["trials"]]
+        held, recovered = (sum(trial[field] for trial in cell["trials"]) for field in ("held", "recovered"))
+        found.append(Recovery(key.variant, len(times), held, recovered, statistics.median(times), max(times)))
+    return found

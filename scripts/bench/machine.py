@@ -1,0 +1,41 @@
+"""Finds out what the benchmark runs on."""
+
+import hashlib
+import os
+import platform
+import subprocess
+import sys
+from pathlib import Path
+
+
+def _first_line(command: list[str]) -> str | None:
+    try:
+        scripts = Path(__file__).resolve().parents[1]
+        result = subprocess.run(command, cwd=scripts, capture_output=True, text=True, timeout=30, check=True)
+    except (OSError, subprocess.SubprocessError):
+        return None
+    return result.stdout.partition("\n")[0].strip()
+
+
+def gpu_name() -> str | None:
+    """Asks in another process, so that this one stays off the GPU."""
+    return _first_line([sys.executable, "-m", "bench.workloads.spin"])
+
+
+def missing_files(build_dir: Path, simulated: bool) -> list[str]:
+    names = ["libdeft.so", "deft", *["sim/libcuda.so.1"] * simulated]
+    return [str(build_dir / name) for name in names if not (build_dir / name).exists()]
+
+
+def describe(build_dir: Path, simulated: bool) -> dict[str, str]:
+    lines = Path("/proc/cpuinfo").read_text().splitlines()
+    model = next((line.partition(":")[2].strip() for line in lines if line.startswith("model name")), "")
+    query = ["nvidia-smi", "--query-gpu=driver_version", "--format=csv,noheader"]
+    return {
+        "driver": "simulated" if simulated else _first_line(query) or "unknown",
+        "cpu": f"{model or platform.machine()}, {len(os.sched_getaffinity(0))} cores",
+        "system": platform.platform(),
+        "python": platform.python_version(),
+        "deft": _first_line([str(build_dir / "deft"), "--version"]) or "unknown",
+        "libdeft_sha256": hashlib.sha256((build_dir / "libdeft.so").read_bytes()).hexdigest()[:12],
+    }

@@ -1,0 +1,16 @@
+"""The parts of the benchmark, in the order they run: each turns a selection into jobs."""
+
+from collections.abc import Callable, Iterable
+
+from ..plan import Job, Selection
+from . import cost, footprint, latency, recovery
+
+PARTS: dict[str, Callable[[Selection], Iterable[Job]]] = {
+    "latency": latency.latency_jobs,
+    "cost": cost.jobs,
+    "share": latency.share_jobs,
+    "footprint": footprint.jobs,
+    "recovery": recovery.jobs,
+    "arrivals": latency.arrival_jobs,
+}
+QUICK_PARTS = ("latency", "cost", "share")

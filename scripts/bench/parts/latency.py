@@ -1,0 +1,151 @@
+"""The parts in which an urgent process serves requests beside a running background."""
+
+import math
+import statistics
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from itertools import pairwise
+
+from .. import stats
+from ..arrivals import FULL_LOAD, LOADS, PERIODIC, RANDOM, Arrival
+from ..methods import ALONE, DEFT_SHARE, MPS, TIME_SLICING
+from ..plan import Job, Selection, running_method
+from ..process import REPLY_SECONDS
+from ..rig import Rig
+from ..store import Data, Key
+from ..workloads import WORKLOADS
+
+ROUNDS = 2
+LEAD_SECONDS = 0.05
+REFERENCE_SECONDS = 0.35
+SHORTEST_WINDOW_SECONDS = 0.6
+# The minimum share is owed over the last second, during which the background at first ran freely.
+SETTLE_SECONDS = 1.5
+# A window ends early, short of requests, when they take this much longer than they do alone.
+SLOWEST_REQUEST_SECONDS = 0.15
+
+
+@dataclass
+class Comparison(Job):
+    """Methods beside one background, in rounds; every other round is in reverse, so that drift cancels."""
+
+    background: str
+    arrival: Arrival
+    cells: dict[Key, int]
+    rounds: int = ROUNDS
+    settle: float = 0.0
+    shortest: float = SHORTEST_WINDOW_SECONDS
+
+    def needs(self, key: Key) -> list[tuple[str, str]]:
+        return [*super().needs(key), (TIME_SLICING, self.background)]
+
+    def seconds(self, key: Key) -> float:
+        alone = WORKLOADS[key.urgent].nominal_seconds
+        if key.method == ALONE:
+            return self.arrival.seconds(self.cells[key], alone, alone)
+        latency = {TIME_SLICING: 2.3 * alone, MPS: alone + 0.0055}.get(key.method, alone + 0.0004)
+        serving = self.arrival.seconds(self.cells[key], alone, latency)
+        around = 3 * WORKLOADS[self.background].nominal_seconds + REFERENCE_SECONDS / len(self.cells)
+        return max(serving, self.rounds * (self.settle + self.shortest)) + self.rounds * around
+
+    def run(self, rig: Rig) -> Iterator[tuple[Key, Data]]:
+        windows: dict[Key, list[Data]] = {key: [] for key in self.cells}
+        for number in range(self.rounds):
+            plain = rig.worker(TIME_SLICING, self.background)
+            reference = plain.call("steps", workload=self.background, seconds=REFERENCE_SECONDS)
+            step_alone = stats.mean_step(reference["boundaries"])
+            for key in reversed(self.cells) if number % 2 else self.cells:
+                with rig.guard():
+                    windows[key].append({**self._window(rig, key, number), "step_alone": step_alone})
+                    samples = sum(len(window["latencies"]) for window in windows[key])
+                    yield (
+                        key,
+                        {"samples": samples, "windows": windows[key], "partial": number + 1 < self.rounds},
+                    )
+
+    def _window(self, rig: Rig, key: Key, seed: int) -> Data:
+        urgent = rig.worker(running_method(key), key.urgent)
+        probe = rig.worker(TIME_SLICING, key.urgent).call("steps", workload=key.urgent, count=5)
+        alone = statistics.median(after - before for before, after in pairwise(probe["boundaries"]))
+        count = math.ceil(self.cells[key] / self.rounds)
+        gaps = self.arrival.gaps(count, alone, seed)
+        seconds = self.settle + self.shortest if key.background else 0.0
+        limit = seconds + sum(gaps) + count * (alone + SLOWEST_REQUEST_SECONDS)
+
+        def serve() -> Data:
+            periodic = self.arrival.periodic
+            urgent.send(
+                "serve", workload=key.urgent, gaps=gaps, periodic=periodic, seconds=seconds, limit=limit
+            )
+            return urgent.receive(limit + REPLY_SECONDS)
+
+        if not key.background:
+            return _served(serve())
+        background = rig.worker(key.method, key.background)
+        lead = background.call("repeat", workload=key.background, lead_seconds=LEAD_SECONDS)
+        served = serve()
+        ran = background.call("stop")
+        start, end = served["start"], served["end"]
+        steady = stats.whole_steps(ran["boundaries"], start + self.settle, end) if self.settle else None
+        work = steady or stats.work_under_load(
+            ran["boundaries"], start, end, stats.mean_step(lead["boundaries"])
+        )
+        return {
+            **_served(served),
+            "work_steps": work.steps,
+            "work_seconds": work.seconds,
+            "settled": steady is not None,
+            "background_cores": ran["cores"],
+        }
+
+
+def _served(reply: Data) -> Data:
+    return {
+        "latencies": [round(latency, 7) for latency in reply["latencies"]],
+        "seconds": reply["end"] - reply["start"],
+        "busy_seconds": reply["busy"],
+        "urgent_cores": reply["cores"],
+    }
+
+
+def compare(
+    part: str,
+    background: str,
+    urgents: Iterable[str],
+    arrival: Arrival,
+    methods: Iterable[str],
+    requests: int,
+) -> Comparison:
+    """The cell for an urgent model alone names no background: it is measured once and serves them all."""
+    keys = [
+        Key(part, "" if method == ALONE else background, urgent, arrival.name, method)
+        for urgent in urgents
+        for method in (ALONE, *methods)
+    ]
+    return Comparison(background, arrival, dict.fromkeys(keys, requests))
+
+
+def latency_jobs(selection: Selection) -> Iterator[Job]:
+    for background in selection.backgrounds:
+        whole = selection.full or background not in selection.suite.other_backgrounds
+        urgents = selection.urgents if whole else selection.urgents[:1]
+        methods = selection.methods if whole else selection.main_methods
+        yield compare("latency", background, urgents, RANDOM, methods, selection.requests)
+
+
+def arrival_jobs(selection: Selection) -> Iterator[Job]:
+    background, urgent = selection.backgrounds[0], selection.urgents[0]
+    methods = selection.methods if selection.full else selection.main_methods
+    cases = [*((urgent, load) for load in LOADS), (selection.suite.eager_urgent, RANDOM), (urgent, PERIODIC)]
+    for name, arrival in cases:
+        yield compare("arrivals", background, [name], arrival, methods, selection.requests)
+
+
+def share_jobs(selection: Selection) -> Iterator[Job]:
+    most = 1 if selection.quick else None
+    for background in (selection.chosen(selection.suite.backgrounds) or selection.backgrounds)[:most]:
+        keys = [
+            Key("share", background, name, FULL_LOAD.name, DEFT_SHARE) for name in selection.urgents[:most]
+        ]
+        cells = dict.fromkeys(keys, selection.requests)
+        yield Comparison(background, FULL_LOAD, cells, 1, SETTLE_SECONDS, selection.seconds)

@@ -1,0 +1,57 @@
+"""What a run is asked to measure, and the form in which parts answer."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+
+from .methods import ALONE, TIME_SLICING, Method
+from .rig import Rig
+from .store import Data, Key
+from .workloads import Suite
+
+PUBLISHED_REQUESTS = 500
+
+
+@dataclass(frozen=True)
+class Selection:
+    suite: Suite
+    backgrounds: tuple[str, ...]
+    urgents: tuple[str, ...]
+    methods: tuple[str, ...]  # Those compared in the latency and cost parts.
+    main_methods: tuple[str, ...]  # Those that are measured everywhere.
+    requests: int = PUBLISHED_REQUESTS
+    pairs: int = 12
+    trials: int = 5
+    seconds: float = 3.0  # Of each steady state that is watched: a share, an idle process.
+    full: bool = False
+    quick: bool = False
+
+    def chosen(self, names: tuple[str, ...]) -> tuple[str, ...]:
+        return tuple(name for name in names if name in self.backgrounds + self.urgents)
+
+
+class Job(ABC):
+    """Cells that are measured together. `cells` gives the number of samples that each must have."""
+
+    cells: dict[Key, int]
+
+    def needs(self, key: Key) -> list[tuple[str, str]]:
+        """The pairs of a method and a workload that the cell uses."""
+        workloads = list(filter(None, (key.background, key.urgent)))
+        return [(method, name) for method in (TIME_SLICING, running_method(key)) for name in workloads]
+
+    @abstractmethod
+    def seconds(self, key: Key) -> float:
+        """An estimate for an H100."""
+
+    @abstractmethod
+    def run(self, rig: Rig) -> Iterator[tuple[Key, Data]]:
+        """Yields a cell whenever it has grown."""
+
+
+def running_method(key: Key) -> str:
+    return TIME_SLICING if key.method == ALONE else key.method
+
+
+def setup_of(key: Key, methods: Mapping[str, Method]) -> str:
+    return "" if key.method == ALONE else methods[key.method].setup()

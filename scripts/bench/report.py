@@ -1,0 +1,178 @@
+"""The Markdown report."""
+
+from collections.abc import Iterator
+
+from . import figures, text
+from .methods import ALONE, DEFT_NO_URGENT, SHARE_PERCENT
+from .parts.latency import SETTLE_SECONDS
+from .plan import PUBLISHED_REQUESTS
+from .store import Results
+from .targets import targets
+from .workloads import WORKLOADS
+
+PLOT_NAME = "latency-throughput.png"
+SIMULATED = "**Simulated driver: these figures exercise the harness and say nothing about a GPU.**"
+READING = f"""\
+Pairs of figures are p50 / p99. *Added* is latency minus latency alone at the same percentile, and *ratio*
+is that over what time-slicing adds. *Busy* is the share of the time that the urgent process spent in a
+request. *Throughput* is the background's, relative to a plain process alone in the same round. *Idle used*
+is throughput / (1 - busy); *strict* counts requests as busy only for as long as they take alone. CPU is in
+cores. A row marked ! has fewer than {PUBLISHED_REQUESTS} requests and is not fit to publish.
+
+The background starts before the first request and ends after the last. Its work is the number of steps
+that overlap the requests, less the parts of the first and the last that ran outside them, at the speed
+measured just before the first request. Random arrivals are pauses of 4-12 ms. A load is the share of the
+time that requests would take alone."""
+
+
+def _runs(results: Results) -> str:
+    header = ["Started", "GPU", "Driver", "CPU", "PyTorch", "libdeft.so SHA-256", "Arguments"]
+    fields = ("gpu", "driver", "cpu", "torch", "libdeft_sha256", "arguments")
+    return text.table(
+        header,
+        (
+            [name[:19], *(run.get(field, text.MISSING) for field in fields)]
+            for name, run in results.runs.items()
+        ),
+    )
+
+
+def _problems(results: Results) -> Iterator[str]:
+    for name, run in results.runs.items():
+        for kind in ("skipped", "failed"):
+            for method, reason in run.get(kind, {}).items():
+                yield f"- {name[:19]}, {text.escape(method)} {kind}: {text.escape(reason)}"
+        for warning in run.get("warnings", []):
+            yield f"- {name[:19]}, {text.escape(warning)}"
+
+
+def _legend(results: Results) -> Iterator[str]:
+    names = dict.fromkeys(name for key in results.cells for name in key[1:3] if name in WORKLOADS)
+    yield text.table(["Workload", "What it is"], ([name, WORKLOADS[name].title] for name in names))
+    setups = {(key.method, cell["setup"]): None for key, cell in results.cells.items() if key.method != ALONE}
+    yield text.table(["Method", "Set-up"], setups)
+
+
+def _latency_table(rows: list[figures.Row]) -> str:
+    header = ["Urgent", "Arrivals", "Background", "Method", "Requests", "Latency, ms", "Added, ms", "Ratio"]
+    header += ["Busy", "Throughput", "Idle used", "Strict", "CPU, urgent / background"]
+    groups = [(row.key.urgent, row.key.variant) for row in rows]
+    rows = sorted(rows, key=lambda row: (groups.index(row.key[2:4]), row.key.background))
+    return text.table(
+        header,
+        (
+            [
+                row.key.urgent,
+                row.key.variant,
+                row.key.background or text.MISSING,
+                row.key.method,
+                f"{row.requests}{' !' * (row.requests < PUBLISHED_REQUESTS)}",
+                *(text.both(pair.values()) for pair in (row.latency, row.added, row.added_ratio)),
+                text.number(row.busy, ".0%"),
+                text.number(row.throughput, ".1%"),
+                text.number(row.idle_used, ".0%"),
+                text.number(row.idle_used_strict, ".0%"),
+                text.both((row.urgent_cores, row.background_cores)),
+            ]
+            for row in rows
+        ),
+    )
+
+
+def _latency(results: Results) -> Iterator[str]:
+    if rows := figures.rows(results, "latency"):
+        yield _latency_table(rows)
+        yield f"![Urgent latency against background throughput]({PLOT_NAME})"
+
+
+def _arrivals(results: Results) -> Iterator[str]:
+    if rows := figures.rows(results, "arrivals"):
+        yield _latency_table(rows)
+
+
+def _share(results: Results) -> Iterator[str]:
+    if rows := figures.rows(results, "share"):
+        yield (
+            f"Requests come back to back, and the background has DEFT_MIN_SHARE={SHARE_PERCENT}%. Throughput "
+            f"counts whole steps from {SETTLE_SECONDS} s after the first request."
+        )
+        yield _latency_table(rows)
+
+
+def _cost(results: Results) -> Iterator[str]:
+    lines = []
+    for key, cost in figures.costs(results).items():
+        beside = (
+            "an idle urgent process" if key.background and key.method != DEFT_NO_URGENT else "nothing active"
+        )
+        pairs = str(results.cells[key]["samples"])
+        lines.append([key.background or key.urgent, key.method, beside, pairs, text.interval(cost)])
+    if lines:
+        yield (
+            "The slow-down against a plain process, from pairs in the order ABBA: of a background's mean "
+            "step, or of an urgent model's median request. The interval covers the noise between pairs, "
+            "not any lasting difference between two processes."
+        )
+        yield text.table(["Workload", "Method", "Beside", "Pairs", "Slow-down (95% interval)"], lines)
+
+
+def _footprint(results: Results) -> Iterator[str]:
+    lines = [
+        [
+            each.role,
+            f"{each.plain_cores:.2%}",
+            f"{each.cores:.2%}",
+            f"{each.extra_mib:.2f}",
+            "yes" if each.placed_gates else "NO",
+        ]
+        for each in figures.footprints(results)
+    ]
+    if lines:
+        header = [
+            "Idle process",
+            "Of a core, plain",
+            "Of a core, Deft",
+            "Extra resident MiB",
+            "Gates were placed",
+        ]
+        yield text.table(header, lines)
+
+
+def _recovery(results: Results) -> Iterator[str]:
+    lines = [
+        [
+            each.signal,
+            *map(str, (each.trials, each.held, each.recovered)),
+            f"{each.median_ms:.0f}",
+            f"{each.max_ms:.0f}",
+        ]
+        for each in figures.recoveries(results)
+    ]
+    if lines:
+        yield "From a signal to the urgent process in mid-request until the held background completes a step."
+        yield text.table(["Signal", "Trials", "Held before", "Recovered", "Median, ms", "Maximum, ms"], lines)
+
+
+def targets_table(results: Results) -> str:
+    measured = "Measured (simulated)" if results.simulated else "Measured"
+    return text.table(["Target", "Case", measured, "Verdict"], targets(results))
+
+
+def markdown(results: Results) -> str:
+    label = " (simulated)" if results.simulated else ""
+    sections = {
+        "Set-up": [_runs(results), *_legend(results), READING],
+        "Problems": list(filter(None, ["\n".join(_problems(results))])),
+        "Latency": list(_latency(results)),
+        "Arrivals and load": list(_arrivals(results)),
+        "Cost": list(_cost(results)),
+        "Minimum share": list(_share(results)),
+        "Footprint": list(_footprint(results)),
+        "Recovery": list(_recovery(results)),
+        "Targets": [targets_table(results)],
+    }
+    blocks = [f"# Deft benchmark{label}", *[SIMULATED] * results.simulated]
+    for title, body in sections.items():
+        if body:
+            blocks += [f"## {title}{label}", *body]
+    return "\n\n".join(blocks) + "\n"

@@ -1,0 +1,102 @@
+"""Inference workloads in fp16, with random weights and random data."""
+
+from collections.abc import Callable
+from typing import Any
+
+import torch
+import torchvision
+
+from . import Step, Workload
+
+Forward = Callable[[], Any]
+
+
+def resnet(depth: int, batch: int) -> Forward:
+    model = torchvision.models.get_model(f"resnet{depth}").half().eval()
+    # Untrained residual blocks double the variance each, which overflows fp16. NaNs draw less power than
+    # real data does, and compare as equal whatever was computed.
+    for module in model.modules():
+        if isinstance(module, torchvision.models.resnet.Bottleneck):
+            torch.nn.init.constant_(module.bn3.weight, 0.2)
+    images = torch.randn(batch, 3, 224, 224, dtype=torch.half)
+    return lambda: model(images)
+
+
+def bert(batch: int, tokens: int) -> Forward:
+    """The encoder of BERT-large, without embeddings."""
+    layer = torch.nn.TransformerEncoderLayer(
+        1024, 16, 4096, activation="gelu", batch_first=True, dtype=torch.half
+    )
+    model = torch.nn.TransformerEncoder(layer, 24, enable_nested_tensor=False).eval()
+    hidden = torch.randn(batch, tokens, 1024, dtype=torch.half)
+    return lambda: model(hidden)
+
+
+def matmul(size: int, count: int) -> Forward:
+    left, right, product = (torch.randn(size, size, dtype=torch.half) for _ in range(3))
+
+    def forward() -> Any:
+        for _ in range(count):
+            torch.mm(left, right, out=product)
+        return product
+
+    return forward
+
+
+BUILDERS: dict[str, Callable[..., Forward]] = {"resnet": resnet, "bert": bert, "matmul": matmul}
+
+
+class Graphed:
+    """Replays a forward pass as one CUDA graph."""
+
+    def __init__(self, forward: Forward) -> None:
+        self._forward = forward  # The graph reads its weights, which would otherwise be freed.
+        # Libraries must set themselves up on the capturing stream before the capture starts.
+        stream = torch.cuda.Stream()
+        torch.cuda.synchronize()
+        with torch.cuda.stream(stream):
+            forward()
+        torch.cuda.synchronize()
+        self._graph = torch.cuda.CUDAGraph()
+        with torch.cuda.graph(self._graph, stream=stream):
+            self._output = forward()
+
+    def __call__(self) -> Any:
+        self._graph.replay()
+        return self._output
+
+
+class Runtime:
+    def __init__(self, side_stream: bool) -> None:
+        self._needs_side_stream = side_stream
+        torch.set_grad_enabled(False)
+
+    def build(self, workload: Workload) -> Step:
+        if self._needs_side_stream:
+            torch.cuda.set_stream(torch.cuda.Stream())
+            self._needs_side_stream = False
+        arguments = dict(workload.arguments)
+        as_graph = arguments.pop("graph", False)
+        torch.manual_seed(0)
+        with torch.device("cuda"):
+            forward = BUILDERS[workload.builder](**arguments)
+        if as_graph:
+            forward = Graphed(forward)
+        stream = torch.cuda.current_stream()
+
+        def step() -> None:
+            forward()
+            stream.synchronize()
+
+        return step
+
+    def trim(self) -> None:
+        torch.cuda.empty_cache()
+
+    def describe(self) -> dict[str, str]:
+        return {
+            "gpu": torch.cuda.get_device_name(),
+            "torch": str(torch.__version__),
+            "torchvision": str(torchvision.__version__),
+            "cuda_runtime": str(torch.version.cuda),
+        }

@@ -1,0 +1,121 @@
+"""Figures, verdicts and resuming, from made-up cells."""
+
+import json
+
+import pytest
+from bench import figures, options, report, session
+from bench.parts import PARTS
+from bench.plan import setup_of
+from bench.store import Key, Results, ResultsError
+from bench.targets import targets
+
+DEFT = Key("latency", "resnet152", "resnet50-graph", "random", "deft")
+
+
+def cell(latency, throughput=0.0, requests=500, run="1"):
+    window = {
+        "latencies": [latency] * requests,
+        "seconds": requests * 0.01,
+        "busy_seconds": requests * latency,
+        "urgent_cores": 0.1,
+        "background_cores": 1.0,
+        "work_steps": throughput * 50,
+        "work_seconds": 5.0,
+        "step_alone": 0.1,
+    }
+    return {"run": run, "setup": "", "samples": requests, "windows": [window]}
+
+
+def results_with(deft, **run):
+    results = Results()
+    results.add_run(deft["run"], {"simulated": False, "gpu": "A", **run})
+    results.cells[DEFT._replace(background="", method="alone")] = cell(0.001)
+    results.cells[DEFT._replace(method="time-slicing")] = cell(0.005, 0.7)
+    results.cells[DEFT] = deft
+    return results
+
+
+def test_a_row_is_derived_from_its_references():
+    row = figures.row(results_with(cell(0.002, 0.72)), DEFT)
+    assert (row.latency[50], row.added[50], row.added_ratio[99]) == pytest.approx((2, 1, 0.25))
+    assert (row.throughput, row.idle_used, row.idle_used_strict) == pytest.approx((0.72, 0.9, 0.8))
+
+
+@pytest.mark.parametrize(
+    ("deft", "expected"),
+    [
+        (cell(0.002, 0.72), ["met", "met", "met"]),
+        (cell(0.0026, 0.6), ["MISSED", "met", "MISSED"]),
+        (cell(0.0032, 0.6, requests=499), ["MISSED (few requests)"] * 2 + ["met (few requests)"]),
+    ],
+)
+def test_verdicts_follow_the_figures(deft, expected):
+    verdicts = [target.verdict for target in targets(results_with(deft))]
+    assert [verdict for verdict in verdicts if verdict != "not measured"] == expected
+
+
+@pytest.mark.parametrize(
+    ("held", "seconds", "verdict"),
+    [(True, 0.1, "met"), (True, 0.3, "MISSED"), (False, 0.001, "not measured")],
+)
+def test_recovery_counts_only_if_the_background_was_held(held, seconds, verdict):
+    results = Results()
+    trials = [{"held": held, "seconds": seconds, "recovered": True}]
+    results.cells[Key("recovery", "a", "b", "SIGKILL", "c")] = {"trials": trials}
+    assert [target.verdict for target in targets(results) if target.case == "SIGKILL"] == [verdict]
+
+
+def test_the_report_flags_short_rows_and_keeps_users_text_as_text():
+    markdown = report.markdown(results_with(cell(0.002, 0.7, requests=20), arguments="a|<b>\x1b"))
+    assert "| 20 ! |" in markdown
+    assert "| 500 |" in markdown
+    assert r"a\|\<b\>?" in markdown
+
+
+def plan(results, *words):
+    arguments = options.parser().parse_args(words)
+    methods, selection = options.methods(arguments), options.selection(arguments)
+    jobs = [job for part in options.parts(arguments) for job in PARTS[part](selection)]
+    cells = [item for job in session.pending(jobs, results, methods) for item in job.cells.items()]
+    assert len(cells) == len(dict(cells))
+    return {key: {"samples": samples, "setup": setup_of(key, methods)} for key, samples in cells}
+
+
+def test_only_missing_short_or_differently_set_up_cells_are_measured_again():
+    results = Results()
+    results.cells = plan(results, "--peer", "x", "env A=1", "")
+    assert plan(results, "--peer", "x", "env A=1", "") == {}
+    assert {key.method for key in plan(results, "--peer", "x", "env A=2", "")} == {"x"}
+    results.cells[DEFT]["samples"] = 250
+    assert list(plan(results)) == [DEFT]
+    results.cells[DEFT].update(samples=600, partial=True)
+    assert list(plan(results)) == [DEFT]
+
+
+def test_a_full_run_has_every_method_for_every_pair():
+    cells = plan(Results(), "--full", "--parts", "latency")
+    assert len([key for key in cells if key.method != "alone"]) == 4 * 2 * 5
+
+
+def test_merging_keeps_the_later_cell_in_either_order(tmp_path):
+    results_with(cell(0.002, run="1")).save(tmp_path / "1.json")
+    results_with(cell(0.003, run="2")).save(tmp_path / "2.json")
+    for order in ("12", "21"):
+        merged = Results()
+        for name in order:
+            merged.merge(tmp_path / f"{name}.json")
+        assert merged.cells[DEFT] == cell(0.003, run="2")
+
+
+@pytest.mark.parametrize("other", [{"gpu": "B"}, {"simulated": True}])
+def test_results_of_different_gpus_are_not_merged(tmp_path, other):
+    results_with(cell(0.002), **other).save(tmp_path / "other.json")
+    with pytest.raises(ResultsError, match="cannot be mixed"):
+        results_with(cell(0.002)).merge(tmp_path / "other.json")
+
+
+@pytest.mark.parametrize("content", ["", "[]", json.dumps({"schema_version": 2, "runs": {}, "cells": []})])
+def test_an_unreadable_file_is_named(tmp_path, content):
+    (tmp_path / "bad.json").write_text(content)
+    with pytest.raises(ResultsError, match=r"bad\.json"):
+        Results().merge(tmp_path / "bad.json")
