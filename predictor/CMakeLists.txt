@@ -1,0 +1,2 @@
+add_library(deft_predictor STATIC kernel_profile.cpp)
+target_link_libraries(deft_predictor PUBLIC deft_support)

@@ -1,0 +1,27 @@
+#pragma once
+
+#include <array>
+#include <chrono>
+
+namespace deft::policy {
+
+/// Learns how long a process should stay active after its work has finished.
+///
+/// Staying active wastes the GPU for that long. Going idle just before the next submission (between two
+/// tokens, or a copy and its kernel) costs a second preemption. The bridge is the candidate that would have
+/// cost least over the recent gaps.
+class GapBridge {
+public:
+    /// `gap` runs from the end of the process's work to its next submission.
+    void observe(std::chrono::nanoseconds gap);
+
+    [[nodiscard]] std::chrono::nanoseconds length() const { return length_; }
+
+private:
+    static constexpr std::array<int, 7> candidates_us{0, 40, 80, 150, 300, 600, 1000};
+
+    std::array<double, candidates_us.size()> costs_us_{};
+    std::chrono::nanoseconds length_{0};
+};
+
+}  // namespace deft::policy

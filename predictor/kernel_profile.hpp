@@ -1,0 +1,59 @@
+#pragma once
+
+#include <array>
+#include <atomic>
+#include <chrono>
+#include <cstddef>
+#include <cstdint>
+#include <optional>
+
+namespace deft::predictor {
+
+/// Stands for one kind of work: a function with a launch shape, a copy of some size, a graph.
+using WorkKey = std::uint64_t;
+
+constexpr WorkKey combine(WorkKey key, std::uint64_t value) {
+    const std::uint64_t mixed = (key ^ value) * 0x9e37'79b9'7f4a'7c15;
+    return (mixed ^ (mixed >> 29U)) + 1;
+}
+
+/// How long each kind of work takes on the GPU, in a fixed amount of memory.
+///
+/// Any thread may read at any time; writers must take turns. All accesses are relaxed, since the worst that
+/// a race can give is one launch with another kernel's duration.
+class KernelProfile {
+public:
+    static constexpr std::size_t capacity = 8192;
+
+    struct Estimate {
+        std::optional<std::chrono::nanoseconds> duration;  ///< Empty for work that was never timed.
+        bool needs_samples = true;
+    };
+
+    [[nodiscard]] Estimate estimate(WorkKey key) const;
+
+    /// Notes that a sample is on its way, so that a deep queue does not time one kernel over and over.
+    void expect_sample(WorkKey key);
+    void add_sample(WorkKey key, std::chrono::nanoseconds duration);
+
+private:
+    static constexpr std::size_t ways = 4;
+    static constexpr std::size_t samples_kept = 4;
+
+    struct Entry {
+        std::atomic<WorkKey> key;
+        std::atomic<std::uint32_t> duration_ns;  ///< 0 until the first sample.
+        std::atomic<std::uint8_t> requested;     ///< Samples taken or on their way, up to `samples_kept`.
+        std::uint8_t next_sample;
+        std::array<std::uint32_t, samples_kept> samples_ns;  ///< 0 where there is none yet.
+    };
+
+    static std::size_t first_way(WorkKey key) { return (key >> 32U) % (capacity / ways) * ways; }
+    [[nodiscard]] const Entry* find(WorkKey key) const;
+    Entry& find_or_evict(WorkKey key);
+
+    std::array<Entry, capacity> entries_{};
+    std::size_t evictions_ = 0;
+};
+
+}  // namespace deft::predictor

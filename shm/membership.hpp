@@ -1,0 +1,63 @@
+#pragma once
+
+#include <chrono>
+#include <cstdint>
+#include <string>
+#include <string_view>
+
+#include "shm/layout.hpp"
+#include "shm/table_file.hpp"
+
+namespace deft::shm {
+
+struct Applicant {
+    std::string name;
+    int priority = 0;
+    double min_share = 0;
+};
+
+/// A second view of the page that holds a member's slot, for one CUDA context to register.
+struct SlotPage {
+    void* address = nullptr;
+    std::size_t size = 0;
+    std::size_t slot_offset = 0;
+};
+
+/// This process's slot in one GPU's table. After joining, every method is lock-free and thread-safe.
+class Membership {
+public:
+    /// Joins, creating the table if need be. Throws std::runtime_error with the cause and the fix.
+    Membership(const std::string& dir, std::string_view gpu_uuid, const Applicant& applicant);
+
+    [[nodiscard]] Table& table() const { return *table_; }
+    [[nodiscard]] std::uint32_t index() const { return index_; }
+    [[nodiscard]] Slot& slot() const { return table_->slots[index_]; }
+
+    /// Relaxed, for the launch path: an old value only moves a point by one launch.
+    [[nodiscard]] Gate gate() const { return {slot().gate.load(std::memory_order_relaxed)}; }
+
+    /// Counts a burst, and closes the gates below before it returns.
+    void begin_burst(std::chrono::nanoseconds now) const;
+    void turn_idle() const;
+
+    /// Shows that the process runs, and repairs its gate.
+    void beat(std::chrono::nanoseconds now) const;
+
+    /// Opens the gate for good and frees the others. The slot stays locked while this object lives, since
+    /// queued work may still read its gate.
+    void leave() const;
+
+    /// The view is never unmapped. Throws std::system_error.
+    [[nodiscard]] SlotPage map_slot_page() const;
+
+    /// True if a process from another PID namespace has joined, which proves that the table is shared.
+    [[nodiscard]] bool sees_other_namespace() const;
+
+private:
+    void occupy(const Applicant& applicant) const;
+
+    Mapping<Table> table_;
+    std::uint32_t index_ = 0;
+};
+
+}  // namespace deft::shm

@@ -1,0 +1,177 @@
+#include "shm/table_file.hpp"
+
+#include <fcntl.h>
+#include <fmt/format.h>
+#include <sys/mman.h>
+#include <sys/stat.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+#include <cerrno>
+#include <cstdio>
+#include <cstdlib>
+#include <stdexcept>
+#include <system_error>
+#include <utility>
+
+namespace deft::shm {
+namespace {
+
+[[noreturn]] void fail(std::string_view action, const std::string& path, int error) {
+    std::string_view fix = "set DEFT_DIR to a writable folder on tmpfs";
+    if (error == EACCES || error == EPERM || error == EROFS) {
+        fix = "give this user access to it, or set DEFT_DIR to a folder that all the processes may write";
+    } else if (error == ENOSPC) {
+        fix = "free 2 MiB there, or set DEFT_DIR to another folder on tmpfs";
+    }
+    throw std::runtime_error(
+        fmt::format("cannot {} {}: {}; {}", action, path, std::generic_category().message(error), fix));
+}
+
+bool exists(const std::string& path) {
+    struct stat info {};
+    return ::lstat(path.c_str(), &info) == 0;
+}
+
+/// Open to all users, like /tmp, whatever the umask. The mode is set before the folder gets its name, so
+/// another user who starts at the same moment is never shut out.
+void create_folder(std::string dir) {
+    while (dir.size() > 1 && dir.back() == '/') {
+        dir.pop_back();
+    }
+    std::string draft = dir + ".XXXXXX";
+    if (::mkdtemp(draft.data()) == nullptr) {
+        fail("create", dir, errno);
+    }
+    if (::chmod(draft.c_str(), S_ISVTX | ACCESSPERMS) != 0 ||
+        ::syscall(SYS_renameat2, AT_FDCWD, draft.c_str(), AT_FDCWD, dir.c_str(), RENAME_NOREPLACE) != 0) {
+        const int error = errno;
+        ::rmdir(draft.c_str());
+        if (error != EEXIST) {
+            fail("create", dir, error);
+        }
+    }
+}
+
+/// Returns 0 or an errno value. The space is allocated now: a full tmpfs would otherwise raise SIGBUS later.
+int fill_new_table(int fd, mode_t mode) {
+    if (const int error = ::posix_fallocate(fd, 0, sizeof(Table)); error != 0) {
+        return error;
+    }
+    const Signature signature;
+    return ::pwrite(fd, &signature, sizeof signature, 0) < 0 || ::fchmod(fd, mode) != 0 ? errno : 0;
+}
+
+void create_table(const std::string& dir, const std::string& path) {
+    struct stat folder {};
+    std::string draft = path + ".XXXXXX";
+    const int fd = ::stat(dir.c_str(), &folder) == 0 ? ::mkostemp(draft.data(), O_CLOEXEC) : -1;
+    if (fd < 0) {
+        fail("create a table in", dir, errno);
+    }
+    // Whoever may read or write the folder may read or write the table.
+    int error = fill_new_table(fd, folder.st_mode & DEFFILEMODE);
+    ::close(fd);
+    if (error == 0 && ::link(draft.c_str(), path.c_str()) != 0) {
+        error = errno;
+    }
+    ::unlink(draft.c_str());
+    if (error != 0 && !exists(path)) {
+        fail("create", path, error);
+    }
+}
+
+struct flock lock_request(std::uint32_t slot) {
+    struct flock request {};
+    request.l_type = F_WRLCK;
+    request.l_whence = SEEK_SET;
+    request.l_start = static_cast<off_t>(slot_offset(slot));
+    request.l_len = 1;
+    return request;
+}
+
+}  // namespace
+
+void Unmap::operator()(void* address) const {
+    ::munmap(address, size);
+}
+
+// Never O_CREAT: fs.protected_regular refuses it for another user's file in a sticky folder.
+OpenTable::OpenTable(std::string path, Access access)
+    : path_(std::move(path)),
+      access_(access),
+      fd_(::open(path_.c_str(),
+                 (access == Access::write ? O_RDWR : O_RDONLY) | O_CLOEXEC | O_NOFOLLOW | O_NONBLOCK)) {
+    if (fd_ < 0) {
+        fail("open", path_, errno);
+    }
+    try {
+        check_format();
+    } catch (const std::exception&) {
+        ::close(fd_);
+        throw;
+    }
+}
+
+OpenTable::~OpenTable() {
+    ::close(fd_);
+}
+
+void OpenTable::check_format() const {
+    struct stat info {};
+    Signature signature{0, 0};
+    const bool readable = ::fstat(fd_, &info) == 0 && S_ISREG(info.st_mode) &&
+                          ::pread(fd_, &signature, sizeof signature, 0) == sizeof signature;
+    if (readable && signature.magic == table_magic && signature.version != table_version) {
+        throw std::runtime_error(fmt::format(
+            "{} is a table of version {}, and this Deft uses version {}; run one release of Deft on this "
+            "GPU, and remove the file once its users have ended",
+            path_, signature.version, table_version));
+    }
+    if (signature.magic != table_magic || std::cmp_less(info.st_size, sizeof(Table))) {
+        throw std::runtime_error(
+            fmt::format("{} is damaged or not a Deft table; remove it, or set DEFT_DIR elsewhere", path_));
+    }
+}
+
+Mapping<Table> OpenTable::map() const {
+    const int protection = access_ == Access::write ? PROT_READ | PROT_WRITE : PROT_READ;
+    void* address = ::mmap(nullptr, sizeof(Table), protection, MAP_SHARED, fd_, 0);
+    if (address == MAP_FAILED) {
+        fail("map", path_, errno);
+    }
+    ::madvise(address, sizeof(Table), MADV_DONTFORK);
+    return {static_cast<Table*>(address), Unmap{sizeof(Table)}};
+}
+
+bool OpenTable::try_lock_slot(std::uint32_t slot) const {
+    struct flock request = lock_request(slot);
+    if (::fcntl(fd_, F_OFD_SETLK, &request) == 0) {
+        return true;
+    }
+    if (errno != EAGAIN && errno != EACCES) {
+        fail("lock", path_, errno);
+    }
+    return false;
+}
+
+bool OpenTable::slot_has_owner(std::uint32_t slot) const {
+    struct flock request = lock_request(slot);
+    if (::fcntl(fd_, F_OFD_GETLK, &request) != 0) {
+        fail("read the locks of", path_, errno);
+    }
+    return request.l_type != F_UNLCK;
+}
+
+std::string ensure_table(const std::string& dir, std::string_view gpu_uuid) {
+    std::string path = fmt::format("{}/{}{}", dir, gpu_uuid, table_suffix);
+    if (!exists(dir)) {
+        create_folder(dir);
+    }
+    if (!exists(path)) {
+        create_table(dir, path);
+    }
+    return path;
+}
+
+}  // namespace deft::shm
