@@ -1,0 +1,44 @@
+# The part that needs no driver, for the unit tests.
+add_library(deft_interpose_logic STATIC scheduling/activity.cpp)
+target_link_libraries(deft_interpose_logic PUBLIC deft_shm)
+
+add_library(deft_scheduling STATIC
+  driver/api.cpp
+  scheduling/calls.cpp
+  scheduling/completion.cpp
+  scheduling/context.cpp
+  scheduling/gpu.cpp
+  scheduling/helper_thread.cpp
+  scheduling/points.cpp
+  scheduling/sampler.cpp
+  scheduling/scheduler.cpp
+  scheduling/settings.cpp
+  scheduling/stream_cache.cpp
+  scheduling/streams.cpp
+  scheduling/submission.cpp)
+target_link_libraries(deft_scheduling PUBLIC deft_interpose_logic deft_predictor cuda_headers Threads::Threads)
+target_compile_options(deft_scheduling PUBLIC -fvisibility=hidden -ftls-model=initial-exec)
+
+function(deft_add_preload target file_name directory)
+  add_library(${target} MODULE driver/loader.cpp routing/dlsym.cpp routing/hooks.cpp routing/routes.cpp)
+  target_link_libraries(${target} PRIVATE deft_scheduling ${CMAKE_DL_LIBS})
+  set_target_properties(${target} PROPERTIES
+    OUTPUT_NAME ${file_name}
+    LIBRARY_OUTPUT_DIRECTORY ${directory}
+    LINK_DEPENDS ${CMAKE_CURRENT_SOURCE_DIR}/exports.map)
+  # libgcc stays shared: with a static copy, an exception or pthread_exit that unwinds through a hook aborts.
+  target_link_options(${target} PRIVATE
+    -static-libstdc++
+    LINKER:--exclude-libs,ALL
+    LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/exports.map
+    LINKER:-z,defs LINKER:-z,now LINKER:-z,nodelete LINKER:--gc-sections LINKER:--as-needed)
+endfunction()
+
+deft_add_preload(deft_preload deft ${PROJECT_BINARY_DIR})
+
+if(DEFT_BUILD_TESTS)
+  # Shows that symbol routing does not lean on the optimiser's tail calls.
+  deft_add_preload(deft_unoptimised deft_O0 ${PROJECT_BINARY_DIR}/tests)
+  target_compile_options(deft_unoptimised PRIVATE -O0)
+  set_target_properties(deft_unoptimised PROPERTIES EXPORT_COMPILE_COMMANDS OFF)
+endif()

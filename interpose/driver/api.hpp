@@ -1,0 +1,109 @@
+// The driver calls that Deft makes itself. They go straight to the driver, past every hook.
+#pragma once
+
+#include <atomic>
+
+#include "interpose/driver/cuda.hpp"
+#include "interpose/driver/loader.hpp"
+
+namespace deft::driver {
+
+template <typename Pointer>
+class Function;
+
+/// Looked up at its first call. One that the driver lacks returns CUDA_ERROR_NOT_FOUND.
+template <typename... Args>
+class Function<CUresult (*)(Args...)> {
+public:
+    explicit constexpr Function(const char* symbol) : symbol_(symbol) {}
+
+    CUresult operator()(Args... args) {
+        // Relaxed: the value points to code, which nobody writes.
+        void* address = address_.load(std::memory_order_relaxed);
+        if (address == nullptr) [[unlikely]] {
+            address = resolve();
+        }
+        return reinterpret_cast<CUresult (*)(Args...)>(address)(args...);
+    }
+
+    void* resolve() {
+        void* address = loader::driver_symbol(symbol_);
+        if (address == nullptr) {
+            address = reinterpret_cast<void*>(&missing);
+        }
+        address_.store(address, std::memory_order_relaxed);
+        return address;
+    }
+
+private:
+    static CUresult missing(Args... /*unused*/) { return CUDA_ERROR_NOT_FOUND; }
+
+    const char* symbol_;
+    std::atomic<void*> address_{nullptr};
+};
+
+// clang-format off
+#define DEFT_DRIVER_FUNCTIONS(F) \
+    F(context_current,       cuCtxGetCurrent,                   cuCtxGetCurrent_v4000) \
+    F(context_push,          cuCtxPushCurrent_v2,               cuCtxPushCurrent_v4000) \
+    F(context_pop,           cuCtxPopCurrent_v2,                cuCtxPopCurrent_v4000) \
+    F(context_device,        cuCtxGetDevice,                    cuCtxGetDevice_v2000) \
+    F(context_of_green,      cuCtxFromGreenCtx,                 cuCtxFromGreenCtx_v12040) \
+    F(primary_context_state, cuDevicePrimaryCtxGetState,        cuDevicePrimaryCtxGetState_v7000) \
+    F(device_uuid,           cuDeviceGetUuid_v2,                cuDeviceGetUuid_v11040) \
+    F(device_attribute,      cuDeviceGetAttribute,              cuDeviceGetAttribute_v2000) \
+    F(stream_context,        cuStreamGetCtx,                    cuStreamGetCtx_v9020) \
+    F(stream_query,          cuStreamQuery,                     cuStreamQuery_v2000) \
+    F(stream_capture_status, cuStreamIsCapturing,               cuStreamIsCapturing_v10000) \
+    F(stream_wait_value,     cuStreamWaitValue32_v2,            cuStreamWaitValue32_v11070) \
+    F(stream_write_value,    cuStreamWriteValue32_v2,           cuStreamWriteValue32_v11070) \
+    F(exchange_capture_mode, cuThreadExchangeStreamCaptureMode, cuThreadExchangeStreamCaptureMode_v10010) \
+    F(event_create,          cuEventCreate,                     cuEventCreate_v2000) \
+    F(event_record,          cuEventRecord,                     cuEventRecord_v2000) \
+    F(event_query,           cuEventQuery,                      cuEventQuery_v2000) \
+    F(event_elapsed_time,    cuEventElapsedTime,                cuEventElapsedTime_v2000) \
+    F(event_destroy,         cuEventDestroy_v2,                 cuEventDestroy_v4000) \
+    F(host_register,         cuMemHostRegister_v2,              cuMemHostRegister_v6050) \
+    F(host_device_pointer,   cuMemHostGetDevicePointer_v2,      cuMemHostGetDevicePointer_v3020) \
+    F(error_name,            cuGetErrorName,                    cuGetErrorName_v6000)
+// clang-format on
+
+#define DEFT_DECLARE(name, symbol, type) inline constinit Function<PFN_##type> name{#symbol};
+DEFT_DRIVER_FUNCTIONS(DEFT_DECLARE)
+#undef DEFT_DECLARE
+
+/// Looks all of them up now. A lookup takes the loader's lock, so none may happen under a lock of Deft's:
+/// a library's constructor may call a hook while its thread holds the loader's.
+void resolve_all();
+
+const char* describe(CUresult result);
+
+/// False for a stream in a capture, valid or not, for the legacy stream while a capture forbids its use, and
+/// for a stream that the driver rejects. Asking never disturbs a capture.
+inline bool runs_work(CUstream stream) {
+    CUstreamCaptureStatus status = CU_STREAM_CAPTURE_STATUS_NONE;
+    return stream_capture_status(stream, &status) == CUDA_SUCCESS && status == CU_STREAM_CAPTURE_STATUS_NONE;
+}
+
+inline CUcontext current_context() {
+    CUcontext context = nullptr;
+    context_current(&context);
+    return context;
+}
+
+/// Surrounds Deft's own calls: makes `context` current, and the thread's capture mode relaxed. In any other
+/// mode a query or a registration would invalidate a capture on some unrelated stream.
+class Scope {
+public:
+    explicit Scope(CUcontext context);
+    ~Scope();
+    Scope(const Scope&) = delete;
+    Scope& operator=(const Scope&) = delete;
+
+private:
+    CUstreamCaptureMode other_mode_ = CU_STREAM_CAPTURE_MODE_RELAXED;
+    bool exchanged_;
+    bool pushed_;
+};
+
+}  // namespace deft::driver

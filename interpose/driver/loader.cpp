@@ -1,0 +1,62 @@
+#include "interpose/driver/loader.hpp"
+
+#include <dlfcn.h>
+
+#include <atomic>
+#include <initializer_list>
+
+namespace deft::loader {
+namespace {
+
+/// Threads that race here find the same value. A function-local static would take a lock instead.
+template <typename Find>
+void* cached(std::atomic<void*>& cache, Find find) {
+    void* value = cache.load(std::memory_order_acquire);
+    if (value == nullptr) {
+        value = find();
+        if (value != nullptr) {
+            cache.store(value, std::memory_order_release);
+        }
+    }
+    return value;
+}
+
+void* quietly(void* result) {
+    if (result == nullptr) {
+        ::dlerror();
+    }
+    return result;
+}
+
+}  // namespace
+
+Dlsym libc_dlsym() {
+    static constinit std::atomic<void*> cache{nullptr};
+    return reinterpret_cast<Dlsym>(cached(cache, []() -> void* {
+        // The first versions on x86-64 and on aarch64, then the one that all have since glibc 2.34.
+        for (const char* version : {"GLIBC_2.2.5", "GLIBC_2.17", "GLIBC_2.34"}) {
+            if (void* found = quietly(::dlvsym(RTLD_NEXT, "dlsym", version))) {
+                return found;
+            }
+        }
+        return nullptr;
+    }));
+}
+
+Dlsym next_dlsym() {
+    static constinit std::atomic<void*> cache{nullptr};
+    return reinterpret_cast<Dlsym>(cached(cache, [] { return find_quietly(RTLD_NEXT, "dlsym"); }));
+}
+
+void* find_quietly(void* handle, const char* name) {
+    return quietly(libc_dlsym()(handle, name));
+}
+
+void* driver_symbol(const char* name) {
+    // Never closed: Deft's threads may be inside the driver when the application unloads it.
+    static constinit std::atomic<void*> cache{nullptr};
+    void* handle = cached(cache, [] { return quietly(::dlopen("libcuda.so.1", RTLD_LAZY | RTLD_NOLOAD)); });
+    return handle == nullptr ? nullptr : find_quietly(handle, name);
+}
+
+}  // namespace deft::loader

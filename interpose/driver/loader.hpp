@@ -1,0 +1,21 @@
+// The dynamic loader as it is without Deft. All of this works before constructors and after destructors,
+// and takes no lock of its own: callers may hold the loader's.
+#pragma once
+
+namespace deft::loader {
+
+using Dlsym = void* (*)(void*, const char*);
+
+/// glibc's dlsym. Called from here, RTLD_NEXT means "after Deft".
+Dlsym libc_dlsym();
+
+/// The dlsym that callers would get without Deft: glibc's, or another preload's.
+Dlsym next_dlsym();
+
+/// Like dlsym, but a miss leaves nothing for dlerror().
+void* find_quietly(void* handle, const char* name);
+
+/// The driver's own definition, if the application has loaded the driver. Deft never loads it.
+void* driver_symbol(const char* name);
+
+}  // namespace deft::loader

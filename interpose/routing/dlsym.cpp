@@ -1,0 +1,181 @@
+// The dlsym hook. It keeps no state, and a lookup that Deft has no part in reaches the next dlsym by a jump:
+// RTLD_NEXT and RTLD_DEFAULT go by the return address, which must still be the caller's.
+#include <dlfcn.h>
+#include <link.h>
+
+#include "interpose/driver/loader.hpp"
+#include "interpose/routing/routes.hpp"
+
+namespace deft::routing {
+
+/// Returned in two registers: the result, or else the function to jump to.
+struct Answer {
+    void* result;
+    loader::Dlsym forward_to;
+};
+
+namespace {
+
+Answer forward() {
+    return {nullptr, loader::next_dlsym()};
+}
+
+Answer found(void* function) {
+    ::dlerror();  // As after any lookup that succeeds. Some callers judge by this, not by the result.
+    return {function, nullptr};
+}
+
+const link_map* object_at(const void* address) {
+    Dl_info info{};
+    void* object = nullptr;
+    return ::dladdr1(address, &info, &object, RTLD_DL_LINKMAP) != 0 ? static_cast<link_map*>(object)
+                                                                    : nullptr;
+}
+
+const link_map* own_object() {
+    return object_at(reinterpret_cast<void*>(&forward));
+}
+
+bool loaded_before_deft(const link_map* object) {
+    const link_map* earlier = own_object();
+    while (earlier != nullptr && earlier != object) {
+        earlier = earlier->l_prev;
+    }
+    return earlier != nullptr;
+}
+
+/// For a lookup that finds Deft's export. With nothing behind it, the export must not be found: a machine
+/// without a driver would seem to have one.
+Answer unless_only_deft_has_it(const Hook& hook) {
+    // On a miss this leaves the error that the caller is owed.
+    return loader::libc_dlsym()(RTLD_NEXT, hook.symbol) != nullptr ? forward() : Answer{nullptr, nullptr};
+}
+
+Answer look_in_library(Hook& hook, void* handle, const void* caller) {
+    void* function = loader::find_quietly(handle, hook.symbol);
+    if (function == nullptr) {
+        return forward();
+    }
+    const link_map* owner = object_at(function);
+    if (owner == own_object()) {
+        return unless_only_deft_has_it(hook);
+    }
+    // Another library's function of that name is not Deft's business, nor is the driver finding its own.
+    if (function != loader::driver_symbol(hook.symbol) || object_at(caller) == owner) {
+        return forward();
+    }
+    void* offered = loader::next_dlsym()(handle, hook.symbol);
+    return offered == nullptr ? forward() : found(stand_in_for(hook, offered));
+}
+
+/// What a plugin finds among its own dependencies, which RTLD_DEFAULT searches after the global scope.
+void* find_in_plugin(const link_map* plugin, const char* symbol) {
+    void* handle = plugin == nullptr || loaded_before_deft(plugin)
+                       ? nullptr
+                       : ::dlopen(plugin->l_name, RTLD_LAZY | RTLD_NOLOAD);
+    if (handle == nullptr) {
+        return nullptr;
+    }
+    void* function = loader::find_quietly(handle, symbol);
+    ::dlclose(handle);
+    return function;
+}
+
+Answer look_in_scope(Hook& hook, bool after_caller, const void* caller) {
+    const link_map* asker = object_at(caller);
+    const link_map* first = object_at(loader::find_quietly(RTLD_DEFAULT, hook.symbol));
+    const bool finds_deft = after_caller
+                                ? loaded_before_deft(asker) && (first == own_object() || first == asker)
+                                : first == own_object();
+    if (!finds_deft) {
+        return forward();
+    }
+    void* behind = loader::find_quietly(RTLD_NEXT, hook.symbol);
+    if (behind == nullptr && !after_caller) {
+        behind = find_in_plugin(asker, hook.symbol);
+        if (behind != nullptr && behind != loader::driver_symbol(hook.symbol)) {
+            return found(behind);
+        }
+    }
+    if (behind == nullptr) {
+        return unless_only_deft_has_it(hook);
+    }
+    return object_at(behind) == asker && behind == loader::driver_symbol(hook.symbol) ? found(behind)
+                                                                                      : forward();
+}
+
+}  // namespace
+
+extern "C" [[gnu::used]] Answer deft_answer_dlsym(void* handle, const char* symbol, const void* caller) {
+    Hook* hook = find_hook(symbol);
+    if (hook == nullptr) {
+        return forward();
+    }
+    if (handle == RTLD_DEFAULT || handle == RTLD_NEXT) {
+        return look_in_scope(*hook, handle == RTLD_NEXT, caller);
+    }
+    return look_in_library(*hook, handle, caller);
+}
+
+// In assembly, because no compiler promises a tail call.
+#if defined(__x86_64__)
+asm(R"(
+    .pushsection .text
+    .balign 16
+    .globl dlsym
+    .type dlsym, %function
+dlsym:
+    .cfi_startproc
+    endbr64
+    mov (%rsp), %rdx
+    sub $24, %rsp
+    .cfi_adjust_cfa_offset 24
+    mov %rdi, (%rsp)
+    mov %rsi, 8(%rsp)
+    call deft_answer_dlsym
+    mov (%rsp), %rdi
+    mov 8(%rsp), %rsi
+    add $24, %rsp
+    .cfi_adjust_cfa_offset -24
+    test %rdx, %rdx
+    jz 1f
+    jmp *%rdx
+1:  ret
+    .cfi_endproc
+    .size dlsym, . - dlsym
+    .popsection
+)");
+#elif defined(__aarch64__)
+asm(R"(
+    .pushsection .text
+    .balign 16
+    .globl dlsym
+    .type dlsym, %function
+dlsym:
+    .cfi_startproc
+    hint #34
+    stp x29, x30, [sp, #-32]!
+    .cfi_def_cfa_offset 32
+    .cfi_offset x29, -32
+    .cfi_offset x30, -24
+    mov x29, sp
+    stp x0, x1, [sp, #16]
+    mov x2, x30
+    bl deft_answer_dlsym
+    mov x16, x1
+    cbz x16, 1f
+    ldp x0, x1, [sp, #16]
+1:  ldp x29, x30, [sp], #32
+    .cfi_def_cfa_offset 0
+    .cfi_restore x29
+    .cfi_restore x30
+    cbz x16, 2f
+    br x16
+2:  ret
+    .cfi_endproc
+    .size dlsym, . - dlsym
+    .popsection
+)");
+#endif
+
+}  // namespace deft::routing

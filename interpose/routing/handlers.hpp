@@ -1,0 +1,228 @@
+// What each kind of hook does around the real call. A handler finds its arguments by their types, so one
+// serves every signature of its kind.
+#pragma once
+
+#include <cstddef>
+#include <list>
+#include <type_traits>
+
+#include "interpose/driver/api.hpp"
+#include "interpose/routing/routes.hpp"
+#include "interpose/scheduling/calls.hpp"
+#include "interpose/scheduling/settings.hpp"
+#include "interpose/scheduling/submission.hpp"
+
+namespace deft::routing::handlers {
+
+using scheduling::Submission;
+using scheduling::WorkKind;
+
+/// The function that a hook stands in for.
+template <typename... Args>
+struct Real {
+    CUresult (*function)(Args...);
+    bool per_thread;  ///< Stream 0 is the calling thread's own stream.
+};
+
+/// The stream that a call works on, never as the ambiguous 0.
+template <typename... Args>
+CUstream stream_of(const Real<Args...>& real, Args... args) {
+    CUstream stream = nullptr;
+    [[maybe_unused]] const auto look_at = [&stream]<typename Arg>(Arg arg) {
+        if constexpr (std::is_same_v<Arg, CUstream>) {
+            stream = arg;
+        } else if constexpr (std::is_same_v<Arg, const CUlaunchConfig*>) {
+            stream = arg != nullptr ? arg->hStream : nullptr;
+        }
+    };
+    (look_at(args), ...);
+    if (stream != nullptr) {
+        return stream;
+    }
+    return real.per_thread ? CU_STREAM_PER_THREAD : CU_STREAM_LEGACY;
+}
+
+/// Sums up the arguments that bear on a duration: function, graph, shape and size, but no address.
+template <typename... Args>
+predictor::WorkKey key_of(Args... args) {
+    static_assert(!std::is_same_v<CUdeviceptr, std::size_t>, "addresses and sizes are told apart by type");
+    predictor::WorkKey key = 0;
+    const auto look_at = [&key]<typename Arg>(Arg arg) {
+        if constexpr (std::is_same_v<Arg, CUfunction> || std::is_same_v<Arg, CUgraphExec>) {
+            key = predictor::combine(key, reinterpret_cast<std::uintptr_t>(arg));
+        } else if constexpr (std::is_same_v<Arg, unsigned> || std::is_same_v<Arg, std::size_t>) {
+            key = predictor::combine(key, arg);
+        } else if constexpr (std::is_same_v<Arg, const CUlaunchConfig*>) {
+            if (arg != nullptr) {
+                key = predictor::combine(
+                    key, key_of(arg->gridDimX, arg->gridDimY, arg->gridDimZ, arg->blockDimX, arg->blockDimY,
+                                arg->blockDimZ, arg->sharedMemBytes));
+            }
+        }
+    };
+    (look_at(args), ...);
+    return key;
+}
+
+template <WorkKind Kind>
+struct Submit {
+    template <typename... Args>
+    static CUresult call(Real<Args...> real, Args... args) {
+        Submission submission(stream_of(real, args...), Kind);
+        if (submission.may_be_preempted()) {
+            submission.prepare(
+                predictor::combine(key_of(args...), reinterpret_cast<std::uintptr_t>(real.function)));
+        }
+        return submission.conclude(real.function(args...));
+    }
+};
+
+using Launch = Submit<WorkKind::kernel>;
+using LaunchGraph = Submit<WorkKind::graph>;
+using Copy = Submit<WorkKind::copy>;
+
+struct BlockingCopy {
+    template <typename... Args>
+    static CUresult call(Real<Args...> real, Args... args) {
+        const CUresult result = Copy::call(real, args...);
+        scheduling::check_for_completion();
+        return result;
+    }
+};
+
+struct LaunchOnMany {
+    template <typename Real>
+    static CUresult call(Real real, CUDA_LAUNCH_PARAMS* launches, unsigned count, unsigned flags) {
+        std::list<Submission> submissions;
+        guarded([&] {
+            for (unsigned i = 0; launches != nullptr && i < count && launches[i].hStream != nullptr; ++i) {
+                const CUDA_LAUNCH_PARAMS& launch = launches[i];
+                Submission& submission = submissions.emplace_back(launch.hStream, WorkKind::kernel);
+                if (submission.may_be_preempted()) {
+                    submission.prepare(
+                        key_of(launch.function, launch.gridDimX, launch.gridDimY, launch.gridDimZ));
+                }
+            }
+        });
+        const CUresult result = real.function(launches, count, flags);
+        for (Submission& submission : submissions) {
+            submission.conclude(result);
+        }
+        return result;
+    }
+};
+
+struct Wait {
+    template <typename... Args>
+    static CUresult call(Real<Args...> real, Args... args) {
+        const CUresult result = real.function(args...);
+        if (result == CUDA_SUCCESS) {
+            scheduling::check_for_completion();
+        }
+        return result;
+    }
+};
+
+struct BeginCapture {
+    template <typename... Args>
+    static CUresult call(Real<Args...> real, Args... args) {
+        scheduling::capture_begins();
+        const CUresult result = real.function(args...);
+        if (result != CUDA_SUCCESS) {
+            scheduling::capture_ended();
+        }
+        return result;
+    }
+};
+
+struct EndCapture {
+    template <typename... Args>
+    static CUresult call(Real<Args...> real, Args... args) {
+        // The result does not tell: some errors end the capture, and others leave it open.
+        CUstream stream = stream_of(real, args...);
+        const bool was_capturing = !driver::runs_work(stream);
+        const CUresult result = real.function(args...);
+        if (was_capturing && driver::runs_work(stream)) {
+            scheduling::capture_ended();
+        }
+        return result;
+    }
+};
+
+struct DestroyStream {
+    static CUresult call(Real<CUstream> real, CUstream stream) {
+        scheduling::stream_ends(stream);
+        return real.function(stream);
+    }
+};
+
+struct CreateContext {
+    template <typename... Args>
+    static CUresult call(Real<CUcontext*, Args...> real, CUcontext* context, Args... args) {
+        const CUresult result = real.function(context, args...);
+        if (result == CUDA_SUCCESS && context != nullptr) {
+            scheduling::context_begins(*context, false);
+        }
+        return result;
+    }
+};
+
+struct RetainPrimary {
+    static CUresult call(Real<CUcontext*, CUdevice> real, CUcontext* context, CUdevice device) {
+        const CUresult result = real.function(context, device);
+        if (result == CUDA_SUCCESS && context != nullptr) {
+            scheduling::context_begins(*context, true);
+        }
+        return result;
+    }
+};
+
+/// Also for calls that only may destroy a context: forgetting a live one is harmless, since its next
+/// submission adopts it again.
+struct DestroyContext {
+    static CUresult call(Real<CUcontext> real, CUcontext context) {
+        scheduling::context_ends(context);
+        return real.function(context);
+    }
+
+    static CUresult call(Real<CUgreenCtx> real, CUgreenCtx green) {
+        CUcontext context = nullptr;
+        if (driver::context_of_green(&context, green) == CUDA_SUCCESS) {
+            scheduling::context_ends(context);
+        }
+        return real.function(green);
+    }
+};
+
+struct ResetPrimary {
+    static CUresult call(Real<CUdevice> real, CUdevice device) {
+        scheduling::primary_context_ends(device);
+        return real.function(device);
+    }
+};
+
+struct ReleasePrimary {
+    static CUresult call(Real<CUdevice> real, CUdevice device) {
+        return scheduling::release_primary_context(device, real.function);
+    }
+};
+
+struct FindEntry {
+    template <typename... Status>
+    static CUresult call(Real<const char*, void**, int, cuuint64_t, Status...> real, const char* name,
+                         void** function, int version, cuuint64_t flags, Status... status) {
+        const CUresult result = real.function(name, function, version, flags, status...);
+        if (result == CUDA_SUCCESS && name != nullptr && function != nullptr && *function != nullptr) {
+            EntryFinder finder;
+            if constexpr (sizeof...(Status) == 0) {
+                finder.without_status = real.function;
+            } else {
+                finder.with_status = real.function;
+            }
+            *function = route_entry(finder, name, version, *function);
+        }
+        return result;
+    }
+};
+
+}  // namespace deft::routing::handlers

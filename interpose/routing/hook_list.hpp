@@ -1,0 +1,108 @@
+// Every hook, once. Its exported symbol, its dlsym and cuGetProcAddress entries and its type come from here.
+//
+//   ONE(name, symbol suffix, version, handler)
+//   BOTH(name, symbol suffix, version, per-thread suffix, per-thread version, handler)
+//
+// Versions are those of cudaTypedefs.h, so a wrong one does not compile. Handlers are in handlers.hpp.
+#pragma once
+
+// clang-format off
+#define DEFT_HOOK_LIST(ONE, BOTH) \
+    /* Finding entry points */ \
+    ONE(cuGetProcAddress, , 11030, FindEntry) \
+    ONE(cuGetProcAddress, _v2, 12000, FindEntry) \
+    /* Launches */ \
+    BOTH(cuLaunchKernel, , 4000, _ptsz, 7000, Launch) \
+    BOTH(cuLaunchKernelEx, , 11060, _ptsz, 11060, Launch) \
+    BOTH(cuLaunchCooperativeKernel, , 9000, _ptsz, 9000, Launch) \
+    ONE(cuLaunchCooperativeKernelMultiDevice, , 9000, LaunchOnMany) \
+    ONE(cuLaunch, , 2000, Launch) \
+    ONE(cuLaunchGrid, , 2000, Launch) \
+    ONE(cuLaunchGridAsync, , 2000, Launch) \
+    BOTH(cuGraphLaunch, , 10000, _ptsz, 10000, LaunchGraph) \
+    /* Copies that may block. Those of version 2000 take 32-bit addresses, which no 64-bit context accepts */ \
+    BOTH(cuMemcpy, , 4000, _ptds, 7000, BlockingCopy) \
+    BOTH(cuMemcpyPeer, , 4000, _ptds, 7000, BlockingCopy) \
+    BOTH(cuMemcpy3DPeer, , 4000, _ptds, 7000, BlockingCopy) \
+    BOTH(cuMemcpyHtoD, _v2, 3020, _ptds, 7000, BlockingCopy) \
+    BOTH(cuMemcpyDtoH, _v2, 3020, _ptds, 7000, BlockingCopy) \
+    BOTH(cuMemcpyDtoD, _v2, 3020, _ptds, 7000, BlockingCopy) \
+    BOTH(cuMemcpyDtoA, _v2, 3020, _ptds, 7000, BlockingCopy) \
+    BOTH(cuMemcpyAtoD, _v2, 3020, _ptds, 7000, BlockingCopy) \
+    BOTH(cuMemcpyHtoA, _v2, 3020, _ptds, 7000, BlockingCopy) \
+    BOTH(cuMemcpyAtoH, _v2, 3020, _ptds, 7000, BlockingCopy) \
+    BOTH(cuMemcpyAtoA, _v2, 3020, _ptds, 7000, BlockingCopy) \
+    BOTH(cuMemcpy2D, _v2, 3020, _ptds, 7000, BlockingCopy) \
+    BOTH(cuMemcpy2DUnaligned, _v2, 3020, _ptds, 7000, BlockingCopy) \
+    BOTH(cuMemcpy3D, _v2, 3020, _ptds, 7000, BlockingCopy) \
+    /* Other copies, and fills */ \
+    BOTH(cuMemcpyAsync, , 4000, _ptsz, 7000, Copy) \
+    BOTH(cuMemcpyPeerAsync, , 4000, _ptsz, 7000, Copy) \
+    BOTH(cuMemcpy3DPeerAsync, , 4000, _ptsz, 7000, Copy) \
+    BOTH(cuMemcpyHtoDAsync, _v2, 3020, _ptsz, 7000, Copy) \
+    BOTH(cuMemcpyDtoHAsync, _v2, 3020, _ptsz, 7000, Copy) \
+    BOTH(cuMemcpyDtoDAsync, _v2, 3020, _ptsz, 7000, Copy) \
+    BOTH(cuMemcpyHtoAAsync, _v2, 3020, _ptsz, 7000, Copy) \
+    BOTH(cuMemcpyAtoHAsync, _v2, 3020, _ptsz, 7000, Copy) \
+    BOTH(cuMemcpy2DAsync, _v2, 3020, _ptsz, 7000, Copy) \
+    BOTH(cuMemcpy3DAsync, _v2, 3020, _ptsz, 7000, Copy) \
+    BOTH(cuMemcpyBatchAsync, , 12080, _ptsz, 12080, Copy) \
+    BOTH(cuMemcpyBatchAsync, _v2, 13000, _ptsz, 13000, Copy) \
+    BOTH(cuMemcpy3DBatchAsync, , 12080, _ptsz, 12080, Copy) \
+    BOTH(cuMemcpy3DBatchAsync, _v2, 13000, _ptsz, 13000, Copy) \
+    BOTH(cuMemsetD8, _v2, 3020, _ptds, 7000, Copy) \
+    BOTH(cuMemsetD16, _v2, 3020, _ptds, 7000, Copy) \
+    BOTH(cuMemsetD32, _v2, 3020, _ptds, 7000, Copy) \
+    BOTH(cuMemsetD2D8, _v2, 3020, _ptds, 7000, Copy) \
+    BOTH(cuMemsetD2D16, _v2, 3020, _ptds, 7000, Copy) \
+    BOTH(cuMemsetD2D32, _v2, 3020, _ptds, 7000, Copy) \
+    BOTH(cuMemsetD8Async, , 3020, _ptsz, 7000, Copy) \
+    BOTH(cuMemsetD16Async, , 3020, _ptsz, 7000, Copy) \
+    BOTH(cuMemsetD32Async, , 3020, _ptsz, 7000, Copy) \
+    BOTH(cuMemsetD2D8Async, , 3020, _ptsz, 7000, Copy) \
+    BOTH(cuMemsetD2D16Async, , 3020, _ptsz, 7000, Copy) \
+    BOTH(cuMemsetD2D32Async, , 3020, _ptsz, 7000, Copy) \
+    BOTH(cuMemPrefetchAsync, , 8000, _ptsz, 8000, Copy) \
+    BOTH(cuMemPrefetchAsync, _v2, 12020, _ptsz, 12020, Copy) \
+    BOTH(cuMemPrefetchBatchAsync, , 13000, _ptsz, 13000, Copy) \
+    BOTH(cuMemDiscardAndPrefetchBatchAsync, , 13000, _ptsz, 13000, Copy) \
+    BOTH(cuMemBatchDecompressAsync, , 12060, _ptsz, 12060, Copy) \
+    /* Learning that work has finished */ \
+    BOTH(cuStreamSynchronize, , 2000, _ptsz, 7000, Wait) \
+    BOTH(cuStreamQuery, , 2000, _ptsz, 7000, Wait) \
+    ONE(cuEventSynchronize, , 2000, Wait) \
+    ONE(cuEventQuery, , 2000, Wait) \
+    ONE(cuCtxSynchronize, , 2000, Wait) \
+    ONE(cuCtxSynchronize, _v2, 13000, Wait) \
+    /* Capture */ \
+    BOTH(cuStreamBeginCapture, , 10000, _ptsz, 10000, BeginCapture) \
+    BOTH(cuStreamBeginCapture, _v2, 10010, _ptsz, 10010, BeginCapture) \
+    BOTH(cuStreamBeginCaptureToGraph, , 12030, _ptsz, 12030, BeginCapture) \
+    BOTH(cuStreamEndCapture, , 10000, _ptsz, 10000, EndCapture) \
+    /* Lifetime */ \
+    ONE(cuStreamDestroy, , 2000, DestroyStream) \
+    ONE(cuStreamDestroy, _v2, 4000, DestroyStream) \
+    ONE(cuCtxCreate, , 2000, CreateContext) \
+    ONE(cuCtxCreate, _v2, 3020, CreateContext) \
+    ONE(cuCtxCreate, _v3, 11040, CreateContext) \
+    ONE(cuCtxCreate, _v4, 12050, CreateContext) \
+    ONE(cuCtxDestroy, , 2000, DestroyContext) \
+    ONE(cuCtxDestroy, _v2, 4000, DestroyContext) \
+    ONE(cuCtxDetach, , 2000, DestroyContext) \
+    ONE(cuGreenCtxDestroy, , 12040, DestroyContext) \
+    ONE(cuDevicePrimaryCtxRetain, , 7000, RetainPrimary) \
+    ONE(cuDevicePrimaryCtxRelease, , 7000, ReleasePrimary) \
+    ONE(cuDevicePrimaryCtxRelease, _v2, 11000, ReleasePrimary) \
+    ONE(cuDevicePrimaryCtxReset, , 7000, ResetPrimary) \
+    ONE(cuDevicePrimaryCtxReset, _v2, 11000, ResetPrimary)
+// clang-format on
+
+// Both expand to DEFT_HOOK(symbol, name, version, per_thread, type, handler), which the user of the list
+// defines.
+#define DEFT_HOOK_ONE(name, suffix, version, handler) \
+    DEFT_HOOK(name##suffix, name, version, false, PFN_##name##_v##version, handler)
+#define DEFT_HOOK_BOTH(name, suffix, version, thread_suffix, thread_version, handler) \
+    DEFT_HOOK_ONE(name, suffix, version, handler)                                     \
+    DEFT_HOOK(name##suffix##thread_suffix, name, thread_version, true,                \
+              PFN_##name##_v##thread_version##thread_suffix, handler)
+#define DEFT_FOR_EACH_HOOK DEFT_HOOK_LIST(DEFT_HOOK_ONE, DEFT_HOOK_BOTH)

@@ -1,0 +1,102 @@
+// Turns the hook list into entry points, the hook table and the exported symbols.
+#include <array>
+
+#include "interpose/routing/handlers.hpp"
+#include "interpose/routing/hook_list.hpp"
+#include "interpose/routing/routes.hpp"
+
+namespace deft::routing {
+namespace {
+
+enum HookIndex : std::size_t {
+#define DEFT_HOOK(symbol, name, version, per_thread, type, handler) index_##symbol,
+    DEFT_FOR_EACH_HOOK
+#undef DEFT_HOOK
+        hook_count
+};
+
+Hook& hook_at(HookIndex index);
+
+/// Set while a thread is in a hook. A call that comes back through the driver or another interposer is
+/// then passed on, and not scheduled twice.
+constinit thread_local bool inside_hook = false;
+
+struct InsideHook {
+    InsideHook() { inside_hook = true; }
+    ~InsideHook() { inside_hook = false; }
+    InsideHook(const InsideHook&) = delete;
+    InsideHook& operator=(const InsideHook&) = delete;
+};
+
+/// Out of line, so that hooks of one signature share it.
+template <typename Handler, typename... Args>
+[[gnu::noinline]] CUresult dispatch(Args... args, Hook& hook, Route route) {
+    void* target = hook.target(route).load(std::memory_order_relaxed);
+    if (target == nullptr) [[unlikely]] {
+        target = resolve_export(hook);  // The other routes have a target before they are handed out.
+        if (target == nullptr) {
+            return CUDA_ERROR_NOT_INITIALIZED;
+        }
+    }
+    const auto function = reinterpret_cast<CUresult (*)(Args...)>(target);
+    if (inside_hook) {
+        return function(args...);
+    }
+    const InsideHook inside;
+    return Handler::call(handlers::Real<Args...>{function, hook.per_thread}, args...);
+}
+
+template <HookIndex Index, typename Handler, typename Type>
+struct Entries;
+
+template <HookIndex Index, typename Handler, typename... Args>
+struct Entries<Index, Handler, CUresult (*)(Args...)> {
+    template <Route Taken>
+    static CUresult enter(Args... args) {
+        return dispatch<Handler, Args...>(args..., hook_at(Index), Taken);
+    }
+
+    static void* address(Route route) {
+        constexpr std::array entries{&enter<Route::exported>, &enter<Route::driver>, &enter<Route::foreign>};
+        return reinterpret_cast<void*>(entries[static_cast<std::size_t>(route)]);
+    }
+};
+
+constinit std::array<Hook, hook_count> hooks{{
+#define DEFT_HOOK(symbol, name, version, per_thread, type, handler) \
+    {#symbol, #name, version, per_thread, &Entries<index_##symbol, handlers::handler, type>::address},
+    DEFT_FOR_EACH_HOOK
+#undef DEFT_HOOK
+}};
+
+Hook& hook_at(HookIndex index) {
+    return hooks[index];
+}
+
+}  // namespace
+
+std::span<Hook> all_hooks() {
+    return hooks;
+}
+
+// An exported symbol is a jump to its entry, which spares writing each signature out again.
+// clang-format off
+#if defined(__x86_64__)
+#define DEFT_JUMP_THROUGH(pointer) "endbr64\n jmp *" pointer "(%rip)\n"
+#elif defined(__aarch64__)
+#define DEFT_JUMP_THROUGH(pointer) "hint #34\n adrp x16, " pointer "\n ldr x16, [x16, #:lo12:" pointer "]\n br x16\n"
+#else
+#error "Deft supports x86-64 and aarch64"
+#endif
+
+#define DEFT_HOOK(symbol, name, version, per_thread, Type, handler) \
+    extern "C" [[gnu::used]] constinit const Type deft_entry_##symbol = \
+        &Entries<index_##symbol, handlers::handler, Type>::enter<Route::exported>; \
+    asm(".pushsection .text\n .balign 16\n .globl " #symbol "\n .type " #symbol ", %function\n" \
+        #symbol ":\n" DEFT_JUMP_THROUGH("deft_entry_" #symbol) \
+        ".size " #symbol ", . - " #symbol "\n .popsection");
+// clang-format on
+DEFT_FOR_EACH_HOOK
+#undef DEFT_HOOK
+
+}  // namespace deft::routing

@@ -1,0 +1,88 @@
+#include "interpose/routing/routes.hpp"
+
+#include <dlfcn.h>
+
+#include <cstring>
+
+#include "interpose/driver/loader.hpp"
+#include "interpose/scheduling/settings.hpp"
+
+namespace deft::routing {
+namespace {
+
+constexpr auto relaxed = std::memory_order_relaxed;
+
+void* ask_for(const EntryFinder& finder, const Hook& hook) {
+    const cuuint64_t flags =
+        hook.per_thread ? CU_GET_PROC_ADDRESS_PER_THREAD_DEFAULT_STREAM : CU_GET_PROC_ADDRESS_DEFAULT;
+    void* function = nullptr;
+    CUdriverProcAddressQueryResult status{};
+    const CUresult result = finder.with_status != nullptr
+                                ? finder.with_status(hook.name, &function, hook.version, flags, &status)
+                                : finder.without_status(hook.name, &function, hook.version, flags);
+    return result == CUDA_SUCCESS ? function : nullptr;
+}
+
+void warn_of_unknown_version(const char* name, int version) {
+    static constinit std::atomic<bool> warned{false};
+    guarded([&] {
+        if (settings().mode != Mode::off && !warned.exchange(true)) {
+            log(LogLevel::warn,
+                "{} of CUDA version {} is newer than this Deft, so its calls are not scheduled; upgrade Deft",
+                name, version);
+        }
+    });
+}
+
+}  // namespace
+
+Hook* find_hook(const char* symbol) {
+    if (symbol != nullptr && symbol[0] == 'c' && symbol[1] == 'u') {
+        for (Hook& hook : all_hooks()) {
+            if (std::strcmp(hook.symbol, symbol) == 0) {
+                return &hook;
+            }
+        }
+    }
+    return nullptr;
+}
+
+void* resolve_export(Hook& hook) {
+    void* next = loader::find_quietly(RTLD_NEXT, hook.symbol);
+    if (next == nullptr) {
+        next = loader::driver_symbol(hook.symbol);
+    }
+    hook.target(Route::exported).store(next, relaxed);
+    return next;
+}
+
+void* stand_in_for(Hook& hook, void* function) {
+    if (function == hook.entry(Route::driver) || function == hook.entry(Route::foreign)) {
+        return function;
+    }
+    const Route route = function == loader::driver_symbol(hook.symbol) ? Route::driver : Route::foreign;
+    // A target never changes, since an entry that was handed out must keep its meaning.
+    void* target = nullptr;
+    hook.target(route).compare_exchange_strong(target, function, relaxed);
+    return target == nullptr || target == function ? hook.entry(route) : function;
+}
+
+void* route_entry(const EntryFinder& finder, const char* name, int version, void* function) {
+    // The driver itself says which variant it gave: the one for which it gives the same address. So its
+    // rules for versions and flags are not repeated here, and a signature from the future is never mistaken.
+    bool older_variant_hooked = false;
+    for (Hook& hook : all_hooks()) {
+        if (std::strcmp(hook.name, name) == 0) {
+            if (ask_for(finder, hook) == function) {
+                return stand_in_for(hook, function);
+            }
+            older_variant_hooked = older_variant_hooked || hook.version < version;
+        }
+    }
+    if (older_variant_hooked) {
+        warn_of_unknown_version(name, version);
+    }
+    return function;
+}
+
+}  // namespace deft::routing

@@ -1,0 +1,67 @@
+#include "interpose/scheduling/completion.hpp"
+
+#include <algorithm>
+#include <utility>
+
+#include "interpose/scheduling/helper_thread.hpp"
+#include "interpose/scheduling/settings.hpp"
+#include "shm/clock.hpp"
+#include "shm/futex.hpp"
+
+namespace deft::scheduling {
+
+using namespace std::chrono_literals;
+using std::chrono::nanoseconds;
+
+void CompletionWatch::start_polling() {
+    start_helper_thread("deft-poller", [this] {
+        while (!passing_through.load()) {
+            const std::uint32_t rings = doorbell_.load();
+            shm::futex_wait(doorbell_, rings, poll());
+        }
+    });
+}
+
+void CompletionWatch::check() {
+    if (check_at(activity_.snapshot())) {
+        hurry();
+    }
+}
+
+void CompletionWatch::hurry() {
+    if (membership_.gate().outranks()) {
+        nudge();
+    }
+}
+
+void CompletionWatch::nudge() {
+    doorbell_.fetch_add(1);
+    shm::futex_wake_all(doorbell_);
+}
+
+bool CompletionWatch::check_at(Activity::Snapshot seen) {
+    return seen.running() && !seen.submitting() && streams_.all_finished() &&
+           activity_.work_finished(seen, shm::now());
+}
+
+nanoseconds CompletionWatch::poll() {
+    constexpr nanoseconds until_woken = 1h;
+    const bool awaited = membership_.gate().outranks();
+    const Activity::Snapshot seen = activity_.snapshot();
+    // While submissions keep coming the answer is plain, and a query would only contend with them.
+    if (std::exchange(polled_, seen) == seen || !awaited) {
+        check_at(seen);
+    }
+    const nanoseconds now = shm::now();
+    if (const auto bridge_left = activity_.end_bridge(now)) {
+        return *bridge_left;
+    }
+    if (!awaited || !activity_.snapshot().running()) {
+        return until_woken;
+    }
+    // The others then lose at most a fixed part of a burst, and a long burst costs little CPU.
+    const nanoseconds burst = shm::age(membership_.slot().active_since.load(std::memory_order_relaxed), now);
+    return std::clamp<nanoseconds>(burst / 8, 100us, 1ms);
+}
+
+}  // namespace deft::scheduling

@@ -1,0 +1,42 @@
+#pragma once
+
+#include <atomic>
+#include <chrono>
+#include <cstdint>
+
+#include "interpose/scheduling/activity.hpp"
+#include "interpose/scheduling/streams.hpp"
+
+namespace deft::scheduling {
+
+/// Finds out when one GPU's work has finished: at once if the application waits for it, and by polling if
+/// it never does. The poller hurries only while a less urgent process may be waiting.
+class CompletionWatch {
+public:
+    CompletionWatch(const shm::Membership& membership, Activity& activity, StreamSet& streams)
+        : membership_(membership), activity_(activity), streams_(streams) {}
+
+    void start_polling();
+
+    /// For the application's threads, when they have seen some work finish.
+    void check();
+
+    /// Wakes the poller if anyone is waiting for this process to turn idle.
+    void hurry();
+
+    /// Wakes the poller for one look. Takes no lock, so the watchdog may call it.
+    void nudge();
+
+private:
+    /// True if the process is now bridging.
+    bool check_at(Activity::Snapshot seen);
+    std::chrono::nanoseconds poll();
+
+    const shm::Membership& membership_;
+    Activity& activity_;
+    StreamSet& streams_;
+    std::atomic<std::uint32_t> doorbell_{0};
+    Activity::Snapshot polled_;  ///< The poller's own.
+};
+
+}  // namespace deft::scheduling

@@ -1,0 +1,94 @@
+#include "interpose/scheduling/gpu.hpp"
+
+#include <algorithm>
+#include <cerrno>
+
+#include "interpose/driver/api.hpp"
+#include "interpose/scheduling/stream_cache.hpp"
+#include "policy/ranking.hpp"
+
+namespace deft::scheduling {
+namespace {
+
+shm::Applicant applicant(const Options& options) {
+    return {options.name.empty() ? program_invocation_short_name : options.name, options.priority,
+            options.min_share};
+}
+
+bool under_mps(CUdevice device) {
+    int enabled = 0;
+    return driver::device_attribute(&enabled, CU_DEVICE_ATTRIBUTE_MPS_ENABLED, device) == CUDA_SUCCESS &&
+           enabled != 0;
+}
+
+}  // namespace
+
+Gpu::Gpu(CUdevice device, const std::string& uuid, const Options& options)
+    : device_(device),
+      membership_(options.dir, uuid, applicant(options)),
+      points_(membership_, options.spacing),
+      turns_(membership_.table(), membership_.index(), options.min_share) {
+    // What happens to an MPS server when a client is killed at a gate is not known.
+    if (options.mode == Mode::sync || (options.mode == Mode::automatic && under_mps(device))) {
+        points_.use_sync_points();
+    }
+}
+
+Context& Gpu::adopt(CUcontext handle, bool primary) {
+    const std::lock_guard lock(contexts_mutex_);
+    const auto known = std::find_if(contexts_.begin(), contexts_.end(),
+                                    [handle](const Context& context) { return context.handle == handle; });
+    Context& context = known != contexts_.end() ? *known : contexts_.emplace_back(*this, handle);
+    context.primary = context.primary || primary;
+    if (context.sampler == nullptr) {
+        // Now and not at the first gate, when the registration could wait behind the application's kernels.
+        if (const CUresult result = points_.uses_gates() ? context.register_slot(membership_) : CUDA_SUCCESS;
+            result != CUDA_SUCCESS) {
+            points_.fall_back_to_sync("registering the table with the GPU", result,
+                                      "gates need DEFT_DIR on tmpfs, such as /dev/shm");
+        }
+        context.sampler = std::make_unique<Sampler>();
+    }
+    return context;
+}
+
+void Gpu::forget(CUcontext handle) {
+    const std::lock_guard lock(contexts_mutex_);
+    forget_locked(handle, streams_.lock());
+}
+
+CUresult Gpu::release_primary(CUresult (*release)(CUdevice)) {
+    // Only afterwards can Deft tell whether the context is gone, so queries stay out meanwhile.
+    const std::lock_guard lock(contexts_mutex_);
+    const auto streams_lock = streams_.lock();
+    const CUresult result = release(device_);
+    unsigned flags = 0;
+    int active = 0;
+    if (driver::primary_context_state(device_, &flags, &active) != CUDA_SUCCESS || active == 0) {
+        forget_locked(nullptr, streams_lock);
+    }
+    return result;
+}
+
+void Gpu::forget_locked(CUcontext handle, const std::unique_lock<std::mutex>& streams_lock) {
+    for (Context& context : contexts_) {
+        if (handle != nullptr ? context.handle == handle : context.primary) {
+            invalidate_stream_caches();
+            streams_.forget(context, streams_lock);
+            context.sampler.reset();
+        }
+    }
+}
+
+std::chrono::nanoseconds Gpu::tend(std::chrono::nanoseconds now) {
+    if (now >= next_beat_) {
+        next_beat_ = now + policy::heartbeat_interval;
+        membership_.beat(now);
+        if (shm::Status{membership_.slot().status.load()}.active()) {
+            completion_.nudge();
+        }
+    }
+    return std::min(turns_.step(now), next_beat_ - now);
+}
+
+}  // namespace deft::scheduling

@@ -1,0 +1,61 @@
+#pragma once
+
+#include <chrono>
+#include <list>
+#include <mutex>
+#include <string>
+
+#include "interpose/scheduling/activity.hpp"
+#include "interpose/scheduling/completion.hpp"
+#include "interpose/scheduling/points.hpp"
+#include "interpose/scheduling/streams.hpp"
+#include "shm/membership.hpp"
+#include "shm/turns.hpp"
+
+namespace deft::scheduling {
+
+/// All that a process keeps for one GPU. Never destroyed: its threads and its gate must outlast every hook.
+class Gpu {
+public:
+    /// Joins the GPU's table. Throws std::runtime_error if it cannot.
+    Gpu(CUdevice device, const std::string& uuid, const Options& options);
+
+    [[nodiscard]] CUdevice device() const { return device_; }
+    [[nodiscard]] const shm::Membership& membership() const { return membership_; }
+    Activity& activity() { return activity_; }
+    StreamSet& streams() { return streams_; }
+    CompletionWatch& completion() { return completion_; }
+    PointPlacer& points() { return points_; }
+
+    /// Makes a context ready for scheduling, unless it already is.
+    Context& adopt(CUcontext handle, bool primary);
+
+    /// Call before the context is destroyed. A null handle stands for the primary context.
+    void forget(CUcontext handle);
+
+    /// Makes the call, and forgets the primary context if that was its last reference.
+    CUresult release_primary(CUresult (*release)(CUdevice));
+
+    /// The watchdog's round. Makes no CUDA call and takes no lock, so nothing that holds up the application
+    /// can keep the gate closed. Returns how soon it should run again.
+    std::chrono::nanoseconds tend(std::chrono::nanoseconds now);
+
+private:
+    void forget_locked(CUcontext handle, const std::unique_lock<std::mutex>& streams_lock);
+
+    CUdevice device_;
+    shm::Membership membership_;
+    Activity activity_{membership_};
+    StreamSet streams_;
+    CompletionWatch completion_{membership_, activity_, streams_};
+    PointPlacer points_;
+
+    std::mutex contexts_mutex_;  ///< Taken before the streams' lock.
+    std::list<Context> contexts_;
+
+    // The watchdog's own.
+    shm::TurnTaker turns_;
+    std::chrono::nanoseconds next_beat_{0};
+};
+
+}  // namespace deft::scheduling

@@ -1,0 +1,61 @@
+#pragma once
+
+#include <array>
+#include <atomic>
+#include <cstddef>
+#include <mutex>
+#include <vector>
+
+#include "interpose/scheduling/gpu.hpp"
+#include "interpose/scheduling/settings.hpp"
+
+namespace deft::scheduling {
+
+/// The GPUs of this process, and its watchdog. Nothing of it exists until the process has a CUDA context,
+/// and it is never destroyed.
+class Scheduler {
+public:
+    /// Joins the context's GPU if need be. Null if this context is not scheduled.
+    static Context* adopt(CUcontext handle, bool primary);
+
+    /// Lock-free. Does nothing once Deft passes calls through.
+    template <typename Action>
+    static void for_each_gpu(Action action) {
+        const Scheduler* scheduler = instance.load(std::memory_order_acquire);
+        if (scheduler != nullptr && !passing_through.load(std::memory_order_relaxed)) {
+            scheduler->visit(action);
+        }
+    }
+
+    /// Null if the process has not joined that GPU.
+    static Gpu* find_gpu(CUdevice device);
+
+private:
+    static constexpr std::size_t most_gpus = 128;
+    static inline constinit std::atomic<Scheduler*> instance{nullptr};
+
+    static Scheduler* start();
+    static void at_exit();
+
+    template <typename Action>
+    void visit(Action action) const {
+        const std::size_t count = gpu_count_.load(std::memory_order_acquire);
+        for (std::size_t i = 0; i < count; ++i) {
+            action(*gpus_[i]);
+        }
+    }
+
+    Gpu* gpu_for(CUdevice device);
+    Gpu* join(CUdevice device);
+    void watch() const;
+    void leave_tables() const;
+
+    std::array<Gpu*, most_gpus> gpus_{};
+    std::atomic<std::size_t> gpu_count_{0};
+
+    std::mutex join_mutex_;
+    std::vector<CUdevice> tried_;
+    bool warned_ = false;
+};
+
+}  // namespace deft::scheduling

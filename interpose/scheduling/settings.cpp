@@ -1,0 +1,40 @@
+#include "interpose/scheduling/settings.hpp"
+
+#include <unistd.h>
+
+#include <array>
+#include <cstdio>
+
+namespace deft {
+namespace {
+
+const Options* read_settings() {
+    const LoadedOptions loaded = load_options(environ);
+    set_log_level(loaded.options.log);
+    if (loaded.options.mode != Mode::off) {
+        for (const std::string& error : loaded.errors) {
+            log(LogLevel::warn, "{}; using the default", error);
+        }
+        for (const std::string& warning : loaded.warnings) {
+            log(LogLevel::warn, "{}", warning);
+        }
+    }
+    return new Options(loaded.options);  // Never freed: hooks run after destructors too.
+}
+
+}  // namespace
+
+const Options& settings() {
+    static const Options* const options = read_settings();
+    return *options;
+}
+
+void give_up(const char* reason) noexcept {
+    if (!passing_through.exchange(true) && log_enabled(LogLevel::warn)) {
+        std::array<char, 512> line{};  // The fault may be a lack of memory.
+        std::snprintf(line.data(), line.size(), "%s; this process runs on without scheduling", reason);
+        log_line(LogLevel::warn, line.data());
+    }
+}
+
+}  // namespace deft

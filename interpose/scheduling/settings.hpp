@@ -1,0 +1,30 @@
+// The process's options, and the switch that turns Deft into a pass-through.
+#pragma once
+
+#include <atomic>
+#include <exception>
+
+#include "support/options.hpp"
+
+namespace deft {
+
+/// Read from the environment at the first call, which warns of wrong values. Valid until the process ends.
+const Options& settings();
+
+/// Set for good: by DEFT_MODE=off, after a fault, at exit, and in a forked child.
+inline constinit std::atomic<bool> passing_through{false};
+
+/// Warns once and sets `passing_through`. The watchdog then opens this process's gates.
+void give_up(const char* reason) noexcept;
+
+/// Runs Deft's share of a hook, so that no failure of it reaches the application.
+template <typename Action>
+void guarded(Action action) {
+    try {
+        action();
+    } catch (const std::exception& error) {  // Not (...), which would swallow a thread's cancellation.
+        give_up(error.what());
+    }
+}
+
+}  // namespace deft

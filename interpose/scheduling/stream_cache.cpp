@@ -1,0 +1,79 @@
+#include "interpose/scheduling/stream_cache.hpp"
+
+#include <pthread.h>
+
+#include <array>
+#include <system_error>
+
+#include "interpose/driver/api.hpp"
+#include "interpose/scheduling/scheduler.hpp"
+
+namespace deft::scheduling {
+namespace {
+
+struct Entry {
+    CUstream handle = nullptr;
+    CUcontext context = nullptr;  ///< For the default streams, whose meaning depends on the current context.
+    std::uint64_t epoch = 0;
+    Stream* stream = nullptr;
+};
+
+constexpr unsigned cache_bits = 6;
+using Cache = std::array<Entry, 1U << cache_bits>;
+
+constinit std::atomic<std::uint64_t> current_epoch{1};
+
+// On the heap, so that threads which never use CUDA pay nothing. Its address also identifies the thread.
+constinit thread_local Cache* own_cache = nullptr;
+
+void thread_ends(void* cache) {
+    Scheduler::for_each_gpu([cache](Gpu& gpu) { gpu.streams().retire(CU_STREAM_PER_THREAD, cache); });
+    own_cache = nullptr;
+    delete static_cast<Cache*>(cache);
+}
+
+pthread_key_t create_key() {
+    pthread_key_t key{};
+    if (const int error = ::pthread_key_create(&key, thread_ends); error != 0) {
+        throw std::system_error(error, std::generic_category(), "cannot create a thread key");
+    }
+    return key;
+}
+
+Cache& create_cache() {
+    static const pthread_key_t key = create_key();
+    own_cache = new Cache();
+    ::pthread_setspecific(key, own_cache);
+    return *own_cache;
+}
+
+Stream* look_up(CUstream handle, CUcontext context_handle) {
+    if (context_handle == nullptr && driver::stream_context(handle, &context_handle) != CUDA_SUCCESS) {
+        return nullptr;
+    }
+    Context* context = Scheduler::adopt(context_handle, false);
+    const ThreadId thread = handle == CU_STREAM_PER_THREAD ? own_cache : nullptr;
+    return context != nullptr ? &context->gpu.streams().find_or_add(*context, handle, thread) : nullptr;
+}
+
+}  // namespace
+
+Stream* find_stream(CUstream handle) {
+    const bool is_default = handle == CU_STREAM_LEGACY || handle == CU_STREAM_PER_THREAD;
+    CUcontext context = is_default ? driver::current_context() : nullptr;
+    const std::uint64_t hash = predictor::combine(reinterpret_cast<std::uintptr_t>(handle),
+                                                  reinterpret_cast<std::uintptr_t>(context));
+    Entry& entry = (own_cache != nullptr ? *own_cache : create_cache())[hash >> (64 - cache_bits)];
+    // Relaxed: an application that uses a handle again has itself ordered that after the destruction.
+    const std::uint64_t epoch = current_epoch.load(std::memory_order_relaxed);
+    if (entry.handle != handle || entry.context != context || entry.epoch != epoch) [[unlikely]] {
+        entry = {handle, context, epoch, look_up(handle, context)};
+    }
+    return entry.stream;
+}
+
+void invalidate_stream_caches() {
+    current_epoch.fetch_add(1);
+}
+
+}  // namespace deft::scheduling

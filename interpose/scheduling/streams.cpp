@@ -1,0 +1,126 @@
+#include "interpose/scheduling/streams.hpp"
+
+#include <thread>
+
+#include "interpose/driver/api.hpp"
+#include "interpose/scheduling/settings.hpp"
+
+namespace deft::scheduling {
+namespace {
+
+/// An error counts as finished: such work will never run. The caller holds the set's lock.
+bool check_finished(Stream& stream) {
+    const std::uint64_t submitted = stream.submitted.load();
+    if (stream.finished.load() == submitted) {
+        return true;
+    }
+    const driver::Scope scope(stream.context.handle);
+    CUresult result = CUDA_ERROR_NOT_READY;
+    if (stream.marked.load() >= submitted) {
+        result = stream.marker != nullptr ? driver::event_query(stream.marker) : CUDA_ERROR_INVALID_HANDLE;
+    } else if (stream.retired) {
+        result = CUDA_ERROR_INVALID_HANDLE;
+    } else if (stream.thread == nullptr && open_captures.load() == 0) {
+        // Asked although no capture is counted, since a newer driver may have a new way to begin one.
+        CUstreamCaptureStatus status = CU_STREAM_CAPTURE_STATUS_NONE;
+        result = driver::stream_capture_status(stream.handle, &status);
+        if (result == CUDA_SUCCESS) {
+            result = status == CU_STREAM_CAPTURE_STATUS_NONE ? driver::stream_query(stream.handle)
+                                                             : CUDA_ERROR_NOT_READY;
+        }
+    }
+    if (result == CUDA_ERROR_NOT_READY) {
+        return false;
+    }
+    stream.finished.store(submitted);
+    return true;
+}
+
+void mark_if_needed(Stream& stream) {
+    // Not the legacy stream: an event there would order the other streams' work in a way that the application
+    // did not ask for. Its work counts as running until the capture ends.
+    if (stream.handle != CU_STREAM_LEGACY && stream.thread == nullptr && !stream.retired &&
+        !stream.drained() && stream.marked.load() < stream.submitted.load()) {
+        stream.mark();
+    }
+}
+
+}  // namespace
+
+void Stream::mark() {
+    const driver::Scope scope(context.handle);
+    const std::uint64_t covered = submitted.load();
+    if (marker != nullptr && driver::runs_work(handle)) {
+        driver::event_record(marker, handle);
+    }
+    // Also without a new record: better idle too early than active for ever.
+    std::uint64_t seen = marked.load();
+    while (seen < covered && !marked.compare_exchange_weak(seen, covered)) {
+    }
+}
+
+Stream& StreamSet::find_or_add(Context& context, CUstream handle, ThreadId thread) {
+    const std::lock_guard lock(mutex_);
+    for (Stream& stream : streams_) {
+        if (&stream.context == &context && stream.handle == handle && stream.thread == thread &&
+            !stream.retired) {
+            return stream;
+        }
+    }
+    Stream& stream = streams_.emplace_back(context, handle, thread);
+    const driver::Scope scope(context.handle);
+    driver::event_create(&stream.marker, CU_EVENT_DISABLE_TIMING);
+    return stream;
+}
+
+bool StreamSet::all_finished() {
+    const std::unique_lock lock(mutex_, std::try_to_lock);
+    if (!lock || passing_through.load()) {
+        return false;
+    }
+    bool finished = true;
+    streams_.remove_if([&finished](Stream& stream) {
+        // Once the answer is known, only retired streams are still asked, so that they cannot pile up.
+        if ((!finished && !stream.retired) || !check_finished(stream)) {
+            finished = false;
+            return false;
+        }
+        if (stream.retired && stream.marker != nullptr) {
+            const driver::Scope scope(stream.context.handle);
+            driver::event_destroy(stream.marker);
+        }
+        return stream.retired;
+    });
+    return finished;
+}
+
+void StreamSet::prepare_for_capture() {
+    const std::lock_guard lock(mutex_);
+    for (Stream& stream : streams_) {
+        mark_if_needed(stream);
+    }
+}
+
+void StreamSet::retire(CUstream handle, ThreadId thread) {
+    const std::lock_guard lock(mutex_);
+    for (Stream& stream : streams_) {
+        if (stream.handle == handle && stream.thread == thread) {
+            mark_if_needed(stream);
+            stream.retired = true;
+        }
+    }
+}
+
+void StreamSet::forget(const Context& context, const std::unique_lock<std::mutex>& /*proof_of_lock*/) {
+    streams_.remove_if([&context](const Stream& stream) { return &stream.context == &context; });
+}
+
+void StreamSet::wait_for_queries() {
+    constexpr int most_milliseconds = 500;
+    for (int waited = 0; waited < most_milliseconds && !std::unique_lock(mutex_, std::try_to_lock);
+         ++waited) {
+        std::this_thread::sleep_for(std::chrono::milliseconds(1));
+    }
+}
+
+}  // namespace deft::scheduling
