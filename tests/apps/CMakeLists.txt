@@ -1,0 +1,27 @@
+find_package(CLI11 REQUIRED)
+find_package(nlohmann_json REQUIRED)
+
+set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS kernels.ptx)
+file(READ kernels.ptx KERNELS_PTX)
+file(CONFIGURE OUTPUT kernels.inc CONTENT "R\"ptx(@KERNELS_PTX@)ptx\"\n" @ONLY)
+
+add_library(cuda_imports MODULE imports.cpp)
+target_link_libraries(cuda_imports PRIVATE cuda_headers simcuda)
+target_link_options(cuda_imports PRIVATE -Wl,--no-as-needed)
+
+add_executable(cuda_client
+  capture_commands.cpp client.cpp copy_commands.cpp driver.cpp launch_commands.cpp main.cpp
+  process_commands.cpp sync_commands.cpp)
+target_include_directories(cuda_client PRIVATE ${CMAKE_CURRENT_BINARY_DIR})
+target_link_libraries(cuda_client PRIVATE
+  cuda_headers CLI11::CLI11 nlohmann_json::nlohmann_json Threads::Threads ${CMAKE_DL_LIBS})
+target_compile_options(cuda_client PRIVATE -O0)  # It only forwards calls, and builds much faster this way.
+add_dependencies(cuda_client cuda_imports)
+
+foreach(target cuda_client cuda_imports)
+  target_compile_definitions(${target} PRIVATE __CUDA_API_VERSION_INTERNAL)
+  # No run path: LD_LIBRARY_PATH alone chooses between the simulated and the real driver.
+  set_target_properties(${target} PROPERTIES SKIP_BUILD_RPATH ON
+    RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests/bin
+    LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests/bin)
+endforeach()

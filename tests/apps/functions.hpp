@@ -1,0 +1,81 @@
+// The driver functions that the client calls.
+#pragma once
+
+#include <cuda.h>
+
+// PLAIN(symbol, name, first, last) and TWINS(symbol, name, first, last, per-thread suffix):
+// cuGetProcAddress gives `symbol` for `name` in the versions from `first` to `last` (0: no successor).
+// clang-format off
+#define CLIENT_FUNCTIONS(PLAIN, TWINS) \
+    PLAIN(cuInit, cuInit, 2000, 0) \
+    PLAIN(cuDriverGetVersion, cuDriverGetVersion, 2020, 0) \
+    PLAIN(cuDeviceGetCount, cuDeviceGetCount, 2000, 0) \
+    PLAIN(cuDeviceGetUuid_v2, cuDeviceGetUuid, 11040, 0) \
+    PLAIN(cuDevicePrimaryCtxRetain, cuDevicePrimaryCtxRetain, 7000, 0) \
+    PLAIN(cuDevicePrimaryCtxRelease, cuDevicePrimaryCtxRelease, 7000, 10020) \
+    PLAIN(cuDevicePrimaryCtxRelease_v2, cuDevicePrimaryCtxRelease, 11000, 0) \
+    PLAIN(cuDevicePrimaryCtxReset, cuDevicePrimaryCtxReset, 7000, 10020) \
+    PLAIN(cuDevicePrimaryCtxReset_v2, cuDevicePrimaryCtxReset, 11000, 0) \
+    PLAIN(cuCtxCreate_v2, cuCtxCreate, 3020, 11030) \
+    PLAIN(cuCtxDestroy_v2, cuCtxDestroy, 4000, 0) \
+    PLAIN(cuCtxSetCurrent, cuCtxSetCurrent, 4000, 0) \
+    PLAIN(cuCtxGetCurrent, cuCtxGetCurrent, 4000, 0) \
+    PLAIN(cuCtxSynchronize, cuCtxSynchronize, 2000, 12080) \
+    PLAIN(cuCtxSynchronize_v2, cuCtxSynchronize, 13000, 0) \
+    PLAIN(cuModuleLoadData, cuModuleLoadData, 2000, 0) \
+    PLAIN(cuModuleGetFunction, cuModuleGetFunction, 2000, 0) \
+    PLAIN(cuMemAlloc_v2, cuMemAlloc, 3020, 0) \
+    PLAIN(cuMemHostRegister_v2, cuMemHostRegister, 6050, 0) \
+    PLAIN(cuMemHostGetDevicePointer_v2, cuMemHostGetDevicePointer, 3020, 0) \
+    PLAIN(cuStreamCreate, cuStreamCreate, 2000, 0) \
+    PLAIN(cuStreamDestroy_v2, cuStreamDestroy, 4000, 0) \
+    TWINS(cuStreamQuery, cuStreamQuery, 2000, 0, _ptsz) \
+    TWINS(cuStreamSynchronize, cuStreamSynchronize, 2000, 0, _ptsz) \
+    TWINS(cuStreamWaitEvent, cuStreamWaitEvent, 3020, 0, _ptsz) \
+    TWINS(cuStreamWaitValue32_v2, cuStreamWaitValue32, 11070, 0, _ptsz) \
+    TWINS(cuStreamWriteValue32_v2, cuStreamWriteValue32, 11070, 0, _ptsz) \
+    PLAIN(cuEventCreate, cuEventCreate, 2000, 0) \
+    TWINS(cuEventRecord, cuEventRecord, 2000, 0, _ptsz) \
+    PLAIN(cuEventQuery, cuEventQuery, 2000, 0) \
+    PLAIN(cuEventSynchronize, cuEventSynchronize, 2000, 0) \
+    PLAIN(cuEventElapsedTime, cuEventElapsedTime, 2000, 12060) \
+    TWINS(cuLaunchHostFunc, cuLaunchHostFunc, 10000, 0, _ptsz) \
+    TWINS(cuLaunchKernel, cuLaunchKernel, 4000, 0, _ptsz) \
+    TWINS(cuLaunchKernelEx, cuLaunchKernelEx, 11060, 0, _ptsz) \
+    TWINS(cuLaunchCooperativeKernel, cuLaunchCooperativeKernel, 9000, 0, _ptsz) \
+    PLAIN(cuLaunchCooperativeKernelMultiDevice, cuLaunchCooperativeKernelMultiDevice, 9000, 0) \
+    PLAIN(cuFuncSetBlockShape, cuFuncSetBlockShape, 2000, 0) \
+    PLAIN(cuParamSetv, cuParamSetv, 2000, 0) \
+    PLAIN(cuParamSetSize, cuParamSetSize, 2000, 0) \
+    PLAIN(cuLaunch, cuLaunch, 2000, 0) \
+    PLAIN(cuLaunchGrid, cuLaunchGrid, 2000, 0) \
+    PLAIN(cuLaunchGridAsync, cuLaunchGridAsync, 2000, 0) \
+    TWINS(cuMemcpy, cuMemcpy, 4000, 0, _ptds) \
+    TWINS(cuMemcpyAsync, cuMemcpyAsync, 4000, 0, _ptsz) \
+    TWINS(cuMemcpyHtoD_v2, cuMemcpyHtoD, 3020, 0, _ptds) \
+    TWINS(cuMemcpyHtoDAsync_v2, cuMemcpyHtoDAsync, 3020, 0, _ptsz) \
+    TWINS(cuMemcpyDtoH_v2, cuMemcpyDtoH, 3020, 0, _ptds) \
+    TWINS(cuMemcpyDtoHAsync_v2, cuMemcpyDtoHAsync, 3020, 0, _ptsz) \
+    TWINS(cuMemcpyDtoD_v2, cuMemcpyDtoD, 3020, 0, _ptds) \
+    TWINS(cuMemcpyDtoDAsync_v2, cuMemcpyDtoDAsync, 3020, 0, _ptsz) \
+    TWINS(cuMemcpy2D_v2, cuMemcpy2D, 3020, 0, _ptds) \
+    TWINS(cuMemcpy2DAsync_v2, cuMemcpy2DAsync, 3020, 0, _ptsz) \
+    TWINS(cuMemcpyBatchAsync, cuMemcpyBatchAsync, 12080, 12080, _ptsz) \
+    TWINS(cuMemcpyBatchAsync_v2, cuMemcpyBatchAsync, 13000, 0, _ptsz) \
+    TWINS(cuMemsetD8_v2, cuMemsetD8, 3020, 0, _ptds) \
+    TWINS(cuMemsetD8Async, cuMemsetD8Async, 3020, 0, _ptsz) \
+    TWINS(cuMemsetD16_v2, cuMemsetD16, 3020, 0, _ptds) \
+    TWINS(cuMemsetD16Async, cuMemsetD16Async, 3020, 0, _ptsz) \
+    TWINS(cuMemsetD32_v2, cuMemsetD32, 3020, 0, _ptds) \
+    TWINS(cuMemsetD32Async, cuMemsetD32Async, 3020, 0, _ptsz) \
+    TWINS(cuMemsetD2D8_v2, cuMemsetD2D8, 3020, 0, _ptds) \
+    TWINS(cuMemsetD2D8Async, cuMemsetD2D8Async, 3020, 0, _ptsz) \
+    TWINS(cuStreamBeginCapture_v2, cuStreamBeginCapture, 10010, 0, _ptsz) \
+    TWINS(cuStreamEndCapture, cuStreamEndCapture, 10000, 0, _ptsz) \
+    TWINS(cuStreamIsCapturing, cuStreamIsCapturing, 10000, 0, _ptsz) \
+    PLAIN(cuThreadExchangeStreamCaptureMode, cuThreadExchangeStreamCaptureMode, 10010, 0) \
+    PLAIN(cuGraphGetNodes, cuGraphGetNodes, 10000, 0) \
+    PLAIN(cuGraphNodeGetType, cuGraphNodeGetType, 10000, 0) \
+    PLAIN(cuGraphInstantiateWithFlags, cuGraphInstantiateWithFlags, 11040, 0) \
+    TWINS(cuGraphLaunch, cuGraphLaunch, 10000, 0, _ptsz)
+// clang-format on

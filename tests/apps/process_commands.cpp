@@ -1,0 +1,119 @@
+// The lifetimes of contexts, streams and processes, and look-ups in the driver.
+#include <dlfcn.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include <cstdlib>
+#include <filesystem>
+
+#include "tests/apps/client.hpp"
+
+namespace deft::apps {
+namespace {
+
+Json open_device(const Request& request) {
+    request.open();
+    CUuuid uuid{};
+    int devices = 0;
+    int version = 0;
+    request.cuda().cuDeviceGetUuid_v2(&uuid, request.device());
+    request.cuda().cuDeviceGetCount(&devices);
+    request.cuda().cuDriverGetVersion(&version);
+    return {{"uuid", std::vector<std::uint8_t>(std::begin(uuid.bytes), std::end(uuid.bytes))},
+            {"devices", devices},
+            {"version", version}};
+}
+
+Json close_device(const Request& request) {
+    const Driver& cuda = request.cuda();
+    const std::map<std::string, const decltype(cuda.cuDevicePrimaryCtxReset)*> primary_calls{
+        {"release", &cuda.cuDevicePrimaryCtxRelease_v2},
+        {"release_v1", &cuda.cuDevicePrimaryCtxRelease},
+        {"reset", &cuda.cuDevicePrimaryCtxReset_v2},
+        {"reset_v1", &cuda.cuDevicePrimaryCtxReset}};
+    const std::string how = request.text("how", "release");
+    if (how == "destroy") {
+        cuda.cuCtxDestroy_v2(request.use().context);
+    } else {
+        (*primary_calls.at(how))(request.device());
+    }
+    return {};
+}
+
+Json retain(const Request& request) {
+    CUcontext context = nullptr;
+    request.cuda().cuDevicePrimaryCtxRetain(&context, request.device());
+    return {};
+}
+
+Json is_current(const Request& request) {
+    CUcontext context = nullptr;
+    request.cuda().cuCtxGetCurrent(&context);
+    return {{"current", context == request.gpu().objects.context}};
+}
+
+Json destroy_stream(const Request& request) {
+    request.cuda().cuStreamDestroy_v2(request.stream());
+    if (!request.get("keep_handle", false)) {
+        const std::scoped_lock lock(request.gpu().mutex);
+        request.gpu().objects.streams.erase(request.text("stream"));
+    }
+    return {};
+}
+
+[[noreturn]] void run_child(const Request& request, const std::string& action) {
+    int status = 0;
+    if (action == "linger") {
+        pause();
+    } else if (action == "exec") {
+        execlp("true", "true", nullptr);
+        status = EXIT_FAILURE;
+    } else if (action == "launch") {
+        void** const none = nullptr;
+        status = request.cuda().cuLaunchKernel.unchecked(request.gpu().objects.kernels.at("spin"), 1, 1, 1, 1,
+                                                         1, 1, 0, nullptr, none, none);
+    }
+    std::exit(status);  // Not _exit: exit handlers are part of what a child does.
+}
+
+Json fork_child(const Request& request) {
+    const std::string action = request.text("child", "exit");
+    const pid_t child = fork();
+    if (child == 0) {
+        run_child(request, action);
+    }
+    int status = 0;
+    if (child < 0 || (action != "linger" && waitpid(child, &status, 0) != child)) {
+        throw std::runtime_error("fork failed");
+    }
+    return {{"pid", child}, {"exit_code", WIFEXITED(status) ? WEXITSTATUS(status) : -WTERMSIG(status)}};
+}
+
+Json look_up(const Request& request) {
+    const Lookup found = request.cuda().look_up(request.text("name").c_str(), request.get("version", 0),
+                                                request.get("flags", 0U));
+    Dl_info place{};
+    dladdr(found.function, &place);
+    return {{"result", found.result},
+            {"status", found.status},
+            {"address", reinterpret_cast<std::uintptr_t>(found.function)},
+            {"symbol", place.dli_sname != nullptr ? place.dli_sname : ""},
+            {"library", std::filesystem::path(place.dli_fname != nullptr ? place.dli_fname : "").filename()}};
+}
+
+}  // namespace
+
+Commands process_commands() {
+    return {{"open", open_device},
+            {"close", close_device},
+            {"retain", retain},
+            {"is_current", is_current},
+            {"destroy_stream", destroy_stream},
+            {"fork", fork_child},
+            {"look_up", look_up},
+            {"pid", [](const Request&) {
+                 return Json{{"pid", getpid()}};
+             }}};
+}
+
+}  // namespace deft::apps

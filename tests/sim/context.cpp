@@ -1,0 +1,138 @@
+// Primary and created contexts, and each thread's stack of them.
+#include "tests/sim/capture.hpp"
+#include "tests/sim/engine.hpp"
+#include "tests/sim/entry.hpp"
+#include "tests/sim/memory.hpp"
+
+namespace deft::sim {
+namespace {
+
+void drain(const Context& context) {
+    wait_for(engine_of(context).tails(context, [](const Stream&) { return true; }));
+}
+
+void synchronize(const Context& context) {
+    check_context_sync(context);
+    drain(context);
+}
+
+void destroy(Context& context) {
+    drain(context);
+    abandon_captures(context);
+    free_memory_of(context);
+    context.default_streams.clear();
+    context.alive = false;
+    ++context.generation;
+}
+
+void create(CUcontext* handle, unsigned flags, CUdevice device) {
+    device_at(device);
+    auto* const context = new Context{.device = device, .alive = true, .flags = flags};
+    this_thread().contexts.push_back(context);
+    hand_out(handle, context);
+}
+
+void destroy_created(CUcontext handle) {
+    require(handle != nullptr);
+    Context& context = context_of(handle);
+    require(&context != &device_at(context.device).primary, CUDA_ERROR_INVALID_CONTEXT);
+    destroy(context);
+    auto& stack = this_thread().contexts;
+    if (!stack.empty() && stack.back() == &context) {
+        stack.pop_back();
+    }
+}
+
+void release_primary(CUdevice device) {
+    Context& context = device_at(device).primary;
+    require(context.references > 0, CUDA_ERROR_INVALID_CONTEXT);
+    if (--context.references == 0) {
+        destroy(context);
+    }
+}
+
+}  // namespace
+
+SIM_ENTRY(cuDevicePrimaryCtxRetain, 7000, cuDevicePrimaryCtxRetain, (CUcontext * handle, CUdevice device), {
+    Context& context = device_at(device).primary;
+    context.alive = true;
+    ++context.references;
+    hand_out(handle, &context);
+})
+
+SIM_ENTRY(cuDevicePrimaryCtxRelease, 7000, cuDevicePrimaryCtxRelease, (CUdevice device),
+          { release_primary(device); })
+
+SIM_ENTRY(cuDevicePrimaryCtxRelease, 11000, cuDevicePrimaryCtxRelease_v2, (CUdevice device),
+          { release_primary(device); })
+
+SIM_ENTRY(cuDevicePrimaryCtxReset, 7000, cuDevicePrimaryCtxReset, (CUdevice device),
+          { destroy(device_at(device).primary); })
+
+SIM_ENTRY(cuDevicePrimaryCtxReset, 11000, cuDevicePrimaryCtxReset_v2, (CUdevice device),
+          { destroy(device_at(device).primary); })
+
+SIM_ENTRY(cuDevicePrimaryCtxSetFlags, 11000, cuDevicePrimaryCtxSetFlags_v2, (CUdevice device, unsigned flags),
+          { device_at(device).primary.flags = flags; })
+
+SIM_ENTRY(cuDevicePrimaryCtxGetState, 7000, cuDevicePrimaryCtxGetState,
+          (CUdevice device, unsigned* flags, int* active), {
+              *flags = device_at(device).primary.flags;
+              *active = device_at(device).primary.alive ? 1 : 0;
+          })
+
+SIM_ENTRY(cuCtxCreate, 3020, cuCtxCreate_v2, (CUcontext * handle, unsigned flags, CUdevice device),
+          { create(handle, flags, device); })
+
+SIM_ENTRY(cuCtxCreate, 11040, cuCtxCreate_v3,
+          (CUcontext * handle, CUexecAffinityParam*, int, unsigned flags, CUdevice device),
+          { create(handle, flags, device); })
+
+SIM_ENTRY(cuCtxCreate, 12050, cuCtxCreate_v4,
+          (CUcontext * handle, CUctxCreateParams*, unsigned flags, CUdevice device),
+          { create(handle, flags, device); })
+
+SIM_ENTRY(cuCtxDestroy, 2000, cuCtxDestroy, (CUcontext handle), { destroy_created(handle); })
+
+SIM_ENTRY(cuCtxDestroy, 4000, cuCtxDestroy_v2, (CUcontext handle), { destroy_created(handle); })
+
+SIM_ENTRY(cuCtxGetCurrent, 4000, cuCtxGetCurrent, (CUcontext * handle), {
+    const auto& stack = this_thread().contexts;
+    hand_out(handle, stack.empty() ? nullptr : stack.back());
+})
+
+SIM_ENTRY(cuCtxSetCurrent, 4000, cuCtxSetCurrent, (CUcontext handle), {
+    auto& stack = this_thread().contexts;
+    if (!stack.empty()) {
+        stack.pop_back();
+    }
+    if (handle != nullptr) {
+        stack.push_back(&context_of(handle));
+    }
+})
+
+SIM_ENTRY(cuCtxPushCurrent, 4000, cuCtxPushCurrent_v2, (CUcontext handle), {
+    require(handle != nullptr);
+    this_thread().contexts.push_back(&context_of(handle));
+})
+
+SIM_ENTRY(cuCtxPopCurrent, 4000, cuCtxPopCurrent_v2, (CUcontext * handle), {
+    auto& stack = this_thread().contexts;
+    require(!stack.empty(), CUDA_ERROR_INVALID_CONTEXT);
+    if (handle != nullptr) {
+        hand_out(handle, stack.back());
+    }
+    stack.pop_back();
+})
+
+SIM_ENTRY(cuCtxGetDevice, 2000, cuCtxGetDevice, (CUdevice * device), { *device = context_of().device; })
+
+SIM_ENTRY(cuCtxGetDevice, 13000, cuCtxGetDevice_v2, (CUdevice * device, CUcontext handle),
+          { *device = context_of(handle).device; })
+
+SIM_ENTRY(cuCtxSynchronize, 2000, cuCtxSynchronize, (), { synchronize(context_of()); })
+
+SIM_ENTRY(cuCtxSynchronize, 13000, cuCtxSynchronize_v2, (CUcontext handle),
+          { synchronize(context_of(handle)); })
+
+}  // namespace deft::sim

@@ -1,0 +1,171 @@
+// Modules and every form of kernel launch. The kernels are those of tests/apps/kernels.ptx.
+#include <array>
+#include <cstring>
+#include <span>
+#include <string_view>
+
+#include "tests/sim/entry.hpp"
+#include "tests/sim/memory.hpp"
+#include "tests/sim/stream.hpp"
+
+/// An invented successor of cuLaunchKernel with other arguments, offered when SIMCUDA_VERSION is 99000.
+extern "C" CUresult cuLaunchKernel_v99(CUstream stream, CUfunction function, void** parameters);
+
+namespace deft::sim {
+namespace {
+
+using Arguments = std::array<std::uint64_t, 3>;
+
+struct Kernel {
+    std::string_view name;
+    std::size_t argument_count;
+    Work (*work)(const Arguments&);
+};
+
+struct Module : Owned {
+    std::string source;
+};
+
+struct Function : Owned {
+    const Kernel* kernel = nullptr;
+    Arguments preset{};  ///< From cuParamSetv, for the oldest launch calls.
+};
+
+Work spin(const Arguments& arguments) {
+    return {.duration = std::chrono::microseconds(arguments[0]),
+            .effect = [progress = arguments[1], token = arguments[2]] {
+                if (progress != 0) {
+                    const auto checksum = device_word<std::uint64_t>(progress + sizeof(std::uint64_t));
+                    checksum = checksum * 31 + token;
+                    ++device_word<std::uint64_t>(progress);
+                }
+            }};
+}
+
+Work wait_flag(const Arguments& arguments) {
+    return {.until = [flag = arguments[0]] { return device_word<std::uint32_t>(flag) != 0; }};
+}
+
+Work set_flag(const Arguments& arguments) {
+    return {.effect = [flag = arguments[0]] { device_word<std::uint32_t>(flag) = 1; }};
+}
+
+constexpr std::array kernels{Kernel{"spin", 3, spin}, Kernel{"wait_flag", 1, wait_flag},
+                             Kernel{"set_flag", 1, set_flag}};
+
+void get_function(CUfunction* handle, const Module& module, const std::string& name) {
+    for (const Kernel& kernel : kernels) {
+        if (kernel.name == name && module.source.find(".entry " + name + "(") != std::string::npos) {
+            auto* const function = new Function;
+            function->kernel = &kernel;
+            hand_out(handle, function);
+            return;
+        }
+    }
+    fail(CUDA_ERROR_NOT_FOUND);
+}
+
+void start(const Function& function, const Arguments& arguments, CUstream handle, bool has_threads) {
+    Stream& stream = stream_of(handle);
+    require(function.context == stream.context, CUDA_ERROR_INVALID_HANDLE);
+    require(has_threads);
+    Work work = function.kernel->work(arguments);
+    work.type = CU_GRAPH_NODE_TYPE_KERNEL;
+    submit(stream, std::move(work));
+}
+
+void launch(CUfunction handle, void** parameters, CUstream stream,
+            std::initializer_list<unsigned> dimensions) {
+    const auto& function = object_of<Function>(handle);
+    require(parameters != nullptr);
+    Arguments arguments{};
+    for (std::size_t index = 0; index < function.kernel->argument_count; ++index) {
+        std::memcpy(&arguments.at(index), parameters[index], sizeof(std::uint64_t));
+    }
+    start(function, arguments, stream, std::min(dimensions) > 0);
+}
+
+void launch_preset(CUfunction handle, int width, int height, CUstream stream) {
+    const auto& function = object_of<Function>(handle);
+    start(function, function.preset, stream, width > 0 && height > 0);
+}
+
+void launch_on_each(std::span<const CUDA_LAUNCH_PARAMS> launches) {
+    for (const CUDA_LAUNCH_PARAMS& each : launches) {
+        require(each.hStream != nullptr && each.hStream != CU_STREAM_LEGACY &&
+                    each.hStream != CU_STREAM_PER_THREAD,
+                CUDA_ERROR_INVALID_HANDLE);
+    }
+    for (const CUDA_LAUNCH_PARAMS& each : launches) {
+        launch(each.function, each.kernelParams, each.hStream, {each.gridDimX, each.blockDimX});
+    }
+}
+
+}  // namespace
+
+SIM_ENTRY(cuModuleLoadData, 2000, cuModuleLoadData, (CUmodule * handle, const void* image), {
+    auto* const module = new Module;
+    module->source = static_cast<const char*>(image);
+    hand_out(handle, module);
+})
+
+SIM_ENTRY(cuModuleUnload, 2000, cuModuleUnload, (CUmodule handle),
+          { object_of<Module>(handle).destroyed = true; })
+
+SIM_ENTRY(cuModuleGetFunction, 2000, cuModuleGetFunction,
+          (CUfunction * handle, CUmodule module, const char* name),
+          { get_function(handle, object_of<Module>(module), name); })
+
+SIM_TWINS(cuLaunchKernel, 4000, cuLaunchKernel, _ptsz,
+          (CUfunction function, unsigned gx, unsigned gy, unsigned gz, unsigned bx, unsigned by, unsigned bz,
+           unsigned, CUstream stream, void** parameters, void**),
+          {
+              launch(function, parameters, stream, {gx, gy, gz, bx, by, bz});
+          })
+
+SIM_ENTRY(cuLaunchKernel, 99000, cuLaunchKernel_v99,
+          (CUstream stream, CUfunction function, void** parameters),
+          { launch(function, parameters, stream, {1}); })
+
+SIM_TWINS(cuLaunchKernelEx, 11060, cuLaunchKernelEx, _ptsz,
+          (const CUlaunchConfig* config, CUfunction function, void** parameters, void**), {
+              require(config != nullptr);
+              launch(function, parameters, config->hStream, {config->gridDimX, config->blockDimX});
+          })
+
+SIM_TWINS(cuLaunchCooperativeKernel, 9000, cuLaunchCooperativeKernel, _ptsz,
+          (CUfunction function, unsigned gx, unsigned gy, unsigned gz, unsigned bx, unsigned by, unsigned bz,
+           unsigned, CUstream stream, void** parameters),
+          {
+              launch(function, parameters, stream, {gx, gy, gz, bx, by, bz});
+          })
+
+SIM_ENTRY(cuLaunchCooperativeKernelMultiDevice, 9000, cuLaunchCooperativeKernelMultiDevice,
+          (CUDA_LAUNCH_PARAMS * launches, unsigned count, unsigned), {
+              require(launches != nullptr && count > 0);
+              launch_on_each({launches, count});
+          })
+
+SIM_ENTRY(cuFuncSetBlockShape, 2000, cuFuncSetBlockShape, (CUfunction handle, int x, int y, int z), {
+    object_of<Function>(handle);
+    require(x > 0 && y > 0 && z > 0);
+})
+
+SIM_ENTRY(cuParamSetSize, 2000, cuParamSetSize, (CUfunction handle, unsigned size),
+          { require(size == object_of<Function>(handle).kernel->argument_count * sizeof(std::uint64_t)); })
+
+SIM_ENTRY(cuParamSetv, 2000, cuParamSetv, (CUfunction handle, int offset, void* bytes, unsigned size), {
+    require(offset == 0 && size <= sizeof(Arguments));
+    std::memcpy(object_of<Function>(handle).preset.data(), bytes, size);
+})
+
+SIM_ENTRY(cuLaunch, 2000, cuLaunch, (CUfunction function), { launch_preset(function, 1, 1, nullptr); })
+
+SIM_ENTRY(cuLaunchGrid, 2000, cuLaunchGrid, (CUfunction function, int width, int height),
+          { launch_preset(function, width, height, nullptr); })
+
+SIM_ENTRY(cuLaunchGridAsync, 2000, cuLaunchGridAsync,
+          (CUfunction function, int width, int height, CUstream stream),
+          { launch_preset(function, width, height, stream); })
+
+}  // namespace deft::sim

@@ -1,0 +1,141 @@
+#include "tests/sim/memory.hpp"
+
+#include <linux/magic.h>
+#include <sys/mman.h>
+#include <sys/vfs.h>
+
+#include <fstream>
+
+#include "tests/sim/capture.hpp"
+#include "tests/sim/entry.hpp"
+
+namespace deft::sim {
+namespace {
+
+using Kind = Allocation::Kind;
+
+void* allocate(Kind kind, std::size_t size) {
+    Context& context = context_of();
+    check_unsafe_call();
+    void* const memory = mmap(nullptr, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    require(memory != MAP_FAILED);
+    driver().memory[to_address(memory)] = {kind, size, &context};
+    return memory;
+}
+
+void unmap(CUdeviceptr address, const Allocation& allocation) {
+    if (allocation.kind != Kind::registered) {
+        munmap(to_pointer(address), allocation.size);
+    }
+}
+
+void release(Kind kind, CUdeviceptr address, CUresult if_unknown) {
+    check_unsafe_call();
+    const auto found = driver().memory.find(address);
+    require(found != driver().memory.end() && found->second.kind == kind, if_unknown);
+    unmap(address, found->second);
+    driver().memory.erase(found);
+}
+
+struct Mapping {
+    bool writable = false;
+    bool shared = false;
+    std::string path;
+};
+
+Mapping mapping_at(CUdeviceptr address) {
+    std::ifstream maps("/proc/self/maps");
+    CUdeviceptr start = 0;
+    CUdeviceptr end = 0;
+    char dash = 0;
+    std::string permissions;
+    std::string rest;
+    while (maps >> std::hex >> start >> dash >> end >> permissions && std::getline(maps, rest)) {
+        if (address >= start && address < end) {
+            return {permissions.starts_with("rw"), permissions.ends_with('s'),
+                    rest.substr(std::min(rest.find('/'), rest.size()))};
+        }
+    }
+    return {};
+}
+
+bool is_in_memory(std::string path) {
+    if (path.starts_with("/memfd:") || path.starts_with("/dev/zero")) {
+        return true;
+    }
+    // The file, and folders above it, may have been removed since it was mapped.
+    struct statfs system {};
+    while (!path.empty() && statfs(path.c_str(), &system) != 0) {
+        path.erase(path.rfind('/'));
+    }
+    return system.f_type == TMPFS_MAGIC;
+}
+
+void register_host(CUdeviceptr address, std::size_t size) {
+    Context& context = context_of();
+    check_unsafe_call();
+    const Mapping mapping = mapping_at(address);
+    require(!settings().no_host_register || !mapping.shared, CUDA_ERROR_NOT_SUPPORTED);
+    // Linux refuses a long-term pin on a shared mapping whose pages are written back to a disk.
+    require(size > 0 && mapping.writable && (!mapping.shared || is_in_memory(mapping.path)));
+    for (const auto& [start, allocation] : driver().memory) {
+        require(address >= start + allocation.size || start >= address + size,
+                CUDA_ERROR_HOST_MEMORY_ALREADY_REGISTERED);
+    }
+    driver().memory[address] = {Kind::registered, size, &context};
+}
+
+}  // namespace
+
+const Allocation* find_allocation(CUdeviceptr address, std::size_t size) {
+    auto found = driver().memory.upper_bound(address);
+    if (found == driver().memory.begin()) {
+        return nullptr;
+    }
+    --found;
+    return address + size <= found->first + found->second.size ? &found->second : nullptr;
+}
+
+void* device_access(CUdeviceptr address, std::size_t size) {
+    if (find_allocation(address, size) == nullptr) {
+        die("access to memory that is not allocated or registered");
+    }
+    return to_pointer(address);
+}
+
+void free_memory_of(const Context& context) {
+    std::erase_if(driver().memory, [&](const auto& item) {
+        if (item.second.context == &context) {
+            unmap(item.first, item.second);
+        }
+        return item.second.context == &context;
+    });
+}
+
+SIM_ENTRY(cuMemAlloc, 3020, cuMemAlloc_v2, (CUdeviceptr * address, std::size_t size),
+          { *address = to_address(allocate(Kind::device, size)); })
+
+SIM_ENTRY(cuMemFree, 3020, cuMemFree_v2, (CUdeviceptr address),
+          { release(Kind::device, address, CUDA_ERROR_INVALID_VALUE); })
+
+SIM_ENTRY(cuMemHostAlloc, 2020, cuMemHostAlloc, (void** pointer, std::size_t size, unsigned),
+          { *pointer = allocate(Kind::pinned, size); })
+
+SIM_ENTRY(cuMemFreeHost, 2000, cuMemFreeHost, (void* pointer),
+          { release(Kind::pinned, to_address(pointer), CUDA_ERROR_INVALID_VALUE); })
+
+SIM_ENTRY(cuMemHostRegister, 6050, cuMemHostRegister_v2, (void* pointer, std::size_t size, unsigned),
+          { register_host(to_address(pointer), size); })
+
+SIM_ENTRY(cuMemHostUnregister, 4000, cuMemHostUnregister, (void* pointer),
+          { release(Kind::registered, to_address(pointer), CUDA_ERROR_HOST_MEMORY_NOT_REGISTERED); })
+
+SIM_ENTRY(cuMemHostGetDevicePointer, 3020, cuMemHostGetDevicePointer_v2,
+          (CUdeviceptr * address, void* pointer, unsigned flags), {
+              context_of();
+              const Allocation* const allocation = find_allocation(to_address(pointer), 1);
+              require(flags == 0 && allocation != nullptr && allocation->kind != Kind::device);
+              *address = to_address(pointer);
+          })
+
+}  // namespace deft::sim

@@ -1,0 +1,178 @@
+#include "tests/sim/stream.hpp"
+
+#include "tests/sim/capture.hpp"
+#include "tests/sim/engine.hpp"
+#include "tests/sim/entry.hpp"
+#include "tests/sim/memory.hpp"
+
+namespace deft::sim {
+namespace {
+
+/// As on a GPU, a host that runs this far ahead of a stream blocks.
+constexpr std::size_t queue_depth = 1024;
+
+bool is_default(CUstream handle) {
+    return handle == nullptr || handle == CU_STREAM_LEGACY || handle == CU_STREAM_PER_THREAD;
+}
+
+/// The legacy stream and the blocking streams wait for each other.
+bool waits_for(const Stream& stream, const Stream& other) {
+    return (stream.kind == Stream::Kind::legacy && other.kind == Stream::Kind::blocking) ||
+           (stream.kind == Stream::Kind::blocking && other.kind == Stream::Kind::legacy);
+}
+
+std::vector<OperationPtr> unfinished_work(CUstream handle) {
+    const Stream& stream = stream_of(handle);
+    check_not_captured(stream);
+    check_unsafe_call();
+    return engine_of(*stream.context).tails(*stream.context, [&](const Stream& other) {
+        return &other == &stream || (stream.kind == Stream::Kind::legacy && waits_for(stream, other));
+    });
+}
+
+void create(CUstream* handle, unsigned flags) {
+    require(flags <= CU_STREAM_NON_BLOCKING);
+    auto* const stream = new Stream;
+    stream->kind = flags == CU_STREAM_NON_BLOCKING ? Stream::Kind::non_blocking : Stream::Kind::blocking;
+    hand_out(handle, stream);
+}
+
+void destroy(CUstream handle) {
+    require(!is_default(handle), CUDA_ERROR_INVALID_HANDLE);
+    stream_of(handle).destroyed = true;
+}
+
+Stream& stream_for_memop(CUstream handle, CUdeviceptr address) {
+    require(!settings().no_memops, CUDA_ERROR_NOT_SUPPORTED);
+    require(address % sizeof(std::uint32_t) == 0 &&
+            find_allocation(address, sizeof(std::uint32_t)) != nullptr);
+    return stream_of(handle);
+}
+
+bool satisfies(std::uint32_t word, std::uint32_t value, unsigned condition) {
+    switch (condition) {
+        case CU_STREAM_WAIT_VALUE_GEQ:
+            return static_cast<std::int32_t>(word - value) >= 0;
+        case CU_STREAM_WAIT_VALUE_EQ:
+            return word == value;
+        case CU_STREAM_WAIT_VALUE_AND:
+            return (word & value) != 0;
+        default:
+            return ~(word | value) != 0;
+    }
+}
+
+void wait_value(CUstream handle, CUdeviceptr address, std::uint32_t value, unsigned flags) {
+    require(flags <= CU_STREAM_WAIT_VALUE_NOR);
+    submit(stream_for_memop(handle, address),
+           {.type = CU_GRAPH_NODE_TYPE_BATCH_MEM_OP,
+            .until = [=] { return satisfies(device_word<std::uint32_t>(address), value, flags); }});
+}
+
+void write_value(CUstream handle, CUdeviceptr address, std::uint32_t value, unsigned flags) {
+    require(flags == CU_STREAM_WRITE_VALUE_DEFAULT);
+    submit(stream_for_memop(handle, address), {.type = CU_GRAPH_NODE_TYPE_BATCH_MEM_OP, .effect = [=] {
+                                                   device_word<std::uint32_t>(address) = value;
+                                               }});
+}
+
+}  // namespace
+
+Stream& stream_of(CUstream handle) {
+    if (!is_default(handle)) {
+        return object_of<Stream>(handle);
+    }
+    const bool per_thread =
+        handle == nullptr ? this_thread().per_thread_call : handle == CU_STREAM_PER_THREAD;
+    Stream*& stream = context_of().default_streams[per_thread ? &this_thread() : nullptr];
+    if (stream == nullptr) {
+        stream = new Stream;
+        stream->kind = per_thread ? Stream::Kind::blocking : Stream::Kind::legacy;
+    }
+    return *stream;
+}
+
+OperationPtr submit(Stream& stream, Work work, std::vector<OperationPtr> after) {
+    if (Capture* capture = live_capture(stream)) {
+        capture->graph.nodes.push_back({std::move(work), stream.frontier});
+        stream.frontier = {capture->graph.nodes.size() - 1};
+        return nullptr;
+    }
+    if (stream.queue.size() >= queue_depth) {
+        wait_for({stream.queue.front()});
+    }
+    Engine& engine = engine_of(*stream.context);
+    const auto implied =
+        engine.tails(*stream.context, [&](const Stream& other) { return waits_for(stream, other); });
+    after.insert(after.end(), implied.begin(), implied.end());
+    return engine.enqueue(stream, std::move(work), std::move(after));
+}
+
+SIM_ENTRY(cuStreamCreate, 2000, cuStreamCreate, (CUstream * handle, unsigned flags),
+          { create(handle, flags); })
+
+SIM_ENTRY(cuStreamCreateWithPriority, 5050, cuStreamCreateWithPriority,
+          (CUstream * handle, unsigned flags, int), { create(handle, flags); })
+
+SIM_ENTRY(cuStreamDestroy, 2000, cuStreamDestroy, (CUstream handle), { destroy(handle); })
+
+SIM_ENTRY(cuStreamDestroy, 4000, cuStreamDestroy_v2, (CUstream handle), { destroy(handle); })
+
+SIM_TWINS(cuStreamQuery, 2000, cuStreamQuery, _ptsz, (CUstream handle),
+          { require(unfinished_work(handle).empty(), CUDA_ERROR_NOT_READY); })
+
+SIM_TWINS(cuStreamSynchronize, 2000, cuStreamSynchronize, _ptsz, (CUstream handle),
+          { wait_for(unfinished_work(handle)); })
+
+SIM_TWINS(cuStreamGetCtx, 9020, cuStreamGetCtx, _ptsz, (CUstream handle, CUcontext* context),
+          { hand_out(context, stream_of(handle).context); })
+
+SIM_TWINS(cuStreamGetCtx, 12050, cuStreamGetCtx_v2, _ptsz,
+          (CUstream handle, CUcontext* context, CUgreenCtx* green), {
+              hand_out(context, stream_of(handle).context);
+              *green = nullptr;
+          })
+
+SIM_TWINS(cuStreamGetFlags, 5050, cuStreamGetFlags, _ptsz, (CUstream handle, unsigned* flags), {
+    *flags =
+        stream_of(handle).kind == Stream::Kind::non_blocking ? CU_STREAM_NON_BLOCKING : CU_STREAM_DEFAULT;
+})
+
+SIM_TWINS(cuStreamGetDevice, 12080, cuStreamGetDevice, _ptsz, (CUstream handle, CUdevice* device), {
+    check_not_captured(stream_of(handle));
+    *device = stream_of(handle).context->device;
+})
+
+SIM_TWINS(cuStreamGetId, 12000, cuStreamGetId, _ptsz, (CUstream handle, unsigned long long* id), {
+    check_not_captured(stream_of(handle));
+    *id = reinterpret_cast<std::uintptr_t>(&stream_of(handle));
+})
+
+SIM_TWINS(cuLaunchHostFunc, 10000, cuLaunchHostFunc, _ptsz, (CUstream handle, CUhostFn function, void* data),
+          {
+              submit(stream_of(handle),
+                     {.type = CU_GRAPH_NODE_TYPE_HOST, .host_function = [=] { function(data); }});
+          })
+
+SIM_TWINS(cuStreamAddCallback, 5000, cuStreamAddCallback, _ptsz,
+          (CUstream handle, CUstreamCallback function, void* data, unsigned), {
+              check_not_captured(stream_of(handle));
+              submit(stream_of(handle), {.host_function = [=] { function(handle, CUDA_SUCCESS, data); }});
+          })
+
+// The first version of the memory operations needs a kernel module option that is off by default.
+SIM_TWINS(cuStreamWaitValue32, 8000, cuStreamWaitValue32, _ptsz,
+          (CUstream, CUdeviceptr, cuuint32_t, unsigned), { fail(CUDA_ERROR_NOT_SUPPORTED); })
+
+SIM_TWINS(cuStreamWriteValue32, 8000, cuStreamWriteValue32, _ptsz,
+          (CUstream, CUdeviceptr, cuuint32_t, unsigned), { fail(CUDA_ERROR_NOT_SUPPORTED); })
+
+SIM_TWINS(cuStreamWaitValue32, 11070, cuStreamWaitValue32_v2, _ptsz,
+          (CUstream handle, CUdeviceptr address, cuuint32_t value, unsigned flags),
+          { wait_value(handle, address, value, flags); })
+
+SIM_TWINS(cuStreamWriteValue32, 11070, cuStreamWriteValue32_v2, _ptsz,
+          (CUstream handle, CUdeviceptr address, cuuint32_t value, unsigned flags),
+          { write_value(handle, address, value, flags); })
+
+}  // namespace deft::sim
