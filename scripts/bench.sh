@@ -22,4 +22,4 @@ if ! "$python" -c "$has_packages" 2>/dev/null; then
     ensure_python bench
 fi
 
-PYTHONPATH=$repo_root/scripts${PYTHONPATH:+:$PYTHONPATH} exec "$python" -m bench --build-dir "$build_dir" "$@"
+PYTHONPATH=$repo_root/scripts${PYTHONPATH:+:$PYTHONPATH} exec "$python" -m bench "$@"

@@ -8,7 +8,7 @@ source "$(dirname "$0")/lib/setup.sh"
 python=${PYTHON:-python3}
 command -v "$python" >/dev/null || ensure_packages python3
 if [[ ! " $* " =~ \ (--build-dir[\ =]|-h\ |--help\ ) ]]; then
-    BUILD_DIR=$build_dir "$repo_root/scripts/build.sh" -DDEFT_BUILD_TESTS=ON
+    "$repo_root/scripts/build.sh" -DDEFT_BUILD_TESTS=ON
 fi
 
-PYTHONPATH=$repo_root/scripts${PYTHONPATH:+:$PYTHONPATH} exec "$python" -m bench.demo --build-dir "$build_dir" "$@"
+PYTHONPATH=$repo_root/scripts${PYTHONPATH:+:$PYTHONPATH} exec "$python" -m bench.demo "$@"

@@ -1,25 +1,39 @@
-"""Finds out what the benchmark runs on."""
+"""Asks about the machine and the build that the benchmark runs on."""
 
 import hashlib
+import json
 import os
 import platform
 import subprocess
 import sys
 from pathlib import Path
+from typing import Any
+
+from .environment import plain_environment
+
+
+def _output(command: list[str]) -> str:
+    return subprocess.run(
+        command, env=plain_environment(), capture_output=True, text=True, timeout=30, check=True
+    ).stdout
 
 
 def _first_line(command: list[str]) -> str | None:
     try:
-        scripts = Path(__file__).resolve().parents[1]
-        result = subprocess.run(command, cwd=scripts, capture_output=True, text=True, timeout=30, check=True)
+        return _output(command).partition("\n")[0].strip()
     except (OSError, subprocess.SubprocessError):
         return None
-    return result.stdout.partition("\n")[0].strip()
 
 
 def gpu_name() -> str | None:
     """Asks in another process, so that this one stays off the GPU."""
     return _first_line([sys.executable, "-m", "bench.workloads.spin"])
+
+
+def deft_status(build_dir: Path, table: Path) -> list[dict[str, Any]]:
+    """The processes in a table, as `deft status` gives them."""
+    status = json.loads(_output([str(build_dir / "deft"), "status", "--json", "--dir", str(table)]))
+    return [process for gpu in status["gpus"] for process in gpu["processes"]]
 
 
 def missing_files(build_dir: Path, simulated: bool) -> list[str]:

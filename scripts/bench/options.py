@@ -1,6 +1,7 @@
 """The benchmark's command line."""
 
 import argparse
+import os
 import re
 import shlex
 from collections.abc import Callable, Collection
@@ -11,7 +12,7 @@ from .parts import PARTS, QUICK_PARTS
 from .plan import Selection
 from .workloads import MODELS, SPIN, WORKLOADS, Role
 
-DEFAULT_BUILD_DIR = Path(__file__).resolve().parents[2] / "build"
+DEFAULT_BUILD_DIR = Path(os.environ.get("BUILD_DIR") or Path(__file__).resolve().parents[2] / "build")
 QUICK = {"requests": 150, "pairs": 8}
 
 

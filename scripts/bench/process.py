@@ -71,7 +71,8 @@ class Worker:
             elif data := self._output.read(1 << 16):
                 self._unread += data
             else:
-                raise WorkerError(self, "has exited")
+                self.wait(time.monotonic() + 1)
+                raise WorkerError(self, f"has exited with status {self.exit_status}")
 
     def call(self, command: str, **arguments: Any) -> Reply:
         self.send(command, **arguments)
@@ -95,6 +96,10 @@ class Worker:
                 self._output.read(1 << 16)
             time.sleep(0.01)
         return self._process.poll() is not None
+
+    @property
+    def exit_status(self) -> int | None:
+        return self._process.poll()
 
     def log_lines(self) -> list[str]:
         return self._log.read_text(errors="replace").splitlines()

@@ -1,8 +1,6 @@
 """Owns the workers: starts them together, keeps them warm, and retires a method that fails."""
 
 import contextlib
-import json
-import os
 import shutil
 import signal
 import subprocess
@@ -14,6 +12,8 @@ from pathlib import Path
 from typing import Any
 
 from .console import say
+from .environment import plain_environment, prepend_path
+from .machine import deft_status
 from .methods import MPS, Method
 from .mps import MPS_ERRORS, MpsDaemon
 from .process import Worker, WorkerError, worker_command
@@ -53,25 +53,11 @@ class Rig:
         self._caching: dict[Worker, str] = {}  # Least recently used first.
         self._mps: MpsDaemon | None = None
         self._folder = Path(tempfile.mkdtemp(prefix="deft-bench-", dir="/dev/shm"))
-        self._environment = self._base_environment(simulated)
-
-    def _base_environment(self, simulated: bool) -> dict[str, str]:
-        environment = {
-            name: value
-            for name, value in os.environ.items()
-            if not name.startswith("DEFT_") and not (name == "LD_PRELOAD" and "libdeft" in value)
-        }
-
-        def prepend(name: str, path: Path) -> None:
-            environment[name] = os.pathsep.join(filter(None, [str(path), environment.get(name)]))
-
-        prepend("PYTHONPATH", Path(__file__).resolve().parents[1])
-        environment.update(OMP_NUM_THREADS="1", MKL_NUM_THREADS="1", OPENBLAS_NUM_THREADS="1")
+        self._environment = plain_environment()
         if simulated:
-            prepend("LD_LIBRARY_PATH", self._build_dir / "sim")
+            prepend_path(self._environment, "LD_LIBRARY_PATH", build_dir / "sim")
             (self._folder / "sim").mkdir()
-            environment["SIMCUDA_DIR"] = str(self._folder / "sim")
-        return environment
+            self._environment["SIMCUDA_DIR"] = str(self._folder / "sim")
 
     def start(self, needs: Iterable[tuple[str, str]]) -> None:
         """Starts the workers for these pairs of a method and a workload."""
@@ -203,12 +189,8 @@ class Rig:
         table = self._teams[method, WORKLOADS[workload].framework].table
         if not table.exists():
             return []
-        command = [str(self._build_dir / "deft"), "status", "--json", "--dir", str(table)]
         try:
-            output = subprocess.run(
-                command, env=self._environment, capture_output=True, timeout=10, check=True
-            )
-            return [process for gpu in json.loads(output.stdout)["gpus"] for process in gpu["processes"]]
+            return deft_status(self._build_dir, table)
         except (OSError, subprocess.SubprocessError, ValueError) as error:
             say(f"deft status failed: {error}")
             return []

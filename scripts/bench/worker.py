@@ -98,9 +98,7 @@ class Commands:
         return {"resident_kib": sum(int(line.split()[1]) for line in lines if line.startswith(b"Rss:"))}
 
 
-def main() -> None:
-    framework, stream = sys.argv[1:]
-    commands = Commands(importlib.import_module(f"bench.workloads.{framework}").Runtime(stream == "side"))
+def obey(commands: object) -> None:
     send({"pid": os.getpid()})
     while line := sys.stdin.readline():
         request = json.loads(line)
@@ -108,4 +106,5 @@ def main() -> None:
 
 
 if __name__ == "__main__":
-    main()
+    framework, stream = sys.argv[1:]
+    obey(Commands(importlib.import_module(f"bench.workloads.{framework}").Runtime(stream == "side")))

@@ -1,0 +1,59 @@
+import shutil
+import sys
+from concurrent.futures import ThreadPoolExecutor
+from importlib.util import find_spec
+from pathlib import Path
+
+import pytest
+
+sys.path.insert(0, str(Path(__file__).resolve().parents[2] / "scripts"))
+
+import scenarios
+from bench.machine import gpu_name
+
+
+@pytest.fixture(scope="session")
+def started():
+    """Starts every scenario at once, since a PyTorch process takes many seconds to start."""
+    if gpu_name() is None:
+        pytest.skip("needs a real GPU")
+    running = {}
+    with ThreadPoolExecutor(max_workers=16) as pool:
+        if find_spec("torch") and find_spec("torchvision"):
+            observations = {role: {} for role in scenarios.ROLES}
+            running["pytorch"] = {
+                role: (pool.submit(scenarios.pytorch, role, seen), seen)
+                for role, seen in observations.items()
+            }
+            running["examples"] = pool.submit(scenarios.examples)
+        if shutil.which("nvcc"):
+            running["nvcc"] = {
+                name: pool.submit(scenarios.runtime_program, name) for name in scenarios.RUNTIMES
+            }
+        yield running
+
+
+@pytest.fixture
+def torch_runs(started):
+    return started.get("pytorch") or pytest.skip("needs torch and torchvision")
+
+
+@pytest.fixture
+def example_runs(started):
+    return started.get("examples") or pytest.skip("needs torch and torchvision")
+
+
+@pytest.fixture
+def runtime_runs(started):
+    return started.get("nvcc") or pytest.skip("needs nvcc")
+
+
+@pytest.fixture
+def show(capsys):
+    """Prints a line even when the test passes."""
+
+    def print_line(line):
+        with capsys.disabled():
+            print(f"\n{line}", end=" ")
+
+    return print_line
