@@ -13,12 +13,14 @@ from .console import say
 from .methods import Method
 from .parts import PARTS
 from .plan import Job, setup_of
-from .plot import plot
 from .store import FILE_NAME, Key, Results, ResultsError
 from .targets import targets
 
 
 def write_outputs(results: Results, arguments: argparse.Namespace) -> None:
+    # matplotlib takes a second to import, which --help and plan need not wait for.
+    from .plot import plot
+
     rows = [figures.row(results, key) for key, cell in results.cells.items() if "windows" in cell]
     results.save(
         arguments.output / FILE_NAME,

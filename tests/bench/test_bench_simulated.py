@@ -44,10 +44,9 @@ def test_a_run_measures_resumes_and_reports(tmp_path):
     report = (first / "report.md").read_text()
     assert all("(simulated)" in line for line in report.splitlines() if line.startswith("#"))
 
-    resumed = script("bench.sh", *arguments, "--output", copy, "--merge", first / "results.json")
-    assert "nothing is left to measure" in resumed.stderr
-    (copy / "report.md").unlink()
-    assert script("bench.sh", "report", "--output", copy).returncode == 0
+    merge = ["--output", copy, "--merge", first / "results.json"]
+    assert "nothing is left to measure" in script("bench.sh", "plan", *arguments, *merge).stderr
+    assert script("bench.sh", "report", *merge).returncode == 0
     assert (copy / "report.md").read_text() == report
 
 
