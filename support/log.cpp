@@ -15,6 +15,8 @@
 namespace deft {
 namespace {
 
+using namespace std::string_view_literals;
+
 // Below PIPE_BUF, so the lines of processes that share a pipe never interleave.
 constexpr std::size_t longest_line = 2048;
 
@@ -63,9 +65,12 @@ void log_line(LogLevel level, std::string_view message) noexcept {
     }
     const int saved_errno = errno;
     std::array<char, longest_line> line{};
-    std::size_t used =
-        fmt::format_to_n(line.data(), line.size(), "deft[{}]: {}: ", getpid(), label(level)).size;
-    used += write_printable(std::span(line).subspan(used, line.size() - used - 1), message);
+    std::size_t used = 0;
+    const fmt::format_int pid(getpid());
+    for (const std::string_view part :
+         {"deft["sv, std::string_view(pid.data(), pid.size()), "]: "sv, label(level), ": "sv, message}) {
+        used += write_printable(std::span(line).subspan(used, line.size() - used - 1), part);
+    }
     line[used++] = '\n';
 
     // write is a cancellation point, and unwinding out of a noexcept function would abort.

@@ -57,7 +57,7 @@ std::optional<Quantity> parse_quantity(std::string_view text) {
 }  // namespace
 
 std::string_view bare_value(std::string_view value) {
-    constexpr std::array quotes{std::pair{"\""sv, "\""sv}, std::pair{"'"sv, "'"sv},
+    constexpr std::array quotes{std::pair{R"(")"sv, R"(")"sv}, std::pair{"'"sv, "'"sv},
                                 std::pair{"\u201c"sv, "\u201d"sv}, std::pair{"\u2018"sv, "\u2019"sv}};
     value = trimmed(value);
     for (const auto& [open, close] : quotes) {

@@ -1,0 +1,45 @@
+# Small C programs and libraries that the pytest files here run with and without the preload.
+set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests/bin)
+set(CMAKE_LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests/bin)
+set(CMAKE_BUILD_RPATH_USE_ORIGIN ON)
+add_compile_definitions(_GNU_SOURCE)
+# dlsym knows its caller by the return address, which a tail call would give away.
+add_compile_options(-fno-optimize-sibling-calls)
+add_link_options(LINKER:--no-as-needed)
+link_libraries(cuda_headers ${CMAKE_DL_LIBS})
+
+foreach(name first second old plugin cuda_plugin dependency)
+  add_library(loader_${name} SHARED module.c)
+  target_compile_definitions(loader_${name} PRIVATE FIND=find_from_${name})
+endforeach()
+target_compile_definitions(loader_old PRIVATE OLD_DLSYM)
+target_link_libraries(loader_plugin PRIVATE loader_dependency)
+
+add_executable(loader_lookup lookup.c module.c)
+target_compile_definitions(loader_lookup PRIVATE FIND=find_from_program)
+target_link_libraries(loader_lookup PRIVATE loader_first loader_old loader_second)
+set_target_properties(loader_lookup PROPERTIES ENABLE_EXPORTS ON)
+
+# The same functions under the driver's name and under another.
+add_library(loader_impostor SHARED mock_driver.c)
+add_library(loader_mock_driver SHARED mock_driver.c)
+set_target_properties(loader_mock_driver PROPERTIES
+  OUTPUT_NAME cuda SOVERSION 1 LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests/bin/mock_driver)
+target_link_libraries(loader_cuda_plugin PRIVATE loader_mock_driver)
+
+add_executable(loader_direct_call direct_call.c)
+
+foreach(chain next handle dlsym)
+  string(TOUPPER ${chain} macro)
+  add_library(loader_chain_by_${chain} MODULE interposer.c)
+  target_compile_definitions(loader_chain_by_${chain} PRIVATE CHAIN_BY_${macro})
+endforeach()
+
+add_library(loader_workload SHARED workload.c)
+target_link_libraries(loader_workload PRIVATE simcuda)
+add_executable(loader_launcher launcher.c)
+target_link_libraries(loader_launcher PRIVATE loader_workload)
+
+add_custom_target(loader_programs DEPENDS
+  loader_lookup loader_plugin loader_cuda_plugin loader_impostor loader_direct_call loader_launcher
+  loader_chain_by_next loader_chain_by_handle loader_chain_by_dlsym)

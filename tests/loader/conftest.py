@@ -1,0 +1,12 @@
+import contextlib
+
+import pytest
+from harness import BUILD, LIBDEFT, Rig
+from loader_host import Host
+
+
+# A dlsym hook that relies on the optimiser for its tail call changes RTLD_NEXT only at -O0.
+@pytest.fixture(params=[LIBDEFT, BUILD / "tests" / "libdeft_O0.so"], ids=["optimised", "O0"])
+def host(request):
+    with contextlib.closing(Rig(gpu=False)) as rig:
+        yield Host(rig, request.param)
