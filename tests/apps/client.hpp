@@ -66,7 +66,7 @@ public:
     /// Makes no CUDA call.
     [[nodiscard]] Gpu& gpu() const;
     /// Makes the device's context current.
-    Objects& use() const;  // NOLINT(modernize-use-nodiscard)
+    Objects& use() const;
     [[nodiscard]] CUstream stream() const;
     [[nodiscard]] CUevent event(const char* key = "event") const;
 

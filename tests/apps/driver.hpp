@@ -59,13 +59,11 @@ private:
 struct Driver : Resolver {
     using Resolver::Resolver;
 
-    // NOLINTBEGIN(bugprone-macro-parentheses)
 #define DECLARE_TWINS(symbol, name, first, last, suffix) \
     Checked<decltype(&::symbol)> symbol{                 \
         #symbol, reinterpret_cast<decltype(&::symbol)>(resolve(#symbol, #name, first, last, #suffix))};
 #define DECLARE_PLAIN(symbol, name, first, last) DECLARE_TWINS(symbol, name, first, last, )
     CLIENT_FUNCTIONS(DECLARE_PLAIN, DECLARE_TWINS)
-    // NOLINTEND(bugprone-macro-parentheses)
 };
 
 }  // namespace deft::apps

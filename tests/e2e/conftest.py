@@ -2,6 +2,7 @@ import contextlib
 
 import pytest
 from harness import Rig
+from stage import Stage
 
 
 def pytest_addoption(parser):
@@ -39,3 +40,15 @@ def module_rig(request):
 def mode(request):
     """Runs a test once for each kind of preemption point."""
     return request.param
+
+
+@pytest.fixture(scope="module")
+def module_urgent(module_rig):
+    return module_rig.start(priority="high")
+
+
+@pytest.fixture
+def stage(module_rig, module_urgent, mode):
+    """Background clients beside a more urgent process, once for each kind of point."""
+    with contextlib.closing(Stage(module_rig, module_urgent, mode)) as made:
+        yield made

@@ -150,6 +150,8 @@ class Client:
 
     def kill(self):
         """Kills the client together with its children."""
+        if self.process.stdout.closed:  # Already done, and the PID may be someone else's by now.
+            return
         with contextlib.suppress(ProcessLookupError):
             os.killpg(self.process.pid, signal.SIGKILL)
         self.process.wait(TIMEOUT)

@@ -60,6 +60,7 @@ def test_a_sync_returns_after_the_work(client, kind):
     ],
 )
 def test_only_blocking_streams_and_the_legacy_stream_wait_for_each_other(client, blocked, other, waits):
+    client.do("launch", stream=other, sync_every=1)  # A first use may wait for running kernels.
     before = client.completed()
     client.block(stream=blocked)
     client.do("launch", stream=other)
@@ -71,9 +72,10 @@ def test_only_blocking_streams_and_the_legacy_stream_wait_for_each_other(client,
 
 def test_stream_zero_is_each_threads_own_in_the_per_thread_variants(rig):
     client = rig.start(deft=False, per_thread=True)
+    client.do("launch", thread="other", sync_every=1)  # Makes that thread's stream while the GPU is free.
     client.block()
     client.do("launch", thread="other", sync_every=1)
-    assert client.completed() == 1
+    assert client.completed() == 2
     assert not client.do("query")["done"]
 
 

@@ -100,7 +100,6 @@ void fill(CUdeviceptr target, Value value, size_t width, CUstream stream, size_t
 
 }  // namespace
 
-// NOLINTBEGIN(bugprone-macro-parentheses)
 #define SIM_UNPACK(...) __VA_ARGS__
 
 #define SIM_COPY(name, version, suffix, parameters, ...)                                                  \
@@ -120,7 +119,6 @@ void fill(CUdeviceptr target, Value value, size_t width, CUstream stream, size_t
     SIM_TWINS(cuMemsetD2D##bits##Async, 3020, cuMemsetD2D##bits##Async, _ptsz,                               \
               (CUdeviceptr target, size_t pitch, Value value, size_t width, size_t height, CUstream stream), \
               { fill(target, value, width, stream, height, pitch); })
-// NOLINTEND(bugprone-macro-parentheses)
 
 SIM_COPY(cuMemcpy, 4000, , (CUdeviceptr target, CUdeviceptr source, size_t size), {target, source, size})
 SIM_COPY(cuMemcpyPeer, 4000, , (CUdeviceptr target, CUcontext, CUdeviceptr source, CUcontext, size_t size),

@@ -27,7 +27,6 @@ void* reenter_dlsym(const char* symbol);
 
 }  // namespace deft::sim
 
-// NOLINTBEGIN(bugprone-macro-parentheses): the arguments are names, parameter lists and bodies.
 #define SIM_LIST(name, version, per_thread, symbol)                                                      \
     const Entry entry_##symbol{#name, version, per_thread, #symbol, reinterpret_cast<void*>(&::symbol)}; \
     const Listed listed_##symbol(entry_##symbol)
@@ -46,4 +45,3 @@ void* reenter_dlsym(const char* symbol);
 #define SIM_TWINS(name, version, symbol, suffix, parameters, ...)      \
     SIM_VARIANT(name, version, false, symbol, parameters, __VA_ARGS__) \
     SIM_VARIANT(name, (version) < 7000 ? 7000 : (version), true, symbol##suffix, parameters, __VA_ARGS__)
-// NOLINTEND(bugprone-macro-parentheses)

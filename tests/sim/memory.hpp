@@ -15,7 +15,7 @@ inline CUdeviceptr to_address(const void* pointer) {
 }
 
 inline void* to_pointer(CUdeviceptr address) {
-    return reinterpret_cast<void*>(address);  // NOLINT(performance-no-int-to-ptr)
+    return reinterpret_cast<void*>(address);
 }
 
 /// Memory as running work sees it: aborts where a GPU would fault.

@@ -1,0 +1,170 @@
+"""Streams, contexts, threads and processes may end at any moment, also with work in flight."""
+
+import os
+import signal
+
+import cuda_names as cuda
+import pytest
+from harness import checksum_of, stays, wait_until
+from stage import counters, wait_for_state
+
+ENDINGS = [
+    ("primary", "release"),
+    ("primary", "release_v1"),
+    ("primary", "reset"),
+    ("primary", "reset_v1"),
+    ("created", "destroy"),
+]
+
+
+def assert_active_until_released(client):
+    assert stays(lambda: client.status()["state"] == "active")
+    client.release()
+    wait_for_state(client, "idle")
+
+
+def test_the_work_of_a_destroyed_stream_counts_until_it_ends(stage):
+    client = stage.start()
+    client.block(stream="side")
+    client.do("destroy_stream", stream="side")
+    assert_active_until_released(client)
+
+
+def test_streams_come_and_go(stage):
+    client = stage.start()
+    for _ in range(100):
+        client.do("launch", stream="brief", count=2, us=100)
+        client.do("destroy_stream", stream="brief")
+    wait_until(lambda: client.completed() == 200)
+    wait_for_state(client, "idle")
+    stage.assert_held(client, stream="brief")
+    assert counters(client) == {"launches": 201}
+
+
+def test_a_held_stream_can_be_destroyed(stage):
+    client = stage.start()
+    with stage.urgent_work():
+        client.do("launch", stream="side", count=3, thread="held", wait=False)
+        client.do("destroy_stream", stream="side", thread="held", wait=False)
+        wait_for_state(client, "held")
+        assert stays(lambda: client.completed() == 0)
+    client.do("join", thread="held")
+    wait_for_state(client, "idle")
+    assert client.checksum() == checksum_of([1, 2, 3])
+
+
+def test_the_work_of_an_ended_thread_counts_until_it_ends(stage):
+    client = stage.start()
+    client.block(stream="per_thread", thread="brief")
+    client.do("end_thread", thread="brief")
+    assert_active_until_released(client)
+    for _ in range(20):
+        client.do("launch", stream="per_thread", threads=4, count=2, us=100)
+    wait_until(lambda: client.completed() == 160)
+    wait_for_state(client, "idle")
+
+
+@pytest.mark.parametrize(("context", "how"), ENDINGS)
+def test_a_context_ends_with_work_in_flight_and_another_takes_its_place(stage, context, how):
+    client = stage.start(devices=())
+    for _ in range(2):
+        client.open(context=context)
+        for stream in ("default", "per_thread", "side"):
+            stage.assert_held(client, stream=stream)
+        for stream in ("default", "per_thread", "side"):
+            client.do("launch", stream=stream, count=2, us=2000)
+        client.do("close", how=how)
+        wait_for_state(client, "idle")
+    assert counters(client) == {"launches": 18}
+    assert (client.status()["mode"], client.stderr()) == (stage.mode, "")
+    assert client.exit() == 0
+
+
+def test_a_release_that_is_not_the_last_changes_nothing(stage):
+    client = stage.start()
+    client.do("retain")
+    client.block(stream="side")
+    client.do("close", how="release")
+    assert_active_until_released(client)
+    stage.assert_held(client, stream="side")
+
+
+@pytest.mark.parametrize("how", ["release", "reset"])
+def test_a_context_ends_while_its_work_is_held(stage, how):
+    client = stage.start()
+    with stage.urgent_work():
+        client.do("launch", count=3, thread="held", wait=False)
+        client.do("close", how=how, thread="held", wait=False)
+        wait_for_state(client, "held")
+    client.do("join", thread="held")
+    wait_for_state(client, "idle")
+    client.open()
+    stage.assert_held(client)
+
+
+@pytest.mark.sim_only
+def test_each_gpu_of_a_process_has_its_own_state(stage):
+    client = stage.start(devices=(0, 1), env={"SIMCUDA_DEVICES": "2"})
+    with stage.urgent_work():
+        client.do("launch", device=0, count=2, thread="held", wait=False)
+        wait_for_state(client, "held", device=0)
+        client.do("launch", device=1, count=5, sync_every=5)
+        assert client.do("is_current", device=1)["current"]
+        wait_for_state(client, "idle", device=1)
+        assert (client.completed(0), client.completed(1)) == (0, 5)
+    wait_until(lambda: client.completed(0) == 2)
+    assert (counters(client, 0), counters(client, 1)) == ({"launches": 2}, {"launches": 5})
+    assert (client.status(0)["outranked"], client.status(1)["points"]) == (True, 0)
+
+
+@pytest.mark.sim_only
+@pytest.mark.parametrize("ended", [0, 1])
+def test_gates_survive_the_end_of_another_gpus_context(stage, ended):
+    client = stage.start(devices=(ended, 1 - ended), env={"SIMCUDA_DEVICES": "2"})
+    client.do("launch", device=ended, count=3, us=1000)
+    client.do("close", device=ended, how="reset")
+    client.open(ended)
+    stage.assert_held(client)
+    assert (client.status()["mode"], client.stderr()) == (stage.mode, "")
+
+
+def test_children_leave_their_parents_membership_alone(stage):
+    client = stage.start()
+    client.block()
+    for child, exit_code in [("exit", 0), ("exec", 0), ("launch", cuda.NOT_INITIALIZED)]:
+        assert client.do("fork", child=child)["exit_code"] == exit_code
+    assert counters(client) == {"launches": 1}
+    assert_active_until_released(client)
+    stage.assert_held(client)
+    assert client.stderr() == ""
+
+
+def test_a_surviving_child_does_not_keep_a_dead_process_in_the_table(stage):
+    parent = stage.start(priority="100")
+    client = stage.start()
+    parent.block()
+    child = parent.do("fork", child="linger")["pid"]
+    parent.release()  # A real context outlives its process while a child has the driver's files open.
+    client.do("launch", thread="held", wait=False)
+    parent.signal(signal.SIGKILL)
+    wait_until(lambda: client.completed() == 1)
+    wait_until(lambda: all(row["priority"] != 100 for row in stage.rig.processes()))
+    os.kill(child, 0)
+
+
+def test_exit_with_work_in_flight_frees_the_processes_below(stage):
+    leaving = stage.start(priority="100")
+    client = stage.start()
+    leaving.do("launch", count=20, us=10_000, stream="side")
+    client.do("launch", thread="held", wait=False)
+    assert (leaving.exit(), leaving.stderr()) == (0, "")
+    wait_until(lambda: client.completed() == 1)
+    wait_until(lambda: all(row["priority"] != 100 for row in stage.rig.processes()))
+
+
+def test_a_held_process_can_exit(stage):
+    client = stage.start()
+    with stage.urgent_work():
+        client.do("launch", count=3, thread="held", wait=False)
+        wait_for_state(client, "held")
+        assert (client.exit(), client.stderr()) == (0, "")
