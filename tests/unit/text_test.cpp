@@ -8,7 +8,7 @@ namespace deft {
 namespace {
 
 TEST_CASE("Ordinary text in any script is shown as it is") {
-    for (const std::string text : {"", "serve.py", "a\\b \"c\" {} %s", "café", "推理", "🚀"}) {
+    for (const std::string text : {"", "serve.py", R"(a\b "c" {} %s)", "café", "推理", "🚀"}) {
         CHECK(printable(text) == text);
     }
 }
