@@ -9,11 +9,6 @@ def pytest_addoption(parser):
     parser.addoption("--gpu", action="store_true", help="use the real driver in place of the simulated one")
 
 
-def pytest_configure(config):
-    config.addinivalue_line("markers", "sim_only: needs the simulated driver")
-    config.addinivalue_line("markers", "gpu_only: needs a real GPU")
-
-
 def pytest_runtest_setup(item):
     if item.config.getoption("--gpu"):
         if item.get_closest_marker("sim_only"):

@@ -48,19 +48,13 @@ void fail(CUresult result) {
     throw Failure{result};
 }
 
-void require(bool condition, CUresult otherwise) {
-    if (!condition) {
-        fail(otherwise);
-    }
-}
-
 void die(const char* reason) {
     static_cast<void>(std::fprintf(stderr, "simcuda: fatal: %s: %s\n", this_thread().call, reason));
     std::abort();
 }
 
 Device& device_at(CUdevice ordinal) {
-    require(ordinal >= 0 && ordinal < settings().devices, CUDA_ERROR_INVALID_DEVICE);
+    require(static_cast<std::size_t>(ordinal) < driver().devices.size(), CUDA_ERROR_INVALID_DEVICE);
     return driver().devices[static_cast<std::size_t>(ordinal)];
 }
 

@@ -145,7 +145,13 @@ Thread& this_thread();
 
 /// Ends the current call with an error.
 [[noreturn]] void fail(CUresult result);
-void require(bool condition, CUresult otherwise = CUDA_ERROR_INVALID_VALUE);
+
+inline void require(bool condition, CUresult otherwise = CUDA_ERROR_INVALID_VALUE) {
+    if (!condition) {
+        fail(otherwise);
+    }
+}
+
 /// Aborts, for mistakes after which the real driver's behaviour is undefined.
 [[noreturn]] void die(const char* reason);
 
