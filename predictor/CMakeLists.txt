@@ -1,2 +1,4 @@
-add_library(deft_predictor STATIC kernel_profile.cpp)
-target_link_libraries(deft_predictor PUBLIC deft_support)
+add_library(deft_predictor STATIC
+  delay_model.cpp demand.cpp kernel_profile.cpp planner.cpp profile_file.cpp requests.cpp rhythm.cpp)
+find_package(nlohmann_json REQUIRED)
+target_link_libraries(deft_predictor PUBLIC deft_support PRIVATE nlohmann_json::nlohmann_json)

@@ -9,7 +9,7 @@
 
 namespace deft::predictor {
 
-/// What `auto` stands for: long enough that gates cost 1 to 2%, and about as short as a context switch.
+/// What `auto` stands for until there is a profile to plan from.
 inline constexpr std::chrono::microseconds default_spacing{200};
 
 /// Decides where one stream's preemption points go. Threads that share a stream may race here, which at
@@ -19,14 +19,15 @@ public:
     /// Accounts for the next piece of work, and says whether a point goes before it. Work that is `alone`
     /// gets a point on both sides, as does work of unknown duration under a spacing by time.
     bool point_before(const Spacing& spacing, std::optional<std::chrono::nanoseconds> duration, bool alone) {
-        std::int64_t limit = spacing.kernels;
-        std::int64_t size = 1;
-        if (limit == 0) {
-            limit = (spacing.time.count() != 0 ? spacing.time : default_spacing).count();
-            size = duration ? duration->count() : limit;
-        }
         const std::int64_t so_far = since_point_.load(std::memory_order_relaxed);
-        const bool due = alone || size > limit - so_far;
+        std::int64_t size = 1;
+        bool due = so_far >= spacing.kernels;
+        if (spacing.kernels == 0) {
+            alone = alone || !duration;
+            size = duration.value_or(std::chrono::nanoseconds(0)).count();
+            due = worth_a_point(so_far, size, spacing.time.count() != 0 ? spacing.time : default_spacing);
+        }
+        due = due || alone || so_far == full;
         since_point_.store(alone ? full : size + (due ? 0 : so_far), std::memory_order_relaxed);
         return due;
     }
@@ -36,6 +37,16 @@ public:
 
 private:
     static constexpr std::int64_t full = INT64_MAX;
+
+    /// Without a point here, a request that arrives during the work so far waits for the next piece too, so
+    /// a point saves in proportion to their product. This places one after `spacing` of short kernels, after
+    /// every kernel longer than that, and before one unless next to nothing precedes it.
+    static bool worth_a_point(std::int64_t so_far_ns, std::int64_t next_ns,
+                              std::chrono::nanoseconds spacing) {
+        const auto so_far = static_cast<double>(so_far_ns);
+        const auto limit = static_cast<double>(spacing.count());
+        return so_far * (so_far + 2 * static_cast<double>(next_ns)) >= limit * limit;
+    }
 
     std::atomic<std::int64_t> since_point_{full};  ///< In the spacing's unit: pieces of work, or nanoseconds.
 };

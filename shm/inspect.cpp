@@ -34,10 +34,7 @@ MemberInfo describe(const Slot& slot, std::uint32_t index, Status status) {
     info.pid = slot.pid.load(relaxed);
     info.pid_namespace = slot.pid_namespace.load(relaxed);
     info.uid = slot.uid.load(relaxed);
-    for (const auto& letter : slot.name) {
-        info.name += letter.load(relaxed);
-    }
-    info.name.resize(std::min(info.name.find('\0'), info.name.size()));
+    info.name = slot.name.load();
     info.priority = status.priority();
     info.state = state_of(slot, status, time);
     info.sync_mode = slot.sync_mode.load(relaxed) != 0;
@@ -48,11 +45,20 @@ MemberInfo describe(const Slot& slot, std::uint32_t index, Status status) {
     info.copies = slot.copies.load(relaxed);
     info.points = slot.points.load(relaxed);
     info.bursts = slot.bursts.load(relaxed);
+    info.anticipated = slot.anticipated.load(relaxed);
+    info.tuning = slot.tuning.load();
+    info.demand = slot.demand.load();
+    info.forecast = slot.forecast.load();
+    info.obstacle = slot.obstacle.load();
     info.held = time_held(slot, time);
     if (status.active()) {
         info.active_for = std::max(age(slot.active_since.load(relaxed), time), nanoseconds(0));
     }
     return info;
+}
+
+bool still_there(const OpenTable& file, const MemberInfo& member, Status status) {
+    return status.member() && status.generation() == member.generation && file.slot_has_owner(member.slot);
 }
 
 }  // namespace
@@ -102,12 +108,22 @@ bool set_priority(const std::filesystem::path& table, const MemberInfo& member, 
     Slot& slot = mapping->slots.at(member.slot);
     Status status{slot.status.load()};
     do {
-        if (!status.member() || status.generation() != member.generation ||
-            !file.slot_has_owner(member.slot)) {
+        if (!still_there(file, member, status)) {
             return false;
         }
     } while (!slot.status.compare_exchange_weak(status.word, status.with_priority(priority).word));
     settle_all_gates(*mapping);
+    return true;
+}
+
+bool set_tuning(const std::filesystem::path& table, const MemberInfo& member, const Tuning& tuning) {
+    const OpenTable file(table.string(), Access::write);
+    const auto mapping = file.map();
+    Slot& slot = mapping->slots.at(member.slot);
+    if (!still_there(file, member, {slot.status.load()})) {
+        return false;
+    }
+    slot.tuning.store(tuning);
     return true;
 }
 

@@ -7,6 +7,8 @@
 #include <string>
 #include <vector>
 
+#include "shm/notices.hpp"
+
 namespace deft::shm {
 
 enum class MemberState : std::uint8_t { idle, active, held, stopped };
@@ -31,6 +33,11 @@ struct MemberInfo {
     std::uint64_t bursts = 0;
     std::chrono::nanoseconds held{0};        ///< In total.
     std::chrono::nanoseconds active_for{0};  ///< The length of the current burst; 0 when idle.
+    std::uint64_t anticipated = 0;           ///< Bursts that found the gates below already closed for them.
+    Tuning tuning;
+    DemandNotice demand;
+    Forecast forecast;
+    std::string obstacle;  ///< The kernel that Forecast::obstacle_us speaks of.
 };
 
 struct TableFile {
@@ -48,5 +55,8 @@ std::vector<MemberInfo> read_members(const std::filesystem::path& table);
 
 /// Takes effect at once. Returns false if the member has left since it was read.
 bool set_priority(const std::filesystem::path& table, const MemberInfo& member, int priority);
+
+/// Takes effect within a tenth of a second. Returns false if the member has left since it was read.
+bool set_tuning(const std::filesystem::path& table, const MemberInfo& member, const Tuning& tuning);
 
 }  // namespace deft::shm

@@ -18,6 +18,8 @@
 #include <cstddef>
 #include <cstdint>
 
+#include "shm/notices.hpp"
+
 namespace deft::shm {
 
 inline constexpr std::uint64_t table_magic = 0x4c42'4154'5446'4544;  // "DEFTTABL"
@@ -33,6 +35,7 @@ struct Status {
     static constexpr std::uint64_t priority_mask = 0xff;
     static constexpr std::uint64_t member_bit = 1U << 8U;
     static constexpr std::uint64_t active_bit = 1U << 9U;
+    static constexpr std::uint64_t lenient_bit = 1U << 10U;  ///< Active, but it holds no lower priority.
     static constexpr unsigned generation_shift = 32;
 
     std::uint64_t word = 0;
@@ -40,6 +43,7 @@ struct Status {
     [[nodiscard]] int priority() const { return static_cast<int>(word & priority_mask); }
     [[nodiscard]] bool member() const { return (word & member_bit) != 0; }
     [[nodiscard]] bool active() const { return (word & active_bit) != 0; }
+    [[nodiscard]] bool lenient() const { return (word & lenient_bit) != 0; }
     /// Counts the slot's owners, so that a slot and a generation name one process.
     [[nodiscard]] std::uint32_t generation() const {
         return static_cast<std::uint32_t>(word >> generation_shift);
@@ -90,6 +94,8 @@ struct alignas(cache_line) Slot {
     std::atomic<std::uint64_t> active_since;    ///< Owner: the start of the latest burst.
     std::atomic<std::uint64_t> turn_wanted_at;  ///< Owner: since when it is owed a turn, or 0.
     std::atomic<std::uint32_t> min_share_ppm;   ///< Owner, when joining.
+    std::atomic<std::uint32_t> deadline_us;     ///< Owner, who then settles all gates: for a burst, or 0.
+    std::atomic<std::uint64_t> due_at;  ///< Owner, who then settles its equals' gates: the burst's deadline.
 
     alignas(cache_line) std::atomic<std::uint32_t> gate;  ///< A Gate. Anyone, through settle_gates().
     std::atomic<std::uint32_t> host_waiters;              ///< Owner: its threads asleep on `gate`.
@@ -106,15 +112,22 @@ struct alignas(cache_line) Slot {
     std::atomic<std::uint64_t> copies;
     std::atomic<std::uint64_t> points;
     std::atomic<std::uint64_t> bursts;
+    std::atomic<std::uint64_t> anticipated;
     std::atomic<std::uint32_t> sync_mode;
 
     // Written by the owner before it sets the member bit, and read only by tools.
     alignas(cache_line) std::atomic<std::uint64_t> pid_namespace;
     std::atomic<std::uint32_t> pid;
     std::atomic<std::uint32_t> uid;
-    std::array<std::atomic<char>, 176> name;  ///< Padded with zeros.
+    Text<176> name;
 
-    std::array<std::byte, 576> reserved;
+    // notices.hpp names their writers.
+    Notice<Tuning, 16> tuning;
+    Notice<DemandNotice, 16> demand;
+    Notice<Forecast, 16> forecast;
+    Text<128> obstacle;  ///< The owner's planner.
+
+    std::array<std::byte, 256> reserved;
 };
 
 /// Written once, by the creator, before the file gets its name.

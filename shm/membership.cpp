@@ -39,11 +39,12 @@ void Membership::occupy(const Applicant& applicant) const {
     const Status vacant{generation << Status::generation_shift};
     own.status.store(vacant.word);
 
-    for (auto* word : {&own.active_since, &own.turn_wanted_at, &own.closed_at, &own.held_ns, &own.launches,
-                       &own.graph_launches, &own.copies, &own.points, &own.bursts}) {
+    for (auto* word :
+         {&own.active_since, &own.turn_wanted_at, &own.closed_at, &own.held_ns, &own.launches,
+          &own.graph_launches, &own.copies, &own.points, &own.bursts, &own.anticipated, &own.due_at}) {
         word->store(0, relaxed);
     }
-    for (auto* word : {&own.host_waiters, &own.work_done_us, &own.sync_mode}) {
+    for (auto* word : {&own.host_waiters, &own.work_done_us, &own.sync_mode, &own.deadline_us}) {
         word->store(0, relaxed);
     }
     own.min_share_ppm.store(static_cast<std::uint32_t>(std::lround(applicant.min_share * parts_per_million)),
@@ -51,9 +52,11 @@ void Membership::occupy(const Applicant& applicant) const {
     own.pid_namespace.store(own_pid_namespace(), relaxed);
     own.pid.store(static_cast<std::uint32_t>(::getpid()), relaxed);
     own.uid.store(::geteuid(), relaxed);
-    for (std::size_t i = 0; i < own.name.size(); ++i) {
-        own.name[i].store(i < applicant.name.size() ? applicant.name[i] : '\0', relaxed);
-    }
+    own.name.store(applicant.name);
+    own.tuning.store(applicant.tuning);
+    own.demand.store({});
+    own.forecast.store({});
+    own.obstacle.store({});
     own.heartbeat.store(to_word(now()), relaxed);
 
     std::uint32_t used = table_->header.slots_used.load();

@@ -14,6 +14,7 @@ struct Applicant {
     std::string name;
     int priority = 0;
     double min_share = 0;
+    Tuning tuning;
 };
 
 /// A second view of the page that holds a member's slot, for one CUDA context to register.

@@ -19,14 +19,24 @@ struct Spacing {
     bool operator==(const Spacing&) const = default;
 };
 
+/// The deadline for one request: a time, or a factor of its undisturbed latency. With both zero, none.
+struct Deadline {
+    std::chrono::nanoseconds time{0};
+    double factor = 0;
+
+    bool operator==(const Deadline&) const = default;
+};
+
 struct Options {
     int priority = 50;
     bool priority_given = false;
     Mode mode = Mode::automatic;
     Spacing spacing;
+    Deadline slo;
     double min_share = 0.01;  ///< A fraction of GPU time, 0 to 1.
     std::string name;         ///< Empty when the user gave none.
     std::string dir;          ///< The table's folder, with the default filled in.
+    std::string profile_dir;  ///< With the default filled in; empty if there is no home folder.
     LogLevel log = LogLevel::warn;
 };
 

@@ -12,7 +12,7 @@ namespace {
 
 shm::Applicant applicant(const Options& options) {
     return {options.name.empty() ? program_invocation_short_name : options.name, options.priority,
-            options.min_share};
+            options.min_share, shm::Tuning::of(options.mode, options.spacing, options.slo)};
 }
 
 bool under_mps(CUdevice device) {

@@ -1,0 +1,130 @@
+#include "predictor/planner.hpp"
+
+#include <algorithm>
+#include <array>
+#include <cmath>
+
+namespace deft::predictor {
+namespace {
+
+using namespace std::chrono_literals;
+using std::chrono::nanoseconds;
+
+constexpr Spacing every(nanoseconds time) {
+    return {0, time};
+}
+
+constexpr std::array candidates{every(10us),  every(25us),   every(50us),  every(70us),  every(100us),
+                                every(140us), every(200us),  every(280us), every(400us), every(560us),
+                                every(800us), every(1200us), every(2ms),   every(4ms),   every(10ms)};
+
+// Own delay counts for at most this much of a request. A job that takes a minute would otherwise buy a
+// little time with very long waits for the urgent ones.
+constexpr nanoseconds longest_request = 100ms;
+
+/// Twenty points of priority double the weight, so `high` outweighs `low` almost six times.
+double weight(int priority) {
+    return std::exp2(priority / 20.0);
+}
+
+struct Score {
+    double misses = 0;
+    double delay = 0;
+};
+
+Score score(const Workload& workload, const Situation& situation, const Spacing& spacing, double own_part) {
+    const PointPolicy policy{situation.kind, spacing, situation.costs};
+    const Timeline timeline(workload, &policy);
+    Score result{0, weight(situation.priority) * own_part * static_cast<double>(timeline.latency().count())};
+    if (situation.deadline) {
+        result.misses = chance_of_own_miss(timeline.latency(), *situation.deadline, situation.rivals);
+    }
+    for (const auto& [priority, demand] : situation.rivals) {
+        // A rival whose deadline is out of reach, or not yet measurable, is served as well as one without.
+        if (demand.deadline && demand.latency > 0ns && demand.slack() > 0ns) {
+            const auto allowed = std::chrono::duration_cast<nanoseconds>(demand.slack() * demand.trust);
+            result.misses += timeline.chance_of_wait_over(allowed, demand.latency);
+        } else {
+            result.delay +=
+                weight(priority) * static_cast<double>(timeline.mean_wait(demand.latency).count());
+        }
+    }
+    return result;
+}
+
+}  // namespace
+
+std::span<const Spacing> candidate_spacings() {
+    return candidates;
+}
+
+Spacing choose_spacing(const Workload& workload, const Situation& situation) {
+    const nanoseconds unhindered = std::max(Timeline(workload, nullptr).latency(), longest_request);
+    const double own_part = std::chrono::duration<double>(longest_request) / unhindered;
+    std::array<Score, candidates.size()> scores;
+    double fewest_misses = INFINITY;
+    for (std::size_t i = 0; i < candidates.size(); ++i) {
+        scores[i] = score(workload, situation, candidates[i], own_part);
+        fewest_misses = std::min(fewest_misses, scores[i].misses);
+    }
+    // The model cannot tell smaller differences apart, and throughput is not given up for them.
+    const double acceptable = fewest_misses * 1.03 + 0.001;
+    std::size_t best = 0;
+    double least_delay = INFINITY;
+    for (std::size_t i = 0; i < candidates.size(); ++i) {
+        // Of equals, the shortest: it costs nothing more, and protects against what the profile lacks.
+        if (scores[i].misses <= acceptable && scores[i].delay < least_delay) {
+            best = i;
+            least_delay = scores[i].delay;
+        }
+    }
+    return candidates[best];
+}
+
+Prediction predict(const Workload& workload, const Situation& situation, const Spacing& spacing) {
+    const PointPolicy policy{situation.kind, spacing, situation.costs};
+    const Timeline timeline(workload, &policy);
+    const Demand first = situation.rivals.empty() ? Demand{} : situation.rivals.front().demand;
+
+    Prediction result;
+    result.spacing = spacing;
+    result.points = timeline.points_per_request();
+    result.latency = timeline.latency();
+    result.shared_latency = shared_latency(workload, policy, situation.rivals);
+    result.mean_delay = first.switch_cost + timeline.mean_wait(first.latency);
+    result.p50_delay = first.switch_cost + timeline.wait_quantile(0.5, first.latency);
+    result.p99_delay = first.switch_cost + timeline.wait_quantile(0.99, first.latency);
+    result.longest_run = timeline.wait_quantile(0.995, 1s);  // So long a request that no slice cuts the run.
+    for (const auto& [priority, demand] : situation.rivals) {
+        if (demand.deadline) {
+            result.rival_misses =
+                std::max(result.rival_misses, timeline.chance_of_wait_over(demand.slack(), demand.latency));
+        }
+    }
+    if (situation.deadline) {
+        result.own_misses = chance_of_own_miss(result.latency, *situation.deadline, situation.rivals);
+    }
+    return result;
+}
+
+std::optional<Obstacle> find_obstacle(const Workload& workload, const Situation& situation) {
+    const PointPolicy policy{situation.kind, candidates.front(), situation.costs};
+    const Timeline timeline(workload, &policy);
+    const auto runs = timeline.runs();
+    std::optional<Obstacle> worst;
+    for (std::size_t index = 0; index < situation.rivals.size(); ++index) {
+        const Demand& demand = situation.rivals[index].demand;
+        if (runs.empty() || !demand.deadline || demand.latency <= 0ns || *demand.deadline < demand.latency) {
+            continue;
+        }
+        const double misses = timeline.chance_of_wait_over(demand.slack(), demand.latency);
+        if (misses > (worst ? worst->misses : 0.01)) {
+            const auto longest = std::max_element(
+                runs.begin(), runs.end(), [](const auto& a, const auto& b) { return a.length < b.length; });
+            worst = Obstacle{index, misses, longest->longest_launch};
+        }
+    }
+    return worst;
+}
+
+}  // namespace deft::predictor

@@ -1,0 +1,1 @@
+#include "predictor/profile_file.hpp"

@@ -1,0 +1,26 @@
+// Anticipation: when requests come at a steady rate, the gates can close just before the next one.
+#pragma once
+
+#include <chrono>
+#include <cstddef>
+#include <optional>
+#include <span>
+
+namespace deft::predictor {
+
+/// How many of the latest arrivals count.
+inline constexpr std::size_t rhythm_memory = 24;
+
+/// When to hold the others for a request that has not come yet.
+struct Reservation {
+    std::chrono::nanoseconds from{0};
+    std::chrono::nanoseconds until{0};
+};
+
+/// `arrivals` are in order, and `stopping_time` is how long the others' work may run on behind a closed gate.
+/// Empty unless nine in ten recent arrivals came when the same rule expected them, and reserving is cheap.
+/// There is one guess for each arrival, so a stream that stops costs one reservation.
+std::optional<Reservation> reserve_for_next(std::span<const std::chrono::nanoseconds> arrivals,
+                                            std::chrono::nanoseconds stopping_time);
+
+}  // namespace deft::predictor

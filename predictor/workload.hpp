@@ -1,0 +1,72 @@
+// What the predictor knows of processes, as plain values.
+#pragma once
+
+#include <chrono>
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <vector>
+
+namespace deft::predictor {
+
+enum class PointKind : std::uint8_t { gate, sync };
+
+/// One submission: a kernel, a copy, a fill or a graph.
+struct Launch {
+    std::chrono::nanoseconds gpu_time{0};
+    std::chrono::nanoseconds host_time{0};  ///< Since the previous launch or wait, without Deft's share.
+    std::uint32_t name = 0;                 ///< An index into Workload::names.
+    bool after_wait = false;                ///< The application had waited for all earlier work.
+    bool graph = false;
+
+    bool operator==(const Launch&) const = default;
+};
+
+/// A process's latest few requests, whole and in order.
+struct Workload {
+    std::vector<Launch> launches;  ///< Empty until the process has been profiled.
+    std::uint32_t requests = 1;    ///< How many requests the launches make up; at least 1.
+    std::vector<std::string> names;
+
+    bool operator==(const Workload&) const = default;
+};
+
+/// What one point costs. The defaults are an H200's, and stand until a point has been timed.
+struct PointCosts {
+    std::chrono::nanoseconds gate_gpu{2700};
+    std::chrono::nanoseconds gate_host{3500};
+    std::chrono::nanoseconds sync{10'000};  ///< How long the GPU idles.
+
+    bool operator==(const PointCosts&) const = default;
+};
+
+/// What a process asks of the GPU, as those below it need to know.
+struct Demand {
+    double rate_hz = 0;
+    std::chrono::nanoseconds latency{0};  ///< Of a request when undisturbed; 0 until known.
+    /// What a request loses to another process being on the GPU, even one that stops at once: the context
+    /// switch, cold caches and lowered clocks. The default stands until it has been measured.
+    std::chrono::nanoseconds switch_cost{150'000};
+    bool switch_measured = false;
+    std::optional<std::chrono::nanoseconds> deadline;
+    /// The part of the time to spare before the deadline that others may use. Misses lower it.
+    double trust = 0.8;
+
+    /// What is left of the deadline for waiting; negative if it cannot be met. Needs a deadline.
+    [[nodiscard]] std::chrono::nanoseconds slack() const {
+        return deadline.value_or(std::chrono::nanoseconds(0)) - latency - switch_cost;
+    }
+
+    bool operator==(const Demand&) const = default;
+};
+
+/// A process that preempts the one being planned for.
+struct Rival {
+    int priority = 0;
+    Demand demand;
+};
+
+/// How long the driver lets one process run while another waits.
+inline constexpr std::chrono::microseconds time_slice{2100};
+
+}  // namespace deft::predictor
