@@ -161,17 +161,18 @@ class Client:
 
 
 class Rig:
-    """A private table and, unless `gpu` is set, private simulated GPUs. `env` goes to every process."""
+    """A private table, profiles and, unless `gpu` is set, simulated GPUs. `env` goes to every process."""
 
     def __init__(self, gpu):
         self.gpu = gpu
         self.root = Path(tempfile.mkdtemp(prefix="deft-test-", dir="/dev/shm"))
         self.root.chmod(0o755)
         self.dir = self.root / "table"
+        self.profile_dir = self.root / "profiles"
         self.clients = []
         inherited = os.environ.items()
         self.env = {k: v for k, v in inherited if not k.startswith(("DEFT_", "SIMCUDA_", "LD_PRELOAD"))}
-        self.env["DEFT_DIR"] = str(self.dir)
+        self.env |= {"DEFT_DIR": str(self.dir), "DEFT_PROFILE_DIR": str(self.profile_dir)}
         if not gpu:
             self.env |= {"LD_LIBRARY_PATH": str(BUILD / "sim"), "SIMCUDA_DIR": str(self.root / "sim")}
 

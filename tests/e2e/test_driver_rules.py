@@ -136,7 +136,8 @@ def test_a_registration_is_lost_with_its_context(rig):
 
 
 def test_a_forked_child_cannot_use_the_driver(client):
-    assert client.do("fork", child="launch")["exit_code"] == cuda.NOT_INITIALIZED
+    # The simulated driver returns an error; the real one may crash the child.
+    assert client.do("fork", child="launch")["exit_code"] != 0
 
 
 def test_get_proc_address_versions(client):
@@ -228,7 +229,7 @@ def test_asking_the_legacy_stream_does_not_harm_a_capture(client):
     [
         ({"stream": "side"}, cuda.CAPTURE_UNJOINED),
         ({"stream": "side2"}, cuda.CAPTURE_UNMATCHED),
-        ({"stream": "side", "thread": "other"}, cuda.CAPTURE_WRONG_THREAD),
+        ({"stream": "side", "thread": "other"}, cuda.CAPTURE_UNJOINED),  # Checked before the thread.
     ],
 )
 def test_wrong_ways_to_end_a_capture(rig, ending, result):
@@ -238,6 +239,13 @@ def test_wrong_ways_to_end_a_capture(rig, ending, result):
     client.do("wait_event", stream="side2")
     client.do("launch", stream="side2")
     assert client.result_of("end_capture", **ending) == result
+
+
+def test_only_its_own_thread_may_end_a_capture(rig):
+    client = rig.start(deft=False)
+    client.do("begin_capture", stream="side")
+    client.do("launch", stream="side")
+    assert client.result_of("end_capture", stream="side", thread="other") == cuda.CAPTURE_WRONG_THREAD
 
 
 def test_two_captures_cannot_merge(client):

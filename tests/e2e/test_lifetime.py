@@ -3,7 +3,6 @@
 import os
 import signal
 
-import cuda_names as cuda
 import pytest
 from harness import checksum_of, stays, wait_until
 from stage import counters, wait_for_state
@@ -131,15 +130,18 @@ def test_gates_survive_the_end_of_another_gpus_context(stage, ended):
 def test_children_leave_their_parents_membership_alone(stage):
     client = stage.start()
     client.block()
-    for child, exit_code in [("exit", 0), ("exec", 0), ("launch", cuda.NOT_INITIALIZED)]:
-        assert client.do("fork", child=child)["exit_code"] == exit_code
+    for child, succeeds in [("exit", True), ("exec", True), ("launch", False)]:
+        assert (client.do("fork", child=child)["exit_code"] == 0) == succeeds
     assert counters(client) == {"launches": 1}
     assert_active_until_released(client)
     stage.assert_held(client)
     assert client.stderr() == ""
 
 
-def test_a_surviving_child_does_not_keep_a_dead_process_in_the_table(stage):
+def test_a_surviving_child_does_not_let_a_dead_process_hold_others(stage):
+    def parent_states():
+        return [row["state"] for row in stage.rig.processes() if row["priority"] == 100]
+
     parent = stage.start(priority="100")
     client = stage.start()
     parent.block()
@@ -148,8 +150,11 @@ def test_a_surviving_child_does_not_keep_a_dead_process_in_the_table(stage):
     client.do("launch", thread="held", wait=False)
     parent.signal(signal.SIGKILL)
     wait_until(lambda: client.completed() == 1)
-    wait_until(lambda: all(row["priority"] != 100 for row in stage.rig.processes()))
-    os.kill(child, 0)
+    # The real driver keeps the parent's address space, and so its lock on the slot, while the child lives.
+    wait_until(lambda: parent_states() in ([], ["stopped"]))
+    client.do("launch", sync_every=1)
+    os.kill(child, signal.SIGKILL)
+    wait_until(lambda: parent_states() == [])
 
 
 def test_exit_with_work_in_flight_frees_the_processes_below(stage):

@@ -49,6 +49,7 @@ class Table(contextlib.ExitStack):
     def environment(self, name, options):
         """Without options, the process runs without Deft."""
         deft = {"LD_PRELOAD": str(BUILD_DIR / "libdeft.so"), "DEFT_DIR": str(self.folder), "DEFT_NAME": name}
+        deft["DEFT_PROFILE_DIR"] = str(self.folder / "profiles")
         return {**plain_environment(), **(deft if options else {}), **options}
 
     def start(self, name, command, options):

@@ -57,10 +57,10 @@ void end(Stream& stream, CUgraph* graph) {
     }
     capture.ended = true;
     std::erase(driver().captures, &capture);
-    require(capture.mode == CU_STREAM_CAPTURE_MODE_RELAXED || capture.thread == &this_thread(),
-            CUDA_ERROR_STREAM_CAPTURE_WRONG_THREAD);
     require(!capture.invalid, CUDA_ERROR_STREAM_CAPTURE_INVALIDATED);
     require(all_joined(capture.graph, stream.frontier), CUDA_ERROR_STREAM_CAPTURE_UNJOINED);
+    require(capture.mode == CU_STREAM_CAPTURE_MODE_RELAXED || capture.thread == &this_thread(),
+            CUDA_ERROR_STREAM_CAPTURE_WRONG_THREAD);
     hand_out(graph, &capture.graph);
 }
 

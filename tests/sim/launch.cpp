@@ -28,7 +28,8 @@ struct Module : Owned {
 
 struct Function : Owned {
     const Kernel* kernel = nullptr;
-    Arguments preset{};  ///< From cuParamSetv, for the oldest launch calls.
+    bool from_library = false;  ///< The handle is a CUkernel, which launches accept as a CUfunction.
+    Arguments preset{};         ///< From cuParamSetv, for the oldest launch calls.
 };
 
 Work spin(const Arguments& arguments) {
@@ -53,16 +54,27 @@ Work set_flag(const Arguments& arguments) {
 constexpr std::array kernels{Kernel{"spin", 3, spin}, Kernel{"wait_flag", 1, wait_flag},
                              Kernel{"set_flag", 1, set_flag}};
 
-void get_function(CUfunction* handle, const Module& module, const std::string& name) {
+Module* load(const void* image) {
+    auto* const module = new Module;
+    module->source = static_cast<const char*>(image);
+    return module;
+}
+
+Function* find_function(const Module& module, const std::string& name, bool from_library) {
     for (const Kernel& kernel : kernels) {
         if (kernel.name == name && module.source.find(".entry " + name + "(") != std::string::npos) {
             auto* const function = new Function;
             function->kernel = &kernel;
-            hand_out(handle, function);
-            return;
+            function->from_library = from_library;
+            return function;
         }
     }
     fail(CUDA_ERROR_NOT_FOUND);
+}
+
+void get_name(const char** name, const Function& function, bool from_library) {
+    require(function.from_library == from_library, CUDA_ERROR_INVALID_HANDLE);
+    *name = function.kernel->name.data();  // A view of a literal, so it is terminated.
 }
 
 void start(const Function& function, const Arguments& arguments, CUstream handle, bool has_threads) {
@@ -103,18 +115,30 @@ void launch_on_each(std::span<const CUDA_LAUNCH_PARAMS> launches) {
 
 }  // namespace
 
-SIM_ENTRY(cuModuleLoadData, 2000, cuModuleLoadData, (CUmodule * handle, const void* image), {
-    auto* const module = new Module;
-    module->source = static_cast<const char*>(image);
-    hand_out(handle, module);
-})
+SIM_ENTRY(cuModuleLoadData, 2000, cuModuleLoadData, (CUmodule * handle, const void* image),
+          { hand_out(handle, load(image)); })
 
 SIM_ENTRY(cuModuleUnload, 2000, cuModuleUnload, (CUmodule handle),
           { object_of<Module>(handle).destroyed = true; })
 
 SIM_ENTRY(cuModuleGetFunction, 2000, cuModuleGetFunction,
           (CUfunction * handle, CUmodule module, const char* name),
-          { get_function(handle, object_of<Module>(module), name); })
+          { hand_out(handle, find_function(object_of<Module>(module), name, false)); })
+
+SIM_ENTRY(cuLibraryLoadData, 12000, cuLibraryLoadData,
+          (CUlibrary * handle, const void* image, CUjit_option*, void**, unsigned, CUlibraryOption*, void**,
+           unsigned),
+          { hand_out(handle, load(image)); })
+
+SIM_ENTRY(cuLibraryGetKernel, 12000, cuLibraryGetKernel,
+          (CUkernel * handle, CUlibrary library, const char* name),
+          { hand_out(handle, find_function(object_of<Module>(library), name, true)); })
+
+SIM_ENTRY(cuFuncGetName, 12030, cuFuncGetName, (const char** name, CUfunction handle),
+          { get_name(name, object_of<Function>(handle), false); })
+
+SIM_ENTRY(cuKernelGetName, 12030, cuKernelGetName, (const char** name, CUkernel handle),
+          { get_name(name, object_of<Function>(handle), true); })
 
 SIM_TWINS(cuLaunchKernel, 4000, cuLaunchKernel, _ptsz,
           (CUfunction function, unsigned gx, unsigned gy, unsigned gz, unsigned bx, unsigned by, unsigned bz,
