@@ -20,6 +20,7 @@ from .targets import targets
 def write_outputs(results: Results, arguments: argparse.Namespace) -> None:
     # matplotlib takes a second to import, which --help and plan need not wait for.
     from .plot import plot
+    from .predictor.plot import plot_forecasts
 
     rows = [figures.row(results, key) for key, cell in results.cells.items() if "windows" in cell]
     results.save(
@@ -30,6 +31,7 @@ def write_outputs(results: Results, arguments: argparse.Namespace) -> None:
     )
     (arguments.output / "report.md").write_text(report.markdown(results), encoding="utf-8")
     plot(results, arguments.output / report.PLOT_NAME)
+    plot_forecasts(results, arguments.output)
     print(report.targets_table(results), flush=True)
     say(f"the report is {arguments.output / 'report.md'}")
 

@@ -12,6 +12,7 @@ class Arrival:
     gap: float = 0.0
     periodic: bool = False
     load: float | None = None  # In place of `gap`: the fraction of time that requests would take alone.
+    lead_in: int = 0  # Unrecorded requests at the start of each window.
 
     def mean_gap(self, latency_alone: float) -> float:
         return self.gap if self.load is None else latency_alone * (1 - self.load) / self.load
@@ -27,6 +28,7 @@ class Arrival:
 
 
 RANDOM = Arrival("random", gap=0.008)
-PERIODIC = Arrival("30 Hz", gap=1 / 30, periodic=True)
+PERIODIC = Arrival("30 Hz", gap=1 / 30, periodic=True, lead_in=15)
+BRISK = Arrival("pauses of 2-6 ms", gap=0.004, lead_in=15)
 LOADS = tuple(Arrival(f"{percent}% load", load=percent / 100) for percent in (25, 50, 75, 100))
 FULL_LOAD = LOADS[-1]

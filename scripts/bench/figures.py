@@ -30,12 +30,12 @@ class Row:
     settled: bool
 
 
-def _latencies(cell: Data) -> list[float]:
+def latencies(cell: Data) -> list[float]:
     return [latency for window in cell["windows"] for latency in window["latencies"]]
 
 
 def _percentiles(cell: Data) -> dict[int, float]:
-    return {percent: 1000 * stats.percentile(_latencies(cell), percent) for percent in PERCENTILES}
+    return {percent: 1000 * stats.percentile(latencies(cell), percent) for percent in PERCENTILES}
 
 
 def _added(cell: Data | None, alone: Data | None) -> dict[int, float | None]:
@@ -49,6 +49,12 @@ def _ratio(part: float | None, whole: float | None, least: float = 0.0) -> float
     return None if part is None or whole is None or whole <= least else part / whole
 
 
+def alone_cell(results: Results, key: Key) -> Data | None:
+    """The reference measured for this very pair, or else the one that serves all backgrounds."""
+    own = key._replace(method=ALONE)
+    return results.cells.get(own) or results.cells.get(own._replace(background=""))
+
+
 def row(results: Results, key: Key) -> Row:
     cell = results.cells[key]
     windows = cell["windows"]
@@ -58,14 +64,15 @@ def row(results: Results, key: Key) -> Row:
     def mean(field: str) -> float:
         return float(sum(window[field] * window["seconds"] for window in windows) / seconds)
 
-    alone = results.cells.get(key._replace(background="", method=ALONE)) if key.background else None
+    shared = key.method != ALONE
+    alone = alone_cell(results, key) if shared else None
     added = _added(cell, alone)
     sliced = _added(results.cells.get(key._replace(method=TIME_SLICING)), alone)
     throughput = None
-    if key.background:
+    if shared:
         worked = sum(window["work_steps"] * window["step_alone"] for window in windows)
         throughput = worked / sum(window["work_seconds"] for window in windows)
-    idle_alone = 1 - cell["samples"] * statistics.fmean(_latencies(alone)) / seconds if alone else None
+    idle_alone = 1 - cell["samples"] * statistics.fmean(latencies(alone)) / seconds if alone else None
     has_idle_time = 1 - busy > LEAST_IDLE
     return Row(
         key=key,
@@ -78,7 +85,7 @@ def row(results: Results, key: Key) -> Row:
         idle_used=_ratio(throughput, 1 - busy) if has_idle_time else None,
         idle_used_strict=_ratio(throughput, idle_alone) if has_idle_time else None,
         urgent_cores=mean("urgent_cores"),
-        background_cores=mean("background_cores") if key.background else None,
+        background_cores=mean("background_cores") if shared else None,
         settled=all(window.get("settled") for window in windows),
     )
 

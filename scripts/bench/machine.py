@@ -36,6 +36,10 @@ def deft_status(build_dir: Path, table: Path) -> list[dict[str, Any]]:
     return [process for gpu in status["gpus"] for process in gpu["processes"]]
 
 
+def deft_set(build_dir: Path, table: Path, words: list[str]) -> None:
+    _output([str(build_dir / "deft"), "set", "--dir", str(table), *words])
+
+
 def missing_files(build_dir: Path, simulated: bool) -> list[str]:
     names = ["libdeft.so", "deft", *["sim/libcuda.so.1"] * simulated]
     return [str(build_dir / name) for name in names if not (build_dir / name).exists()]

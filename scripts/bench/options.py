@@ -69,6 +69,12 @@ def parser() -> argparse.ArgumentParser:
         metavar="A,B",
         help=f"of {TIME_SLICING}, {MPS}, sync-K, {DEFT} and the peers",
     )
+    add(
+        "--predictor-pairs",
+        type=_names,
+        metavar="A,B",
+        help=f"by background, of {', '.join(pair.background for pair in MODELS.predictor_pairs)}",
+    )
     add("--sync-every", type=_counts, default=[1, 4], metavar="K,K", help="for sync-K (default: 1,4)")
     add(
         "--peer",
@@ -145,6 +151,8 @@ def selection(arguments: argparse.Namespace) -> Selection:
     for role in roles:
         usable = [name for name in _workloads(role) if WORKLOADS[name].framework == framework]
         _check(f"--{role}s", getattr(arguments, f"{role}s"), usable)
+    pairs = {pair.background: pair for pair in suite.predictor_pairs}
+    _check("--predictor-pairs", arguments.predictor_pairs, pairs)
     given = {name: getattr(arguments, name) for name in ("requests", "pairs", "trials", "seconds")}
     sizes = {**(QUICK if arguments.quick else {}), **{name: value for name, value in given.items() if value}}
     return Selection(
@@ -154,6 +162,7 @@ def selection(arguments: argparse.Namespace) -> Selection:
         urgents=arguments.urgents or suite.urgents,
         methods=named or (main if arguments.quick else every),
         main_methods=named or main,
+        predictor_pairs=tuple(pairs[name] for name in arguments.predictor_pairs or pairs),
         full=arguments.full,
         quick=arguments.quick,
         **sizes,

@@ -4,12 +4,13 @@ from abc import ABC, abstractmethod
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 
-from .methods import ALONE, TIME_SLICING, Method
+from .methods import ALONE, DEFT_TUNED, TIME_SLICING, Method
 from .rig import Rig
-from .store import Data, Key
-from .workloads import Suite
+from .store import Data, Key, Results
+from .workloads import Pair, Suite
 
 PUBLISHED_REQUESTS = 500
+PREDICTOR = "predictor"  # The part whose cells all use one pair of processes under Deft.
 
 
 @dataclass(frozen=True)
@@ -19,6 +20,7 @@ class Selection:
     urgents: tuple[str, ...]
     methods: tuple[str, ...]  # Those compared in the latency and cost parts.
     main_methods: tuple[str, ...]  # Those that are measured everywhere.
+    predictor_pairs: tuple[Pair, ...]
     requests: int = PUBLISHED_REQUESTS
     pairs: int = 12
     trials: int = 5
@@ -40,6 +42,10 @@ class Job(ABC):
         workloads = list(filter(None, (key.background, key.urgent)))
         return [(method, name) for method in (TIME_SLICING, running_method(key)) for name in workloads]
 
+    def is_stale(self, key: Key, results: Results) -> bool:
+        """Whether a finished cell rests on a choice that these results no longer make."""
+        return False
+
     @abstractmethod
     def seconds(self, key: Key) -> float:
         """An estimate for an H100."""
@@ -48,10 +54,16 @@ class Job(ABC):
     def run(self, rig: Rig) -> Iterator[tuple[Key, Data]]:
         """Yields a cell whenever it has grown."""
 
+    def run_after(self, results: Results, rig: Rig) -> Iterator[tuple[Key, Data]]:
+        """For a job that builds on earlier results to override."""
+        return self.run(rig)
+
 
 def running_method(key: Key) -> str:
-    return TIME_SLICING if key.method == ALONE else key.method
+    if key.method in (ALONE, TIME_SLICING):
+        return TIME_SLICING
+    return DEFT_TUNED if key.part == PREDICTOR else key.method
 
 
 def setup_of(key: Key, methods: Mapping[str, Method]) -> str:
-    return "" if key.method == ALONE else methods[key.method].setup()
+    return "" if key.method == ALONE else methods[running_method(key)].setup()

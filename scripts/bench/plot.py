@@ -43,8 +43,6 @@ def plot(results: Results, path: Path) -> None:
         axes.set_xlabel("Background throughput, % of alone")
         axes.margins(x=0.15)
         axes.grid(alpha=0.3)
-    gpu = next((run["gpu"] for run in results.runs.values() if "gpu" in run), "")
-    where = "SIMULATED driver" if results.simulated else gpu
-    figure.suptitle(f"{where}\nMarkers are p50, whiskers reach p99, the dashed line is p50 alone")
+    figure.suptitle(f"{results.where}\nMarkers are p50, whiskers reach p99, the dashed line is p50 alone")
     figure.legend(handles=handles.values(), loc="outside lower center", ncols=min(5, len(handles)))
     figure.savefig(path, dpi=120)

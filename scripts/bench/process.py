@@ -29,6 +29,14 @@ class WorkerTimeoutError(WorkerError):
     """The worker is alive but silent."""
 
 
+class WorkloadError(WorkerError):
+    """A workload raised an exception; the worker can go on with others."""
+
+    def __init__(self, worker: "Worker", workload: str, error: str) -> None:
+        super().__init__(worker, f"could not run {workload}: {error}")
+        self.workload = workload
+
+
 def worker_command(framework: str, side_stream: bool) -> list[str]:
     return [sys.executable, "-m", "bench.worker", framework, "side" if side_stream else "default"]
 
@@ -65,7 +73,10 @@ class Worker:
             if newline:
                 self._unread = rest
                 if line.startswith(REPLY_MARK.encode()):
-                    return dict(json.loads(line[len(REPLY_MARK) :]))
+                    reply = dict(json.loads(line[len(REPLY_MARK) :]))
+                    if "failed_workload" in reply:
+                        raise WorkloadError(self, reply["failed_workload"], reply["error"])
+                    return reply
             elif not select.select([self._output], [], [], max(0.0, deadline - time.monotonic()))[0]:
                 raise WorkerTimeoutError(self, f"gave no reply in {timeout:.0f} s")
             elif data := self._output.read(1 << 16):
@@ -87,6 +98,10 @@ class Worker:
     def dismiss(self) -> None:
         """Asks it to exit once its current step or series of requests is over."""
         self._input.close()
+
+    @property
+    def dismissed(self) -> bool:
+        return self._input.closed
 
     def wait(self, deadline: float) -> bool:
         """Whether it exited by that time."""

@@ -3,9 +3,11 @@
 from collections.abc import Iterator
 
 from . import figures, text
+from .arrivals import PERIODIC
 from .methods import ALONE, DEFT_NO_URGENT, SHARE_PERCENT
 from .parts.latency import SETTLE_SECONDS
-from .plan import PUBLISHED_REQUESTS
+from .plan import PUBLISHED_REQUESTS, running_method
+from .predictor.report import predictor_section
 from .store import Results
 from .targets import targets
 from .workloads import WORKLOADS
@@ -49,7 +51,11 @@ def _problems(results: Results) -> Iterator[str]:
 def _legend(results: Results) -> Iterator[str]:
     names = dict.fromkeys(name for key in results.cells for name in key[1:3] if name in WORKLOADS)
     yield text.table(["Workload", "What it is"], ([name, WORKLOADS[name].title] for name in names))
-    setups = {(key.method, cell["setup"]): None for key, cell in results.cells.items() if key.method != ALONE}
+    setups = {
+        (running_method(key), cell["setup"]): None
+        for key, cell in results.cells.items()
+        if key.method != ALONE
+    }
     yield text.table(["Method", "Set-up"], setups)
 
 
@@ -87,6 +93,10 @@ def _latency(results: Results) -> Iterator[str]:
 
 def _arrivals(results: Results) -> Iterator[str]:
     if rows := figures.rows(results, "arrivals"):
+        yield (
+            f"At {PERIODIC.name}, each window of every method starts with {PERIODIC.lead_in} unrecorded "
+            "requests, and throughput counts the whole steps within the recorded ones."
+        )
         yield _latency_table(rows)
 
 
@@ -169,6 +179,7 @@ def markdown(results: Results) -> str:
         "Minimum share": list(_share(results)),
         "Footprint": list(_footprint(results)),
         "Recovery": list(_recovery(results)),
+        "Predictor": list(predictor_section(results)),
         "Targets": [targets_table(results)],
     }
     blocks = [f"# Deft benchmark{label}", *[SIMULATED] * results.simulated]

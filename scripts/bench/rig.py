@@ -13,10 +13,10 @@ from typing import Any
 
 from .console import say
 from .environment import plain_environment, prepend_path
-from .machine import deft_status
+from .machine import deft_set, deft_status
 from .methods import MPS, Method
 from .mps import MPS_ERRORS, MpsDaemon
-from .process import Worker, WorkerError, worker_command
+from .process import Worker, WorkerError, WorkloadError, worker_command
 from .workloads import WORKLOADS, Role
 
 START_SECONDS = 120.0
@@ -28,7 +28,11 @@ MOST_CACHING = 3
 
 
 class MethodError(Exception):
-    """The method is out of this run; the reason has been given."""
+    """The method, or one workload under it, is out of this run; the reason has been given."""
+
+
+def _under(method: str, workload: str) -> str:
+    return f"{workload} under {method}"
 
 
 @dataclass
@@ -152,6 +156,7 @@ class Rig:
     def worker(self, method: str, workload: str) -> Worker:
         """The worker that runs this workload under this method, warmed up."""
         self._require(method)
+        self._require(_under(method, workload))
         role = WORKLOADS[workload].role
         worker = self._teams[method, WORKLOADS[workload].framework].workers[role]
         steps = 0 if (worker, workload) in self._warm else WARM_UP_STEPS
@@ -195,6 +200,16 @@ class Rig:
             say(f"deft status failed: {error}")
             return []
 
+    def tune(self, method: str, workload: str, flags: list[str]) -> None:
+        """Gives these flags of `deft set` to the worker that runs the workload."""
+        self._require(method)
+        table = self._teams[method, WORKLOADS[workload].framework].table
+        try:
+            deft_set(self._build_dir, table, [WORKLOADS[workload].role, *flags])
+        except (OSError, subprocess.SubprocessError) as error:
+            self._retire(method, f"deft set failed: {getattr(error, 'stderr', None) or error}")
+            raise MethodError from error
+
     @contextlib.contextmanager
     def guard(self) -> Iterator[None]:
         """Abandons the block if a method fails in it or has failed before, so that the others go on."""
@@ -202,6 +217,10 @@ class Rig:
             yield
         except MethodError:
             pass
+        except WorkloadError as error:
+            name = _under(self._team_of(error.worker).method.name, error.workload)
+            self.failures[name] = str(error)
+            say(f"FAILED, going on without {name}: {error}")
         except WorkerError as error:
             self._retire(self._team_of(error.worker).method.name, str(error))
 

@@ -23,7 +23,8 @@ def pending(jobs: Iterable[Job], results: Results, methods: Mapping[str, Method]
         job.cells = {
             key: samples
             for key, samples in job.cells.items()
-            if key not in taken and not results.has(key, setup_of(key, methods), samples)
+            if key not in taken
+            and (not results.has(key, setup_of(key, methods), samples) or job.is_stale(key, results))
         }
         taken.update(job.cells)
         if job.cells:
@@ -72,7 +73,7 @@ def measure(
         if time.monotonic() > deadline:
             return
         with rig.guard():
-            for key, data in job.run(rig):
+            for key, data in job.run_after(results, rig):
                 status = rig.status(running_method(key), key.background or key.urgent)
                 results.cells[key] = {
                     "run": run,

@@ -38,6 +38,11 @@ class Results:
     def simulated(self) -> bool:
         return any(run["simulated"] for run in self.runs.values())
 
+    @property
+    def where(self) -> str:
+        gpu = next((run["gpu"] for run in self.runs.values() if "gpu" in run), "")
+        return "SIMULATED driver" if self.simulated else str(gpu)
+
     def add_run(self, name: str, run: Data) -> None:
         for other in self.runs.values():
             if other["simulated"] != run["simulated"]:

@@ -18,6 +18,10 @@ def both(values: Iterable[float | None]) -> str:
     return MISSING if set(texts) == {MISSING} else " / ".join(texts)
 
 
+def change(new: float, old: float) -> str:
+    return f"{new / old - 1:+.1%}" if old > 0 else MISSING
+
+
 def interval(cost: stats.Interval) -> str:
     return f"{cost.value:+.1%} ({cost.low:+.1%} to {cost.high:+.1%})"
 
@@ -37,7 +41,7 @@ def progress(results: Results, key: Key) -> str:
     cell = results.cells[key]
     if "windows" in cell:
         row = figures.row(results, key)
-        background = f", background {row.throughput:.1%}" if key.background else ""
+        background = f", background {row.throughput:.1%}" if row.throughput is not None else ""
         return f"{key}: {both(row.latency.values())} ms{background} ({row.requests} requests)"
     if "pairs" in cell:
         return f"{key}: {interval(stats.slowdown(cell['pairs']))}"

@@ -2,6 +2,7 @@
 
 Each line of input is a JSON object: the name of a method of Commands, and its arguments. Times are those of
 CLOCK_MONOTONIC, which all processes share. The end of the input ends the process cleanly, also in `repeat`.
+If a workload raises an exception, the reply says so and the other workloads can still be run.
 """
 
 import gc
@@ -11,6 +12,7 @@ import os
 import select
 import sys
 import time
+import traceback
 from pathlib import Path
 from typing import Any
 
@@ -26,15 +28,35 @@ def send(reply: Reply) -> None:
     print(f"\n{REPLY_MARK}{json.dumps(reply)}", flush=True)
 
 
+def _failure(workload: str, error: Exception) -> Reply:
+    traceback.print_exception(error)
+    return {"failed_workload": workload, "error": repr(error)}
+
+
 class Commands:
     def __init__(self, runtime: Runtime) -> None:
         self._runtime = runtime
         self._steps: dict[str, Step] = {}
+        self._unbuilt: dict[str, Reply] = {}
+
+    def obey(self, command: str, **arguments: Any) -> Reply:
+        workload = arguments.get("workload")
+        if workload in self._unbuilt:
+            return self._unbuilt[workload]
+        try:
+            return dict(getattr(self, command)(**arguments))
+        except Exception as error:
+            if workload is None:
+                raise
+            return _failure(workload, error)
 
     def load(self, workloads: list[str]) -> Reply:
         for name in workloads:
-            self._steps[name] = self._runtime.build(WORKLOADS[name])
-            self._steps[name]()
+            try:
+                self._steps[name] = self._runtime.build(WORKLOADS[name])
+                self._steps[name]()
+            except Exception as error:
+                self._unbuilt[name] = _failure(name, error)
             self._runtime.trim()
         # A full collection over a framework's objects would show as a latency spike.
         gc.freeze()
@@ -58,34 +80,56 @@ class Commands:
         send(lead)
         boundaries = lead["boundaries"][-1:]
         cpu = time.process_time()
-        while not select.select([sys.stdin], [], [], 0)[0]:
-            self._steps[workload]()
-            boundaries.append(time.monotonic())
-        sys.stdin.readline()
+        try:
+            while not select.select([sys.stdin], [], [], 0)[0]:
+                self._steps[workload]()
+                boundaries.append(time.monotonic())
+        finally:
+            sys.stdin.readline()
         cores = (time.process_time() - cpu) / (time.monotonic() - boundaries[0])
         return {"boundaries": boundaries, "cores": cores}
 
-    def serve(self, workload: str, gaps: list[float], periodic: bool, seconds: float, limit: float) -> Reply:
+    def serve(
+        self,
+        workload: str,
+        gaps: list[float],
+        periodic: bool,
+        seconds: float,
+        limit: float,
+        lead_in: int = 0,
+        not_before: float = 0.0,
+    ) -> Reply:
         """Serves a request after each gap, and goes round them again until `seconds` have passed.
 
         A gap starts when the last request ended or, if periodic, when it was due. A periodic request's
-        latency includes its wait for the one before.
+        latency includes its wait for the one before. Unrecorded requests come first: `lead_in` of them, and
+        more until the time `not_before`.
         """
         step = self._steps[workload]
-        latencies: list[float] = []
-        busy = 0.0
-        cpu = time.process_time()
-        start = due = end = time.monotonic()
-        while (len(latencies) < len(gaps) or end - start < seconds) and end - start < limit:
-            due = (due if periodic else end) + gaps[len(latencies) % len(gaps)]
+        due = end = time.monotonic()
+
+        def request(number: int) -> tuple[float, float]:
+            """The time spent in the queue, and running."""
+            nonlocal due, end
+            due = (due if periodic else end) + gaps[number % len(gaps)]
             queued = max(0.0, end - due)
             if (pause := due - time.monotonic()) > 0:
                 time.sleep(pause)
             begin = time.monotonic()
             step()
             end = time.monotonic()
-            busy += end - begin
-            latencies.append(queued + end - begin)
+            return queued, end - begin
+
+        unrecorded = 0
+        while unrecorded < lead_in or end < not_before:
+            request(unrecorded)
+            unrecorded += 1
+        latencies: list[float] = []
+        start, busy, cpu = end, 0.0, time.process_time()
+        while (len(latencies) < len(gaps) or end - start < seconds) and end - start < limit:
+            queued, running = request(len(latencies))
+            busy += running
+            latencies.append(queued + running)
         cores = (time.process_time() - cpu) / (end - start)
         return {"latencies": latencies, "start": start, "end": end, "busy": busy, "cores": cores}
 
@@ -98,11 +142,10 @@ class Commands:
         return {"resident_kib": sum(int(line.split()[1]) for line in lines if line.startswith(b"Rss:"))}
 
 
-def obey(commands: object) -> None:
+def obey(commands: Commands) -> None:
     send({"pid": os.getpid()})
     while line := sys.stdin.readline():
-        request = json.loads(line)
-        send(getattr(commands, request.pop("command"))(**request))
+        send(commands.obey(**json.loads(line)))
 
 
 if __name__ == "__main__":

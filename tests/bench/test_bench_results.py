@@ -78,7 +78,10 @@ def plan(results, *words):
     jobs = [job for part in options.parts(arguments) for job in PARTS[part](selection)]
     cells = [item for job in session.pending(jobs, results, methods) for item in job.cells.items()]
     assert len(cells) == len(dict(cells))
-    return {key: {"samples": samples, "setup": setup_of(key, methods)} for key, samples in cells}
+    return {
+        key: {"samples": samples, "setup": setup_of(key, methods), "tuning": key.method, "windows": []}
+        for key, samples in cells
+    }
 
 
 def test_only_missing_short_or_differently_set_up_cells_are_measured_again():

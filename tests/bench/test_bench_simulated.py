@@ -11,6 +11,15 @@ import pytest
 ROOT = Path(__file__).resolve().parents[2]
 BUILD_DIR = Path(os.environ.get("TEST_BUILD_DIR", ROOT / "build"))
 TINY = ["--simulated", "--requests", "10", "--pairs", "2", "--trials", "1", "--seconds", "1"]
+BREAK_SPIN_BATCH = """
+from bench.workloads import WORKLOADS, spin
+
+def build(self, workload, real=spin.Runtime.build):
+    step, left = real(self, workload), list(range({good_steps}))
+    return (lambda: (left.pop(), step())) if workload is WORKLOADS["spin-batch"] else step
+
+spin.Runtime.build = build
+"""
 
 
 def script(name, *arguments):
@@ -50,6 +59,45 @@ def test_a_run_measures_resumes_and_reports(tmp_path):
     assert (copy / "report.md").read_text() == report
 
 
+def test_the_predictor_part_retunes_one_pair_and_resumes(tmp_path):
+    arguments = [
+        *TINY,
+        "--parts",
+        "predictor,periodic",
+        "--predictor-pairs",
+        "spin-batch",
+        "--output",
+        tmp_path,
+    ]
+    run = script("bench.sh", *arguments)
+    assert run.returncode == 0, run.stderr
+    assert "unfinished" not in run.stderr
+    assert (tmp_path / "predicted-measured.png").exists()
+    cells = [cell for cell in saved(tmp_path)["cells"] if cell["part"] == "predictor"]
+    rows = {
+        cell["tuning"]: {process["name"]: process for process in cell["windows"][-1]["processes"]}
+        for cell in cells
+        if cell["method"] not in ("alone", "time-slicing")
+    }
+    assert len({process["pid"] for pair in rows.values() for process in pair.values()}) == 2
+    for tuning in ("gate-1", "gate-20", "sync-4"):
+        background = rows[tuning]["background"]
+        assert f"{background['mode']}-{background['forecast']['spacing_kernels']}" == tuning
+    assert [tuning for tuning, pair in rows.items() if pair["urgent"]["slo"]] == ["auto-deadline"]
+    assert "nothing is left to measure" in script("bench.sh", "plan", *arguments).stderr
+
+
+@pytest.mark.parametrize("good_steps", [0, 30])
+def test_a_failing_workload_loses_only_its_own_pair(tmp_path, monkeypatch, good_steps):
+    (tmp_path / "sitecustomize.py").write_text(BREAK_SPIN_BATCH.format(good_steps=good_steps))
+    monkeypatch.setenv("PYTHONPATH", str(tmp_path))
+    run = script("bench.sh", *TINY, "--parts", "predictor", "--quick", "--output", tmp_path)
+    assert run.returncode == 1, run.stderr
+    results = saved(tmp_path)
+    assert [cell["background"] for cell in results["cells"]] == ["spin-coarse"] * 5
+    assert [set(run["failed"]) for run in results["runs"].values()] == [{"spin-batch under deft-tuned"}]
+
+
 def test_failing_peers_do_not_lose_the_other_methods(tmp_path):
     peers = ["--peer", "absent", str(tmp_path / "absent"), "", "--peer", "exits", "", "false"]
     peers += ["--peer", "works", "env A=1", "sh -c 'printf noise; exec \"$@\"' sh", "--side-stream", "works"]
@@ -63,7 +111,13 @@ def test_failing_peers_do_not_lose_the_other_methods(tmp_path):
 
 @pytest.mark.parametrize(
     "words",
-    [["--parts", "latancy"], ["--requests", "0"], ["--peer", "deft", "", ""], ["--urgents", "resnet50"]],
+    [
+        ["--parts", "latancy"],
+        ["--requests", "0"],
+        ["--peer", "deft", "", ""],
+        ["--urgents", "resnet50"],
+        ["--predictor-pairs", "fcn"],
+    ],
 )
 def test_a_wrong_option_is_named(tmp_path, words):
     run = script("bench.sh", "--simulated", "--output", tmp_path, *words)

@@ -2,8 +2,8 @@
 
 from collections.abc import Callable, Iterable
 
-from ..plan import Job, Selection
-from . import cost, footprint, latency, recovery
+from ..plan import PREDICTOR, Job, Selection
+from . import cost, footprint, latency, predictor, recovery
 
 PARTS: dict[str, Callable[[Selection], Iterable[Job]]] = {
     "latency": latency.latency_jobs,
@@ -12,5 +12,7 @@ PARTS: dict[str, Callable[[Selection], Iterable[Job]]] = {
     "footprint": footprint.jobs,
     "recovery": recovery.jobs,
     "arrivals": latency.arrival_jobs,
+    "periodic": latency.periodic_jobs,  # Only that case of the arrivals.
+    PREDICTOR: predictor.jobs,
 }
 QUICK_PARTS = ("latency", "cost", "share")

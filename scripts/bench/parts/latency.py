@@ -1,5 +1,6 @@
 """The parts in which an urgent process serves requests beside a running background."""
 
+import contextlib
 import math
 import statistics
 from collections.abc import Iterable, Iterator
@@ -10,7 +11,7 @@ from .. import stats
 from ..arrivals import FULL_LOAD, LOADS, PERIODIC, RANDOM, Arrival
 from ..methods import ALONE, DEFT_SHARE, MPS, TIME_SLICING
 from ..plan import Job, Selection, running_method
-from ..process import REPLY_SECONDS
+from ..process import REPLY_SECONDS, Worker
 from ..rig import Rig
 from ..store import Data, Key
 from ..workloads import WORKLOADS
@@ -41,10 +42,11 @@ class Comparison(Job):
 
     def seconds(self, key: Key) -> float:
         alone = WORKLOADS[key.urgent].nominal_seconds
+        count = self.cells[key] + self.rounds * self.arrival.lead_in
         if key.method == ALONE:
-            return self.arrival.seconds(self.cells[key], alone, alone)
+            return self.arrival.seconds(count, alone, alone)
         latency = {TIME_SLICING: 2.3 * alone, MPS: alone + 0.0055}.get(key.method, alone + 0.0004)
-        serving = self.arrival.seconds(self.cells[key], alone, latency)
+        serving = self.arrival.seconds(count, alone, latency)
         around = 3 * WORKLOADS[self.background].nominal_seconds + REFERENCE_SECONDS / len(self.cells)
         return max(serving, self.rounds * (self.settle + self.shortest)) + self.rounds * around
 
@@ -63,40 +65,59 @@ class Comparison(Job):
                         {"samples": samples, "windows": windows[key], "partial": number + 1 < self.rounds},
                     )
 
-    def _window(self, rig: Rig, key: Key, seed: int) -> Data:
+    def _window(self, rig: Rig, key: Key, seed: int, not_before: float = 0.0) -> Data:
         urgent = rig.worker(running_method(key), key.urgent)
         probe = rig.worker(TIME_SLICING, key.urgent).call("steps", workload=key.urgent, count=5)
         alone = statistics.median(after - before for before, after in pairwise(probe["boundaries"]))
         count = math.ceil(self.cells[key] / self.rounds)
         gaps = self.arrival.gaps(count, alone, seed)
-        seconds = self.settle + self.shortest if key.background else 0.0
+        seconds = self.settle + self.shortest if key.method != ALONE else 0.0
         limit = seconds + sum(gaps) + count * (alone + SLOWEST_REQUEST_SECONDS)
 
         def serve() -> Data:
-            periodic = self.arrival.periodic
             urgent.send(
-                "serve", workload=key.urgent, gaps=gaps, periodic=periodic, seconds=seconds, limit=limit
+                "serve",
+                workload=key.urgent,
+                gaps=gaps,
+                periodic=self.arrival.periodic,
+                seconds=seconds,
+                limit=limit,
+                lead_in=self.arrival.lead_in,
+                not_before=not_before,
             )
             return urgent.receive(limit + REPLY_SECONDS)
 
-        if not key.background:
+        if key.method == ALONE:
             return _served(serve())
-        background = rig.worker(key.method, key.background)
-        lead = background.call("repeat", workload=key.background, lead_seconds=LEAD_SECONDS)
-        served = serve()
-        ran = background.call("stop")
+        with running(rig.worker(running_method(key), key.background), key.background, LEAD_SECONDS) as ran:
+            served = serve()
+            processes = rig.status(running_method(key), key.background)
         start, end = served["start"], served["end"]
-        steady = stats.whole_steps(ran["boundaries"], start + self.settle, end) if self.settle else None
-        work = steady or stats.work_under_load(
-            ran["boundaries"], start, end, stats.mean_step(lead["boundaries"])
-        )
+        # After a lead-in the background was not running freely before the start, as work_under_load needs.
+        loaded_before = self.settle or self.arrival.lead_in
+        steady = stats.whole_steps(ran["boundaries"], start + self.settle, end) if loaded_before else None
+        work = steady or stats.work_under_load(ran["boundaries"], start, end, ran["free_step"])
         return {
             **_served(served),
             "work_steps": work.steps,
             "work_seconds": work.seconds,
             "settled": steady is not None,
             "background_cores": ran["cores"],
+            "processes": processes,
         }
+
+
+@contextlib.contextmanager
+def running(worker: Worker, workload: str, lead_seconds: float) -> Iterator[Data]:
+    """Keeps a background going. What it yields has its `free_step`, and afterwards its last reply too."""
+    lead = worker.call("repeat", workload=workload, lead_seconds=lead_seconds)
+    ran = {"free_step": stats.mean_step(lead["boundaries"])}
+    try:
+        yield ran
+    finally:
+        # One that was dismissed with its method cannot be stopped, and need not be.
+        if not worker.dismissed:
+            ran.update(worker.call("stop"))
 
 
 def _served(reply: Data) -> Data:
@@ -136,9 +157,16 @@ def latency_jobs(selection: Selection) -> Iterator[Job]:
 def arrival_jobs(selection: Selection) -> Iterator[Job]:
     background, urgent = selection.backgrounds[0], selection.urgents[0]
     methods = selection.methods if selection.full else selection.main_methods
-    cases = [*((urgent, load) for load in LOADS), (selection.suite.eager_urgent, RANDOM), (urgent, PERIODIC)]
+    cases = [*((urgent, load) for load in LOADS), (selection.suite.eager_urgent, RANDOM)]
     for name, arrival in cases:
         yield compare("arrivals", background, [name], arrival, methods, selection.requests)
+    yield from periodic_jobs(selection)
+
+
+def periodic_jobs(selection: Selection) -> Iterator[Job]:
+    methods = selection.methods if selection.full else selection.main_methods
+    background = selection.suite.long_kernels
+    yield compare("arrivals", background, selection.urgents[:1], PERIODIC, methods, selection.requests)
 
 
 def share_jobs(selection: Selection) -> Iterator[Job]:

@@ -5,11 +5,13 @@ name it on the command line or in a Suite.
 """
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field
-from typing import Literal, Protocol
+from dataclasses import dataclass, field, replace
+from typing import Literal, NamedTuple, Protocol
 
 Role = Literal["urgent", "background"]
 Step = Callable[[], None]
+
+PASSES_AT_A_SIZE = 3  # In a job that changes its batch size.
 
 
 @dataclass(frozen=True)
@@ -20,6 +22,7 @@ class Workload:
     builder: str
     nominal_seconds: float  # One step alone on an H100; used only to estimate how long a run takes.
     arguments: Mapping[str, int] = field(default_factory=dict)
+    passes: int = 1  # The requests of its own that make up a step.
 
 
 class Runtime(Protocol):
@@ -59,12 +62,47 @@ WORKLOADS = {
         "urgent", "BERT-large b8 x 384, one graph", "bert", 0.0043, batch=8, tokens=384, graph=True
     ),
     "resnet50": _pytorch("urgent", "ResNet-50 b1, eager", "resnet", 0.006, depth=50, batch=1),
+    "faster-rcnn": _pytorch(
+        "background", "Faster R-CNN R50-FPN b2, 720p, eager", "faster_rcnn", 0.02, batch=2
+    ),
+    "fcos": _pytorch("background", "FCOS R50-FPN b8, 720p, eager", "fcos", 0.06, batch=8),
+    "deeplab": _pytorch("background", "DeepLabV3 R50 b2, 720p, eager", "deeplab", 0.02, batch=2),
+    "fcn": _pytorch("background", "FCN R101 b4, 720p, eager", "fcn", 0.04, batch=4),
+    "vit256": _pytorch("background", "ViT-B/16 b256, eager", "vit", 0.03, batch=256),
+    "resnet50-varying": replace(
+        _pytorch(
+            "background",
+            f"ResNet-50 b64, b128 and b192 in turn, {PASSES_AT_A_SIZE} requests of each, eager",
+            "varying_resnet",
+            0.12,
+            depth=50,
+            batch=64,
+            sizes=3,
+        ),
+        passes=3 * PASSES_AT_A_SIZE,
+    ),
+    "resnet50b4-graph": _pytorch(
+        "urgent", "ResNet-50 b4, one graph", "resnet", 0.0013, depth=50, batch=4, graph=True
+    ),
+    "vit4-graph": _pytorch("urgent", "ViT-B/16 b4, one graph", "vit", 0.0011, batch=4, graph=True),
+    "bert1-graph": _pytorch(
+        "urgent", "BERT-large b1 x 384, one graph", "bert", 0.0016, batch=1, tokens=384, graph=True
+    ),
+    "spin-coarse": _spin("background", 8, 1400),
     "spin-batch": _spin("background", 80, 250),
     "spin-short": _spin("background", 10, 100),
     "spin-request": _spin("urgent", 4, 250),
     "spin-many": _spin("urgent", 20, 50),
     "spin-long": _spin("urgent", 100, 5000),
 }
+
+
+class Pair(NamedTuple):
+    background: str
+    urgent: str
+
+    def __str__(self) -> str:
+        return f"{self.urgent} beside {self.background}"
 
 
 @dataclass(frozen=True)
@@ -75,9 +113,32 @@ class Suite:
     urgents: tuple[str, ...]  # ...beside each of these.
     other_backgrounds: tuple[str, ...]
     eager_urgent: str
+    long_kernels: str  # The background of periodic arrivals.
+    predictor_pairs: tuple[Pair, ...]  # No two have the same background.
 
 
 MODELS = Suite(
-    ("resnet152", "bert128"), ("resnet50-graph", "bert8-graph"), ("matmul", "resnet152-graph"), "resnet50"
+    ("resnet152", "bert128"),
+    ("resnet50-graph", "bert8-graph"),
+    ("matmul", "resnet152-graph"),
+    "resnet50",
+    "matmul",
+    (
+        Pair("resnet152", "resnet50-graph"),
+        Pair("bert128", "bert8-graph"),
+        Pair("faster-rcnn", "resnet50b4-graph"),
+        Pair("fcos", "resnet50-graph"),
+        Pair("deeplab", "vit4-graph"),
+        Pair("fcn", "bert1-graph"),
+        Pair("vit256", "resnet50b4-graph"),
+        Pair("resnet50-varying", "resnet50-graph"),
+    ),
 )
-SPIN = Suite(("spin-batch",), ("spin-request",), (), "spin-many")
+SPIN = Suite(
+    ("spin-batch",),
+    ("spin-request",),
+    (),
+    "spin-many",
+    "spin-coarse",
+    (Pair("spin-batch", "spin-request"), Pair("spin-coarse", "spin-many")),
+)

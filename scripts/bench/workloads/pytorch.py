@@ -1,25 +1,60 @@
 """Inference workloads in fp16, with random weights and random data."""
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import torch
 import torchvision
 
-from . import Step, Workload
+from . import PASSES_AT_A_SIZE, Step, Workload
 
 Forward = Callable[[], Any]
 
+HEIGHT, WIDTH = 720, 1280
 
-def resnet(depth: int, batch: int) -> Forward:
-    model = torchvision.models.get_model(f"resnet{depth}").half().eval()
+
+def _vision_model(name: str, **options: Any) -> Any:
+    model = torchvision.models.get_model(name, weights=None, **options).half().eval()
     # Untrained residual blocks double the variance each, which overflows fp16. NaNs draw less power than
     # real data does, and compare as equal whatever was computed.
     for module in model.modules():
         if isinstance(module, torchvision.models.resnet.Bottleneck):
             torch.nn.init.constant_(module.bn3.weight, 0.2)
-    images = torch.randn(batch, 3, 224, 224, dtype=torch.half)
-    return lambda: model(images)
+    return model
+
+
+def _classifier(name: str, batch: int) -> Forward:
+    return partial(_vision_model(name), torch.randn(batch, 3, 224, 224, dtype=torch.half))
+
+
+def resnet(depth: int, batch: int) -> Forward:
+    return _classifier(f"resnet{depth}", batch)
+
+
+def varying_resnet(depth: int, batch: int, sizes: int) -> Forward:
+    """One whole cycle through the multiples of `batch`, so that every step does the same work."""
+    model = _vision_model(f"resnet{depth}")
+    batches = [torch.randn(batch * (size + 1), 3, 224, 224, dtype=torch.half) for size in range(sizes)]
+    # Each request ends with fetching its answer, which waits for the GPU.
+    return lambda: [model(images).argmax(1).cpu() for images in batches for _ in range(PASSES_AT_A_SIZE)]
+
+
+def _segmenter(name: str, batch: int) -> Forward:
+    model = _vision_model(name, weights_backbone=None)
+    return partial(model, torch.randn(batch, 3, HEIGHT, WIDTH, dtype=torch.half))
+
+
+def _detector(name: str, batch: int, **options: float) -> Forward:
+    model = _vision_model(name, weights_backbone=None, min_size=HEIGHT, max_size=WIDTH, **options)
+    images = list(torch.rand(batch, 3, HEIGHT, WIDTH))
+
+    def forward() -> Any:
+        # The areas of boxes overflow fp16; autocast suppresses overlaps in fp32.
+        with torch.autocast(images[0].device.type, torch.half):
+            return model(images)
+
+    return forward
 
 
 def bert(batch: int, tokens: int) -> Forward:
@@ -43,7 +78,18 @@ def matmul(size: int, count: int) -> Forward:
     return forward
 
 
-BUILDERS: dict[str, Callable[..., Forward]] = {"resnet": resnet, "bert": bert, "matmul": matmul}
+BUILDERS: dict[str, Callable[..., Forward]] = {
+    "resnet": resnet,
+    "varying_resnet": varying_resnet,
+    "vit": partial(_classifier, "vit_b_16"),
+    "deeplab": partial(_segmenter, "deeplabv3_resnet50"),
+    "fcn": partial(_segmenter, "fcn_resnet101"),
+    # Untrained scores are low. With the usual thresholds, no box would be left to post-process.
+    "faster_rcnn": partial(_detector, "fasterrcnn_resnet50_fpn", box_score_thresh=0.012),
+    "fcos": partial(_detector, "fcos_resnet50_fpn", score_thresh=0.1),
+    "bert": bert,
+    "matmul": matmul,
+}
 
 
 class Graphed:

@@ -1,0 +1,1 @@
+"""What the predictor part compares, and the figures, targets and plot made of its cells."""
