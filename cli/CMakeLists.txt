@@ -2,7 +2,8 @@ find_package(CLI11 REQUIRED)
 find_package(nlohmann_json REQUIRED)
 
 # What needs neither a command line nor a table, so that unit tests can link it.
-add_library(deft_cli_logic STATIC preload.cpp process_view.cpp status_json.cpp status_text.cpp)
+add_library(deft_cli_logic STATIC preload.cpp process_view.cpp status_json.cpp status_text.cpp
+  text_table.cpp value_text.cpp)
 target_link_libraries(deft_cli_logic PUBLIC deft_support nlohmann_json::nlohmann_json)
 
 add_executable(deft_cli main.cpp option_flags.cpp run.cpp set.cpp status.cpp survey.cpp)

@@ -8,8 +8,14 @@
 #include <system_error>
 
 #include "cli/failure.hpp"
+#include "support/values.hpp"
 
 namespace deft::cli {
+namespace {
+
+constexpr std::string_view modes_with_points = "auto, gate or sync";
+
+}  // namespace
 
 OptionFlags::OptionFlags(CLI::App& command, std::span<const OptionSpec> options) {
     for (const OptionSpec& option : options) {
@@ -21,8 +27,8 @@ OptionFlags::OptionFlags(CLI::App& command, std::span<const OptionSpec> options)
     }
 }
 
-OptionFlags OptionFlags::dir_only(CLI::App& command) {
-    return {command, {find_option("DEFT_DIR"), 1}};
+OptionFlags OptionFlags::only(CLI::App& command, std::string_view variable) {
+    return {command, {find_option(variable), 1}};
 }
 
 Options OptionFlags::apply() const {
@@ -49,6 +55,36 @@ Options OptionFlags::apply() const {
         complain("warning: " + warning);
     }
     return loaded.options;
+}
+
+ValueFlag::ValueFlag(CLI::App& command, const std::string& names, std::string_view variable,
+                     std::string_view meaning)
+    : option_(find_option(variable)), flag_(command.add_option(names)) {
+    const std::string_view takes = variable == "DEFT_MODE" ? modes_with_points : option_->takes;
+    flag_->description(fmt::format("{}.\nTakes {}.", meaning, takes));
+    flag_->type_name(std::string(option_->placeholder));
+}
+
+Options ValueFlag::parse() const {
+    const auto value = flag_->as<std::string>();
+    if (bare_value(value).empty()) {
+        throw Failure(ExitCode::usage,
+                      fmt::format("{} is empty; it takes {}", flag_->get_name(), option_->takes));
+    }
+    Options options;
+    if (const auto error = apply_option(*option_, flag_->get_name(), value, options)) {
+        throw Failure(ExitCode::usage, *error);
+    }
+    return options;
+}
+
+std::optional<Mode> ValueFlag::read_mode() const {
+    const auto mode = read(&Options::mode);
+    if (mode == Mode::off) {
+        throw Failure(ExitCode::usage, fmt::format("{} takes {} here; off is only for starting a process",
+                                                   flag_->get_name(), modes_with_points));
+    }
+    return mode;
 }
 
 void export_variable(const std::string& name, const std::string& value) {

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <CLI/App.hpp>
+#include <optional>
 #include <span>
 #include <utility>
 #include <vector>
@@ -14,8 +15,8 @@ class OptionFlags {
 public:
     OptionFlags(CLI::App& command, std::span<const OptionSpec> options);
 
-    /// Only --dir, for the subcommands that look at the tables.
-    static OptionFlags dir_only(CLI::App& command);
+    /// The flag of one option.
+    static OptionFlags only(CLI::App& command, std::string_view variable);
 
     /// Copies each flag that was given over its variable in the environment and returns the outcome.
     /// Throws Failure if one of these options ends up with a wrong value.
@@ -23,6 +24,28 @@ public:
 
 private:
     std::vector<std::pair<const OptionSpec*, const CLI::Option*>> flags_;
+};
+
+/// A flag that takes the same values as an option, but whose variable plays no part.
+class ValueFlag {
+public:
+    ValueFlag(CLI::App& command, const std::string& names, std::string_view variable,
+              std::string_view meaning);
+
+    /// `field` is the option's own. Empty if the flag was not given; throws Failure if it is wrong or empty.
+    template <typename Value>
+    std::optional<Value> read(Value Options::*field) const {
+        return flag_->count() > 0 ? std::optional(parse().*field) : std::nullopt;
+    }
+
+    /// As read(), for a mode, which may not be `off`.
+    std::optional<Mode> read_mode() const;
+
+private:
+    Options parse() const;
+
+    const OptionSpec* option_;
+    CLI::Option* flag_;
 };
 
 /// An empty value unsets the variable.

@@ -54,16 +54,21 @@ std::vector<std::string> take_command(std::vector<std::string>& arguments) {
                   fmt::format("cannot run \"{}\": {}", command.front(), std::strerror(error)));
 }
 
+/// The command and its children must find the same folder after changing directory.
+void make_absolute(const std::string& variable, const std::filesystem::path& dir) {
+    if (!dir.empty() && dir.is_relative()) {
+        export_variable(variable, std::filesystem::absolute(dir));
+    }
+}
+
 void run(const OptionFlags& flags, const std::vector<std::string>& command) {
     const Options options = flags.apply();
     if (command.empty()) {
         throw Failure(ExitCode::usage,
                       "run needs a command, as in: deft run --priority high -- python serve.py");
     }
-    // The command and its children must find the same table after changing directory.
-    if (const std::filesystem::path dir = options.dir; dir.is_relative()) {
-        export_variable("DEFT_DIR", std::filesystem::absolute(dir));
-    }
+    make_absolute("DEFT_DIR", options.dir);
+    make_absolute("DEFT_PROFILE_DIR", options.profile_dir);
     const char* preloads = std::getenv("LD_PRELOAD");
     const auto library = find_library(std::filesystem::read_symlink("/proc/self/exe"));
     export_variable("LD_PRELOAD", with_preload(preloads != nullptr ? preloads : "", library));

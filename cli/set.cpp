@@ -1,4 +1,5 @@
-// deft set: change the priority of a running process.
+// deft set: change the options of a running process.
+#include <fmt/ranges.h>
 #include <unistd.h>
 
 #include "cli/commands.hpp"
@@ -15,17 +16,41 @@ struct Match {
     const Process* process;
 };
 
-int read_priority(const CLI::Option& given) {
-    const OptionSpec& option = *find_option("DEFT_PRIORITY");
-    Options options;
-    if (const auto error = apply_option(option, "the priority", given.as<std::string>(), options)) {
-        throw Failure(ExitCode::usage, *error);
+/// What is empty stays as it is.
+struct Changes {
+    std::optional<int> priority;
+    std::optional<Mode> mode;
+    std::optional<Spacing> spacing;
+    std::optional<Deadline> slo;
+
+    bool any_tuning() const { return mode || spacing || slo; }
+};
+
+class ChangeFlags {
+public:
+    explicit ChangeFlags(CLI::App& command)
+        // One option with two names: CLI11 accepts it either by position or as a flag.
+        : priority_(command, "PRIORITY,--priority", "DEFT_PRIORITY", "The new priority"),
+          mode_(command, "--mode", "DEFT_MODE", "The new kind of preemption point"),
+          spacing_(command, "--sync-every", "DEFT_SYNC_EVERY", "The new spacing of points"),
+          slo_(command, "--slo", "DEFT_SLO", "The new deadline for one request") {}
+
+    Changes read() const {
+        const Changes changes{priority_.read(&Options::priority), mode_.read_mode(),
+                              spacing_.read(&Options::spacing), slo_.read(&Options::slo)};
+        if (!changes.priority && !changes.any_tuning()) {
+            throw Failure(ExitCode::usage,
+                          "set needs a priority, --mode, --sync-every or --slo, as in: deft set trainer low");
+        }
+        return changes;
     }
-    if (!options.priority_given) {
-        throw Failure(ExitCode::usage, fmt::format("set needs a priority: {}", option.takes));
-    }
-    return options.priority;
-}
+
+private:
+    ValueFlag priority_;
+    ValueFlag mode_;
+    ValueFlag spacing_;
+    ValueFlag slo_;
+};
 
 template <typename Predicate>
 std::vector<Match> matching(const Survey& survey, Predicate is_wanted) {
@@ -64,23 +89,54 @@ std::vector<Match> find_target(const Survey& survey, std::string_view target) {
     throw Failure(ExitCode::failure, message);
 }
 
+std::string changes_text(const shm::MemberInfo& member, const Changes& changes) {
+    const shm::Tuning& old = member.tuning;
+    std::vector<std::string> parts;
+    if (changes.priority) {
+        parts.push_back(fmt::format("priority {} -> {}", member.priority, *changes.priority));
+    }
+    if (changes.mode) {
+        parts.push_back(fmt::format("mode {} -> {}", mode_text(old.wanted_mode()), mode_text(*changes.mode)));
+    }
+    if (changes.spacing) {
+        parts.push_back(
+            fmt::format("spacing {} -> {}", spacing_text(old.spacing()), spacing_text(*changes.spacing)));
+    }
+    if (changes.slo) {
+        parts.push_back(
+            fmt::format("deadline {} -> {}", deadline_text(old.slo()), deadline_text(*changes.slo)));
+    }
+    return fmt::format("{}", fmt::join(parts, ", "));
+}
+
+/// Returns false if the member has left.
+bool write_changes(const std::filesystem::path& table, const shm::MemberInfo& member,
+                   const Changes& changes) {
+    const shm::Tuning& old = member.tuning;
+    const auto tuning =
+        shm::Tuning::of(changes.mode.value_or(old.wanted_mode()), changes.spacing.value_or(old.spacing()),
+                        changes.slo.value_or(old.slo()));
+    return (!changes.any_tuning() || shm::set_tuning(table, member, tuning)) &&
+           (!changes.priority || shm::set_priority(table, member, *changes.priority));
+}
+
 /// Throws std::runtime_error if this one process cannot be changed.
-void change_priority(const Match& match, int priority) {
+void change_process(const Match& match, const Changes& changes) {
     const Process& process = *match.process;
     if (geteuid() != 0 && geteuid() != process.identity.uid) {
         throw std::runtime_error(fmt::format("{} belongs to user {}; only its owner or root may change it",
                                              describe(process),
                                              process.user.value_or(std::to_string(process.identity.uid))));
     }
-    if (!shm::set_priority(match.gpu->table.path, process.member, priority)) {
+    if (!write_changes(match.gpu->table.path, process.member, changes)) {
         throw std::runtime_error(
             fmt::format("{} has just left {}", describe(process), match.gpu->table.gpu_uuid));
     }
-    fmt::print("{} on {}: priority {} -> {}\n", describe(process), printable(match.gpu->table.gpu_uuid),
-               process.member.priority, priority);
+    fmt::print("{} on {}: {}\n", describe(process), printable(match.gpu->table.gpu_uuid),
+               changes_text(process.member, changes));
 }
 
-void set_priority(const Options& options, std::string_view target, int priority) {
+void change_target(const Options& options, std::string_view target, const Changes& changes) {
     const Survey survey = take_survey(options.dir);
     for (const std::string& problem : survey.problems) {
         complain("warning: " + problem);
@@ -89,7 +145,7 @@ void set_priority(const Options& options, std::string_view target, int priority)
     std::size_t changed = 0;
     for (const Match& match : matches) {
         try {
-            change_priority(match, priority);
+            change_process(match, changes);
             ++changed;
         } catch (const std::runtime_error& error) {
             complain(error.what());
@@ -103,17 +159,17 @@ void set_priority(const Options& options, std::string_view target, int priority)
 }  // namespace
 
 void add_set_command(CLI::App& app) {
-    CLI::App* subcommand = app.add_subcommand("set", "Change the priority of a running process");
+    CLI::App* subcommand =
+        app.add_subcommand("set", "Change the priority, mode, spacing or deadline of a running process");
     subcommand->footer(
-        "Example: deft set trainer low\nYou may change your own processes; root may change any.");
+        "Examples: deft set trainer low; deft set server --slo 20ms\n"
+        "You may change your own processes; root may change any.");
     CLI::Option* target = subcommand->add_option("TARGET")->required();
     target->description("A PID, or a name for every process that has it");
-    // One option with two names: CLI11 accepts it either by position or as a flag.
-    CLI::Option* priority = subcommand->add_option("PRIORITY,--priority");
-    priority->description(std::string(find_option("DEFT_PRIORITY")->takes))->type_name("LEVEL");
-    subcommand->callback([target, priority, flags = OptionFlags::dir_only(*subcommand)] {
-        const int level = read_priority(*priority);
-        set_priority(flags.apply(), bare_value(target->as<std::string>()), level);
+    const ChangeFlags change_flags(*subcommand);
+    subcommand->callback([target, change_flags, flags = OptionFlags::only(*subcommand, "DEFT_DIR")] {
+        const Changes changes = change_flags.read();
+        change_target(flags.apply(), bare_value(target->as<std::string>()), changes);
     });
 }
 

@@ -26,7 +26,7 @@ void add_status_command(CLI::App& app) {
     CLI::App* subcommand = app.add_subcommand("status", "Show the processes on each GPU");
     CLI::Option* json = subcommand->add_flag("--json");
     json->description("Print JSON, with more counters than the table");
-    subcommand->callback([json, flags = OptionFlags::dir_only(*subcommand)] {
+    subcommand->callback([json, flags = OptionFlags::only(*subcommand, "DEFT_DIR")] {
         show_status(flags.apply(), json->count() > 0);
     });
 }

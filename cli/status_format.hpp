@@ -7,6 +7,7 @@
 #include <string_view>
 
 #include "cli/survey.hpp"
+#include "cli/value_text.hpp"
 
 namespace deft::cli {
 
@@ -29,8 +30,8 @@ inline bool never_idle(const shm::MemberInfo& member) {
     return member.active_for > std::chrono::seconds(10);
 }
 
-inline double in_seconds(std::chrono::nanoseconds time) {
-    return std::chrono::duration<double>(time).count();
+inline bool has_forecast(const shm::MemberInfo& member) {
+    return member.forecast.launches != 0;
 }
 
 }  // namespace deft::cli

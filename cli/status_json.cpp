@@ -11,6 +11,44 @@ using Json = nlohmann::ordered_json;
 /// Raised when a field is removed or changes its meaning, not when one is added.
 constexpr int schema_version = 1;
 
+double seconds_of(std::uint32_t micros) {
+    return in_seconds(std::chrono::microseconds(micros));
+}
+
+Json seconds_or_null(std::uint32_t micros) {
+    return micros != 0 ? Json(seconds_of(micros)) : Json();
+}
+
+Json demand_json(const shm::DemandNotice& demand) {
+    return {
+        {"rate_hz", demand.rate_millihertz / 1000.0},
+        {"latency_seconds", seconds_of(demand.latency_us)},
+        {"switch_seconds", seconds_of(demand.switch_us)},
+        {"switch_measured", demand.switch_measured != 0},
+        {"holds_others", demand.lenient == 0},
+    };
+}
+
+Json forecast_json(const shm::Forecast& forecast) {
+    return {
+        {"spacing_kernels", forecast.spacing_kernels != 0 ? Json(forecast.spacing_kernels) : Json()},
+        {"spacing_seconds", seconds_or_null(forecast.spacing_us)},
+        {"launches", forecast.launches},
+        {"gpu_seconds", seconds_of(forecast.gpu_time_us)},
+        {"queue_depth", forecast.queue_depth},
+        {"alone_latency_seconds", seconds_of(forecast.alone_latency_us)},
+        {"latency_seconds", seconds_of(forecast.latency_us)},
+        {"shared_latency_seconds", seconds_of(forecast.shared_latency_us)},
+        {"mean_preemption_seconds", seconds_of(forecast.mean_delay_us)},
+        {"p99_preemption_seconds", seconds_of(forecast.p99_delay_us)},
+        {"point_cost_seconds", in_seconds(std::chrono::nanoseconds(forecast.point_cost_ns))},
+    };
+}
+
+Json obstacle_json(const shm::MemberInfo& member) {
+    return {{"kernel", valid_utf8(member.obstacle)}, {"seconds", seconds_of(member.forecast.obstacle_us)}};
+}
+
 Json process_json(const Process& process) {
     const shm::MemberInfo& member = process.member;
     return {
@@ -32,6 +70,14 @@ Json process_json(const Process& process) {
         {"held_seconds", in_seconds(member.held)},
         {"active_seconds", in_seconds(member.active_for)},
         {"never_idle", never_idle(member)},
+        {"sync_every", spacing_text(member.tuning.spacing())},
+        {"slo", member.tuning.slo() != Deadline{} ? Json(deadline_text(member.tuning.slo())) : Json()},
+        {"deadline_seconds", seconds_or_null(member.demand.deadline_us)},
+        {"deadline_misses", member.demand.misses},
+        {"anticipated_bursts", member.anticipated},
+        {"demand", member.demand.latency_us != 0 ? demand_json(member.demand) : Json()},
+        {"forecast", has_forecast(member) ? forecast_json(member.forecast) : Json()},
+        {"obstacle", member.forecast.obstacle_us != 0 ? obstacle_json(member) : Json()},
     };
 }
 

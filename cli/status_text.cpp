@@ -4,22 +4,18 @@
 #include <vector>
 
 #include "cli/status_format.hpp"
+#include "cli/text_table.hpp"
 #include "support/text.hpp"
 
 namespace deft::cli {
 namespace {
 
-struct Column {
-    std::string_view title;
-    bool numeric;
-};
+using std::chrono::microseconds;
 
-constexpr std::array columns{Column{"PID", true},      Column{"USER", false},  Column{"NAME", false},
-                             Column{"PRIORITY", true}, Column{"STATE", false}, Column{"MODE", false},
-                             Column{"LAUNCHES", true}, Column{"GRAPHS", true}, Column{"BURSTS", true},
-                             Column{"HELD", true}};
-
-using Row = std::array<std::string, columns.size()>;
+constexpr std::array columns{Column{"PID", true},      Column{"USER", false},   Column{"NAME", false},
+                             Column{"PRIORITY", true}, Column{"STATE", false},  Column{"MODE", false},
+                             Column{"LAUNCHES", true}, Column{"GRAPHS", true},  Column{"BURSTS", true},
+                             Column{"HELD", true},     Column{"SPACING", true}, Column{"DELAY", true}};
 
 std::string duration_text(std::chrono::nanoseconds time) {
     const auto seconds = std::chrono::duration_cast<std::chrono::seconds>(time).count();
@@ -35,6 +31,14 @@ std::string duration_text(std::chrono::nanoseconds time) {
     return fmt::format("{}h{:02}m", seconds / 3600, seconds / 60 % 60);
 }
 
+/// The setting, and after `auto` what the predictor has chosen.
+std::string spacing_cell(const shm::MemberInfo& member) {
+    const Spacing setting = member.tuning.spacing();
+    const Spacing in_use{member.forecast.spacing_kernels, microseconds(member.forecast.spacing_us)};
+    const bool chosen = setting == Spacing{} && in_use != Spacing{};
+    return chosen ? fmt::format("auto:{}", spacing_text(in_use)) : spacing_text(setting);
+}
+
 Row row_of(const Process& process) {
     const shm::MemberInfo& member = process.member;
     return {process.identity.pid ? std::to_string(*process.identity.pid) : fmt::format("({})", member.pid),
@@ -46,34 +50,33 @@ Row row_of(const Process& process) {
             std::to_string(member.launches),
             std::to_string(member.graph_launches),
             std::to_string(member.bursts),
-            duration_text(member.held)};
+            duration_text(member.held),
+            spacing_cell(member),
+            has_forecast(member) ? milliseconds_text(microseconds(member.forecast.mean_delay_us)) : "-"};
 }
 
-/// Terminal cells as fmt counts them, found from how much padding it adds.
-std::size_t display_width(const std::string& text) {
-    const std::size_t padding = fmt::formatted_size("{:<{}}", text, text.size()) - text.size();
-    return text.size() - padding;
-}
-
-std::string table_text(const std::vector<Process>& processes) {
-    std::vector<Row> rows(1);
-    std::transform(columns.begin(), columns.end(), rows.front().begin(),
-                   [](const Column& column) { return column.title; });
+std::string process_table(const std::vector<Process>& processes) {
+    std::vector<Row> rows;
     std::transform(processes.begin(), processes.end(), std::back_inserter(rows), row_of);
+    return table_text(columns, std::move(rows));
+}
 
-    std::array<std::size_t, columns.size()> widths{};
-    for (const Row& row : rows) {
-        for (std::size_t i = 0; i < columns.size(); ++i) {
-            widths[i] = std::max(widths[i], display_width(row[i]));
-        }
-    }
+std::string deadline_notes(const std::vector<Process>& processes) {
     std::string text;
-    for (const Row& row : rows) {
-        for (std::size_t i = 0; i < columns.size(); ++i) {
-            text += columns[i].numeric ? fmt::format("  {:>{}}", row[i], widths[i])
-                                       : fmt::format("  {:<{}}", row[i], widths[i]);
+    for (const Process& process : processes) {
+        const shm::MemberInfo& member = process.member;
+        if (member.demand.deadline_us != 0 && member.demand.deadline_us < member.demand.latency_us) {
+            text +=
+                fmt::format("  Note: {} cannot meet its deadline of {}: a request takes {} undisturbed.\n",
+                            describe(process), milliseconds_text(microseconds(member.demand.deadline_us)),
+                            milliseconds_text(microseconds(member.demand.latency_us)));
         }
-        text += '\n';
+        if (member.forecast.obstacle_us != 0) {
+            text += fmt::format(
+                "  Note: a more urgent deadline cannot be met beside {}: its kernel {} runs for {}.\n",
+                describe(process), printable(member.obstacle),
+                milliseconds_text(microseconds(member.forecast.obstacle_us)));
+        }
     }
     return text;
 }
@@ -107,8 +110,9 @@ std::string status_text(const Survey& survey) {
         if (gpu.processes.empty()) {
             continue;
         }
-        text += fmt::format("{}{}\n{}{}", text.empty() ? "" : "\n", printable(gpu.table.gpu_uuid),
-                            table_text(gpu.processes), never_idle_notes(gpu.processes));
+        text += fmt::format("{}{}\n{}{}{}", text.empty() ? "" : "\n", printable(gpu.table.gpu_uuid),
+                            process_table(gpu.processes), never_idle_notes(gpu.processes),
+                            deadline_notes(gpu.processes));
         any_invisible |= std::any_of(gpu.processes.begin(), gpu.processes.end(),
                                      [](const Process& process) { return !process.identity.pid; });
     }

@@ -57,6 +57,20 @@ bool store_spacing(std::string_view value, Options& options) {
     return store_word(value, options.spacing, {{"auto", Spacing{}}});
 }
 
+bool store_slo(std::string_view value, Options& options) {
+    const std::string given = lower_case(value);
+    if (const auto time = parse_duration(given); time && *time >= 1us && *time <= Deadline::longest) {
+        options.slo = {.time = *time};
+        return true;
+    }
+    if (const auto factor = parse_factor(given);
+        factor && *factor >= 1 && *factor <= Deadline::largest_factor) {
+        options.slo = {.factor = *factor};
+        return true;
+    }
+    return store_word(value, options.slo, {{"none", Deadline{}}, {"off", Deadline{}}, {"false", Deadline{}}});
+}
+
 bool store_min_share(std::string_view value, Options& options) {
     const auto share = parse_percentage(value);
     if (!share || *share > 1) {
@@ -71,12 +85,13 @@ bool store_name(std::string_view value, Options& options) {
     return true;
 }
 
-bool store_dir(std::string_view value, Options& options) {
-    // Taken literally, an unexpanded ~ or a comment would quietly give the process a table of its own.
+template <std::string Options::*Field>
+bool store_path(std::string_view value, Options& options) {
+    // Taken literally, an unexpanded ~ or a comment would quietly give the process a folder of its own.
     if (value.starts_with('~') || without_comment(value) != value) {
         return false;
     }
-    options.dir = value;
+    options.*Field = value;
     return true;
 }
 
@@ -101,6 +116,10 @@ constexpr std::array table{
     OptionSpec{"DEFT_PRIORITY", "--priority", "PRIORITY", "How urgent the process is; higher wins",
                "low (25), normal (50), high (75) or a whole number from 0 to 100", "normal",
                allow_comment<store_priority>},
+    OptionSpec{"DEFT_SLO", "--slo", "DEADLINE", "The deadline for one request",
+               "a time from 1us to 71min such as 20ms, a factor of the undisturbed latency from 1x to 1000x "
+               "such as 1.6x, or none",
+               "none", allow_comment<store_slo>},
     OptionSpec{"DEFT_MODE", "--mode", "MODE", "The kind of preemption point; off turns all of Deft off",
                "auto, gate, sync or off", "auto", allow_comment<store_mode>},
     OptionSpec{"DEFT_SYNC_EVERY", "--sync-every", "SPACING",
@@ -111,11 +130,15 @@ constexpr std::array table{
                "GPU time still owed to the process while it is held",
                "a percentage from 0% to 100% with its sign, such as 10% or 0.5%", "1%",
                allow_comment<store_min_share>},
-    OptionSpec{"DEFT_NAME", "--name", "NAME", "The label that deft status shows and deft set accepts",
+    OptionSpec{"DEFT_NAME", "--name", "NAME",
+               "The label for deft status and deft set; a named process saves and reuses its profile",
                "any text", "the program's name", store_name},
     OptionSpec{"DEFT_DIR", "--dir", "DIR", "The folder of the priority tables; gates need it on tmpfs",
                "a path, with no leading ~ and no trailing # comment",
-               "/run/deft if it exists, else /dev/shm/deft", store_dir},
+               "/run/deft if it exists, else /dev/shm/deft", store_path<&Options::dir>},
+    OptionSpec{"DEFT_PROFILE_DIR", "--profile-dir", "DIR", "The folder of saved profiles",
+               "a path, with no leading ~ and no trailing # comment",
+               "$XDG_CACHE_HOME/deft, else $HOME/.cache/deft", store_path<&Options::profile_dir>},
     OptionSpec{"DEFT_LOG", "--log", "LEVEL", "How much the library writes to stderr",
                "off, error, warn, info or debug", "warn", allow_comment<store_log>},
 };

@@ -69,10 +69,30 @@ const char* default_dir() {
     return exists ? system_dir : "/dev/shm/deft";
 }
 
+/// Empty unless the variable holds an absolute path, which is the XDG rule.
+std::string folder_in(const char* const* environment, std::string_view assignment) {
+    for (; environment != nullptr && *environment != nullptr; ++environment) {
+        if (const std::string_view entry = *environment; entry.starts_with(assignment)) {
+            const std::string_view path = bare_value(entry.substr(assignment.size()));
+            return std::string(path.starts_with('/') ? path : "");
+        }
+    }
+    return {};
+}
+
+std::string default_profile_dir(const char* const* environment) {
+    if (const std::string cache = folder_in(environment, "XDG_CACHE_HOME="); !cache.empty()) {
+        return cache + "/deft";
+    }
+    const std::string home = folder_in(environment, "HOME=");
+    return home.empty() ? "" : home + "/.cache/deft";
+}
+
 }  // namespace
 
 LoadedOptions load_options(const char* const* environment) {
     LoadedOptions loaded;
+    loaded.options.profile_dir = default_profile_dir(environment);
     std::vector<const OptionSpec*> seen;  // Of two entries with one name the first counts, as for getenv.
     for (; environment != nullptr && *environment != nullptr; ++environment) {
         const std::string_view entry = *environment;

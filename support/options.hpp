@@ -24,6 +24,9 @@ struct Deadline {
     std::chrono::nanoseconds time{0};
     double factor = 0;
 
+    static constexpr std::chrono::minutes longest{71};  ///< The table counts microseconds in 32 bits.
+    static constexpr double largest_factor = 1000;
+
     bool operator==(const Deadline&) const = default;
 };
 

@@ -79,10 +79,11 @@ std::optional<std::uint32_t> parse_count(std::string_view text) {
 
 std::optional<std::chrono::nanoseconds> parse_duration(std::string_view text) {
     // The micro sign and the Greek mu look alike, and keyboards give either.
-    constexpr std::array units{
-        std::pair{"ns"sv, 1e0},      std::pair{"us"sv, 1e3},   std::pair{"\u00b5s"sv, 1e3},
-        std::pair{"\u03bcs"sv, 1e3}, std::pair{"usec"sv, 1e3}, std::pair{"ms"sv, 1e6},
-        std::pair{"msec"sv, 1e6},    std::pair{"s"sv, 1e9},    std::pair{"sec"sv, 1e9}};
+    constexpr std::array units{std::pair{"ns"sv, 1e0},      std::pair{"us"sv, 1e3},
+                               std::pair{"\u00b5s"sv, 1e3}, std::pair{"\u03bcs"sv, 1e3},
+                               std::pair{"usec"sv, 1e3},    std::pair{"ms"sv, 1e6},
+                               std::pair{"msec"sv, 1e6},    std::pair{"s"sv, 1e9},
+                               std::pair{"sec"sv, 1e9},     std::pair{"min"sv, 6e10}};
     constexpr double most_that_fits = 9e18;
     const auto quantity = parse_quantity(text);
     if (!quantity) {
@@ -93,6 +94,14 @@ std::optional<std::chrono::nanoseconds> parse_duration(std::string_view text) {
         if (given_unit == unit && number * nanoseconds < most_that_fits) {
             return std::chrono::nanoseconds{std::llround(number * nanoseconds)};
         }
+    }
+    return std::nullopt;
+}
+
+std::optional<double> parse_factor(std::string_view text) {
+    const auto quantity = parse_quantity(text);
+    if (quantity && (quantity->unit == "x" || quantity->unit == "\u00d7")) {
+        return quantity->number;
     }
     return std::nullopt;
 }

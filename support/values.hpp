@@ -22,6 +22,9 @@ std::optional<std::uint32_t> parse_count(std::string_view text);
 /// A number and a unit: "200us", "20 ms", "0.02s".
 std::optional<std::chrono::nanoseconds> parse_duration(std::string_view text);
 
+/// A number and a times sign: "1.6x", "1.6 ×".
+std::optional<double> parse_factor(std::string_view text);
+
 /// "10%" gives 0.1. Only zero may omit the sign, since "0.1" and "1" can each be read two ways.
 std::optional<double> parse_percentage(std::string_view text);
 

@@ -46,9 +46,9 @@ def test_status_lists_processes_most_urgent_first(rig):
     uuid, *lines = rig.deft("status").stdout.splitlines()
     titles, first, second = (line.split() for line in lines)
     assert uuid == server.uuids[0]
-    assert " ".join(titles) == "PID USER NAME PRIORITY STATE MODE LAUNCHES GRAPHS BURSTS HELD"
+    assert " ".join(titles) == "PID USER NAME PRIORITY STATE MODE LAUNCHES GRAPHS BURSTS HELD SPACING DELAY"
     user = server.status()["user"] or str(os.getuid())
-    assert first == [str(server.pid), user, "server", "75", "active", "gate", "1", "0", "1", "0ms"]
+    assert first == [str(server.pid), user, "server", "75", "active", "gate", "1", "0", "1", "0ms", "auto", "-"]
     assert [second[i] for i in (0, 2, 3, 5, 6)] == [str(trainer.pid), "trainer", "25", "sync", "7"]
 
 

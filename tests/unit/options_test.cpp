@@ -35,7 +35,9 @@ void check_defaults(const Options& options) {
     CHECK(options.mode == Mode::automatic);
     CHECK(options.spacing == Spacing{});
     CHECK(options.min_share == Approx(0.01));
+    CHECK(options.slo == Deadline{});
     CHECK(options.name.empty());
+    CHECK(options.profile_dir.empty());
     CHECK((options.dir == "/run/deft" || options.dir == "/dev/shm/deft"));
     CHECK(options.log == LogLevel::warn);
 }
@@ -62,7 +64,7 @@ TEST_CASE("Unset and empty options give the defaults") {
 }
 
 TEST_CASE("The defaults that the help names are the real ones") {
-    for (const char* variable : {"DEFT_MODE", "DEFT_SYNC_EVERY", "DEFT_MIN_SHARE", "DEFT_LOG"}) {
+    for (const char* variable : {"DEFT_SLO", "DEFT_MODE", "DEFT_SYNC_EVERY", "DEFT_MIN_SHARE", "DEFT_LOG"}) {
         check_defaults(accepted(fmt::format("{}={}", variable, find_option(variable)->default_text)));
     }
     CHECK(accepted(fmt::format("DEFT_PRIORITY={}", find_option("DEFT_PRIORITY")->default_text)).priority ==
@@ -105,6 +107,33 @@ TEST_CASE("A spacing is a count, a time or auto") {
     }
     check_rejected("DEFT_SYNC_EVERY", {"0", "0us", "-4", "0.5", "1.000", "1,5ms", "us", "20m", "61s",
                                        "1.2.3ms", "1e3us", "infs", "1000001", "99999999999999999999999s"});
+}
+
+TEST_CASE("A deadline is a time, a factor or none") {
+    for (const std::string value : {"20ms", "20 MS", "0.02s", "'20ms' # one frame\r"}) {
+        CHECK(accepted("DEFT_SLO=" + value).slo == Deadline{.time = 20ms});
+    }
+    for (const std::string value : {"1.6x", "1.6 X", "1.6\u00d7", "\"1.60 \u00d7\"\r"}) {
+        CHECK(accepted("DEFT_SLO=" + value).slo == Deadline{.factor = 1.6});
+    }
+    for (const std::string value : {"none", "OFF", "false"}) {
+        CHECK(accepted("DEFT_SLO=" + value).slo == Deadline{});
+    }
+    CHECK(accepted("DEFT_SLO=1x").slo == Deadline{.factor = 1});
+    CHECK(accepted("DEFT_SLO=71min").slo == Deadline{.time = 4260s});
+    check_rejected("DEFT_SLO", {"20", "1.6", "0", "0ms", "999ns", "0.99x", "0x", "-2x", "x", "1,6x", "1001x",
+                                "nanx", "160%", "4261s", "72min", "20m"});
+}
+
+TEST_CASE("The default profile folder comes from the environment given") {
+    CHECK(load({"HOME=/home/ada"}).options.profile_dir == "/home/ada/.cache/deft");
+    CHECK(load({"HOME=/home/ada", "XDG_CACHE_HOME=/cache"}).options.profile_dir == "/cache/deft");
+    for (const char* unusable : {"XDG_CACHE_HOME=", "XDG_CACHE_HOME=cache", "DEFT_PROFILE_DIR=~/p"}) {
+        CHECK(load({unusable, "HOME=/h"}).options.profile_dir == "/h/.cache/deft");
+    }
+    CHECK(load({"HOME=", "HOMER=/h"}).options.profile_dir.empty());
+    CHECK(load({"DEFT_PROFILE_DIR=My Profiles\r", "HOME=/h"}).options.profile_dir == "My Profiles");
+    check_rejected("DEFT_PROFILE_DIR", {"~/profiles", "/p # mine"});
 }
 
 TEST_CASE("A share needs its percent sign, except zero") {
@@ -151,9 +180,9 @@ TEST_CASE("A name close to an option's gives a warning and has no effect") {
 }
 
 TEST_CASE("Other DEFT_ names are ignored") {
-    for (const char* name : {"PORT", "SERVICE_HOST", "SERVICE_PORT", "PORT_80_TCP", "HOME", "", "SLO", "GPU",
-                             "EXCLUSIVE", "GPU_WAIT", "MEMORY_REQUEST", "MEMORY_LIMIT", "LEAN", "PARK_AFTER",
-                             "PROFILE_DIR", "TRACE", "CONFIG"}) {
+    for (const char* name :
+         {"PORT", "SERVICE_HOST", "SERVICE_PORT", "PORT_80_TCP", "HOME", "", "GPU", "EXCLUSIVE", "GPU_WAIT",
+          "MEMORY_REQUEST", "MEMORY_LIMIT", "LEAN", "PARK_AFTER", "TRACE", "CONFIG"}) {
         check_defaults(accepted(fmt::format("DEFT_{}=1", name)));
     }
 }

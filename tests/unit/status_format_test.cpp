@@ -34,9 +34,9 @@ Survey two_processes() {
 TEST_CASE("The status table is aligned and marks a PID that is not visible") {
     CHECK(status_text(two_processes()) ==
           "GPU-1\n"
-          "  PID  USER  NAME     PRIORITY  STATE   MODE    LAUNCHES  GRAPHS  BURSTS   HELD\n"
-          "  123  ada   推理           75  active  gate           0      40      41    0ms\n"
-          "  (7)  4242  trainer        25  held    sync  1234567890       0       1  1m01s\n"
+          "  PID  USER  NAME     PRIORITY  STATE   MODE    LAUNCHES  GRAPHS  BURSTS   HELD  SPACING  DELAY\n"
+          "  123  ada   推理           75  active  gate           0      40      41    0ms     auto      -\n"
+          "  (7)  4242  trainer        25  held    sync  1234567890       0       1  1m01s     auto      -\n"
           "\n"
           "A PID in brackets belongs to a PID namespace that is not visible from here; "
           "give deft set the name.\n");
@@ -51,6 +51,58 @@ TEST_CASE("Status names a process whose burst has lasted over ten seconds") {
           std::string::npos);
 }
 
+Survey two_planned_processes() {
+    Survey survey = two_processes();
+    shm::MemberInfo& server = survey.gpus[0].processes[0].member;
+    server.tuning = shm::Tuning::of(Mode::automatic, {.kernels = 4}, {.factor = 1.6});
+    server.demand = {29'970, 1000, 150, 1, 1600, 800, 3, 0};
+    server.anticipated = 9;
+    shm::MemberInfo& trainer = survey.gpus[0].processes[1].member;
+    trainer.forecast = {0, 280, 828, 50'000, 700, 51'000, 52'000, 60'000, 420, 1500, 1400, 2700, 1400};
+    trainer.obstacle = "gemm\n";
+    return survey;
+}
+
+TEST_CASE("Status JSON gives deadlines, demands and forecasts in seconds") {
+    const auto rows = nlohmann::json::parse(status_json(two_planned_processes()))["gpus"][0]["processes"];
+    CHECK(rows[0]["sync_every"] == "4");
+    CHECK(rows[0]["slo"] == "1.6x");
+    CHECK(rows[0]["deadline_seconds"] == 0.0016);
+    CHECK(rows[0]["deadline_misses"] == 3);
+    CHECK(rows[0]["anticipated_bursts"] == 9);
+    CHECK(rows[0]["demand"] == nlohmann::json::parse(R"({"rate_hz": 29.97, "latency_seconds": 0.001,
+        "switch_seconds": 0.00015, "switch_measured": true, "holds_others": true})"));
+    CHECK(rows[1]["forecast"] == nlohmann::json::parse(R"({"spacing_kernels": null,
+        "spacing_seconds": 0.00028, "launches": 828, "gpu_seconds": 0.05, "queue_depth": 700,
+        "alone_latency_seconds": 0.051, "latency_seconds": 0.052, "shared_latency_seconds": 0.06,
+        "mean_preemption_seconds": 0.00042, "p99_preemption_seconds": 0.0015,
+        "point_cost_seconds": 2.7e-6})"));
+    CHECK(rows[1]["obstacle"] == nlohmann::json::parse(R"({"kernel": "gemm\n", "seconds": 0.0014})"));
+}
+
+TEST_CASE("The status table shows the chosen spacing and says why a deadline cannot be met") {
+    Survey survey = two_planned_processes();
+    const auto says = [&](std::string_view part) {
+        return status_text(survey).find(part) != std::string::npos;
+    };
+    CHECK(says("  auto:280us  0.420ms\n"));
+    CHECK(says("beside trainer (PID 7 in another namespace): its kernel gemm\\x0a runs for 1.400ms"));
+    CHECK_FALSE(says("undisturbed"));
+
+    survey.gpus[0].processes[0].member.demand.deadline_us = 900;
+    survey.gpus[0].processes[1].member.forecast.obstacle_us = 0;
+    CHECK(says("(PID 123) cannot meet its deadline of 0.900ms: a request takes 1.000ms undisturbed"));
+    CHECK_FALSE(says("its kernel"));
+}
+
+TEST_CASE("Spacings and deadlines are shown as their options take them") {
+    CHECK(spacing_text({.time = 1200us}) == "1.2ms");
+    CHECK(spacing_text({.time = 60s}) == "60s");
+    CHECK(deadline_text({.time = 999us}) == "999us");
+    CHECK(deadline_text({.time = 33'333us}) == "33.333ms");
+    CHECK(deadline_text({.factor = 2}) == "2x");
+}
+
 TEST_CASE("Status JSON has null for what is unknown and survives any name") {
     Survey survey = two_processes();
     survey.gpus[0].processes[1].member.name = "\"\n\xff";
@@ -58,7 +110,9 @@ TEST_CASE("Status JSON has null for what is unknown and survives any name") {
         "pid": null, "namespace_pid": 7, "uid": 4242, "user": null, "name": "\"\n\\xff", "priority": 25,
         "state": "held", "mode": "sync", "outranked": false, "min_share": 0.0, "launches": 1234567890,
         "graph_launches": 0, "copies": 0, "points": 0, "bursts": 1, "held_seconds": 61.5,
-        "active_seconds": 0.0, "never_idle": false})"));
+        "active_seconds": 0.0, "never_idle": false, "sync_every": "auto", "slo": null,
+        "deadline_seconds": null, "deadline_misses": 0, "anticipated_bursts": 0, "demand": null,
+        "forecast": null, "obstacle": null})"));
 }
 
 }  // namespace
