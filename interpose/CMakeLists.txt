@@ -1,22 +1,28 @@
 # The part that needs no driver, for the unit tests.
 add_library(deft_interpose_logic STATIC scheduling/activity.cpp)
-target_link_libraries(deft_interpose_logic PUBLIC deft_shm)
+target_link_libraries(deft_interpose_logic PUBLIC deft_shm deft_predictor)
 
 add_library(deft_scheduling STATIC
   driver/api.cpp
+  profiling/kernel_names.cpp
+  profiling/profile_store.cpp
+  profiling/profiler.cpp
+  profiling/recorder.cpp
+  profiling/sampler.cpp
+  scheduling/anticipation.cpp
   scheduling/calls.cpp
   scheduling/completion.cpp
   scheduling/context.cpp
   scheduling/gpu.cpp
   scheduling/helper_thread.cpp
+  scheduling/planning.cpp
   scheduling/points.cpp
-  scheduling/sampler.cpp
   scheduling/scheduler.cpp
   scheduling/settings.cpp
   scheduling/stream_cache.cpp
   scheduling/streams.cpp
   scheduling/submission.cpp)
-target_link_libraries(deft_scheduling PUBLIC deft_interpose_logic deft_predictor cuda_headers Threads::Threads)
+target_link_libraries(deft_scheduling PUBLIC deft_interpose_logic cuda_headers Threads::Threads)
 target_compile_options(deft_scheduling PUBLIC -fvisibility=hidden -ftls-model=initial-exec)
 
 function(deft_add_preload target file_name directory)

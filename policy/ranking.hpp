@@ -1,9 +1,13 @@
-// Who may run: a process is held while a more urgent one is active.
+// Who may run: a process is held while a more urgent one is active. Of two with equal priority and a
+// deadline each, the more urgent is the one that is due first.
 #pragma once
 
 #include <algorithm>
+#include <array>
 #include <chrono>
 #include <climits>
+#include <cstddef>
+#include <cstdint>
 
 namespace deft::policy {
 
@@ -21,27 +25,65 @@ constexpr bool heard_within(std::chrono::nanoseconds silence, std::chrono::nanos
     return silence < limit && silence > -forgotten_after;
 }
 
+struct Contender {
+    int priority = 0;
+    bool active = false;
+    bool lenient = false;  ///< It holds no lower priority, even when active.
+    bool has_deadline = false;
+    std::uint64_t due_at = 0;  ///< When its current request is due; 0 if never.
+};
+
 /// Sums up the processes on one GPU, so that each one's standing takes constant time.
 class Ranking {
 public:
-    void add(int priority, bool active, std::chrono::nanoseconds silence) {
+    void add(const Contender& process, std::chrono::nanoseconds silence) {
+        Level& level = levels_[level_of(process)];
         if (heard_within(silence, forgotten_after)) {
-            highest_ = std::max(highest_, priority);
-            lowest_ = std::min(lowest_, priority);
+            highest_ = std::max(highest_, process.priority);
+            lowest_ = std::min(lowest_, process.priority);
+            level.with_deadline += process.has_deadline ? 1 : 0;
         }
-        if (active && heard_within(silence, stopped_after)) {
-            highest_active_ = std::max(highest_active_, priority);
+        if (process.active && heard_within(silence, stopped_after)) {
+            if (!process.lenient) {
+                highest_holding_ = std::max(highest_holding_, process.priority);
+            }
+            if (process.due_at != 0) {
+                level.first_due_at = std::min(level.first_due_at, process.due_at);
+            }
         }
     }
 
-    [[nodiscard]] bool holds(int priority) const { return highest_active_ > priority; }
-    [[nodiscard]] bool has_above(int priority) const { return highest_ > priority; }
-    [[nodiscard]] bool has_below(int priority) const { return lowest_ < priority; }
+    // Each of these takes a process that has been added.
+    [[nodiscard]] bool holds(const Contender& process) const {
+        return highest_holding_ > process.priority ||
+               (process.active && levels_[level_of(process)].first_due_at < process.due_at);
+    }
+    [[nodiscard]] bool has_above(const Contender& process) const {
+        return highest_ > process.priority || races_an_equal(process);
+    }
+    [[nodiscard]] bool has_below(const Contender& process) const {
+        return lowest_ < process.priority || races_an_equal(process);
+    }
 
 private:
+    static constexpr int highest_priority = 100;
+
+    struct Level {
+        std::uint64_t first_due_at = UINT64_MAX;
+        unsigned with_deadline = 0;
+    };
+
+    static std::size_t level_of(const Contender& process) {
+        return static_cast<std::size_t>(std::clamp(process.priority, 0, highest_priority));
+    }
+    [[nodiscard]] bool races_an_equal(const Contender& process) const {
+        return process.has_deadline && levels_[level_of(process)].with_deadline > 1;
+    }
+
     int highest_ = INT_MIN;
-    int highest_active_ = INT_MIN;
+    int highest_holding_ = INT_MIN;
     int lowest_ = INT_MAX;
+    std::array<Level, highest_priority + 1> levels_{};
 };
 
 }  // namespace deft::policy

@@ -4,7 +4,17 @@
 
 namespace deft::predictor {
 
+namespace {
+
 constexpr auto relaxed = std::memory_order_relaxed;
+
+/// Further apart than noise: by half, and by 20 µs.
+bool far_apart(std::int64_t a_ns, std::int64_t b_ns) {
+    const auto [low, high] = std::minmax(a_ns, b_ns);
+    return 2 * high > 3 * low && high - low > 20'000;
+}
+
+}  // namespace
 
 const KernelProfile::Entry* KernelProfile::find(WorkKey key) const {
     const Entry* set = &entries_[first_way(key)];
@@ -44,6 +54,7 @@ KernelProfile::Estimate KernelProfile::estimate(WorkKey key) const {
 }
 
 void KernelProfile::expect_sample(WorkKey key) {
+    const std::lock_guard lock(mutex_);
     Entry& entry = find_or_evict(key);
     if (entry.requested.load(relaxed) < samples_kept) {
         entry.requested.fetch_add(1, relaxed);
@@ -51,7 +62,52 @@ void KernelProfile::expect_sample(WorkKey key) {
 }
 
 void KernelProfile::add_sample(WorkKey key, std::chrono::nanoseconds duration) {
+    const std::lock_guard lock(mutex_);
     Entry& entry = find_or_evict(key);
+    const std::uint32_t before = entry.duration_ns.load(relaxed);
+    const bool was_settled = entry.samples_ns.back() != 0;
+    record(entry, duration);
+    ++samples_since_doubt_;
+    if (before == 0 || !far_apart(before, duration.count())) {
+        return;
+    }
+    // An outlier or a change: two more samples tell which.
+    ask_for_samples(entry, 2);
+    // One kernel that changed behind the same shape suggests that others have too.
+    constexpr std::size_t samples_between_doubts = 64;
+    if (was_settled && far_apart(before, entry.duration_ns.load(relaxed)) &&
+        samples_since_doubt_ > samples_between_doubts) {
+        samples_since_doubt_ = 0;
+        for (Entry& other : entries_) {
+            ask_for_samples(other, 1);
+        }
+    }
+}
+
+void KernelProfile::seed(WorkKey key, std::chrono::nanoseconds duration) {
+    const std::lock_guard lock(mutex_);
+    Entry& entry = find_or_evict(key);
+    record(entry, duration);
+    entry.requested.store(samples_kept - 1, relaxed);
+}
+
+std::vector<std::pair<WorkKey, std::chrono::nanoseconds>> KernelProfile::durations() const {
+    const std::lock_guard lock(mutex_);
+    std::vector<std::pair<WorkKey, std::chrono::nanoseconds>> known;
+    for (const Entry& entry : entries_) {
+        if (const std::uint32_t duration = entry.duration_ns.load(relaxed); duration != 0) {
+            known.emplace_back(entry.key.load(relaxed), duration);
+        }
+    }
+    return known;
+}
+
+void KernelProfile::ask_for_samples(Entry& entry, std::size_t count) {
+    entry.requested.store(
+        std::min(entry.requested.load(relaxed), static_cast<std::uint8_t>(samples_kept - count)), relaxed);
+}
+
+void KernelProfile::record(Entry& entry, std::chrono::nanoseconds duration) {
     entry.samples_ns[entry.next_sample] =
         static_cast<std::uint32_t>(std::clamp<std::int64_t>(duration.count(), 1, UINT32_MAX));
     entry.next_sample = static_cast<std::uint8_t>((entry.next_sample + 1U) % samples_kept);

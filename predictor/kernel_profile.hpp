@@ -5,7 +5,11 @@
 #include <chrono>
 #include <cstddef>
 #include <cstdint>
+#include <mutex>
 #include <optional>
+#include <string_view>
+#include <utility>
+#include <vector>
 
 namespace deft::predictor {
 
@@ -17,10 +21,19 @@ constexpr WorkKey combine(WorkKey key, std::uint64_t value) {
     return (mixed ^ (mixed >> 29U)) + 1;
 }
 
+/// The same in every run, unlike an address or std::hash.
+constexpr WorkKey key_of_text(std::string_view text) {
+    WorkKey key = 0;
+    for (const char letter : text) {
+        key = combine(key, static_cast<unsigned char>(letter));
+    }
+    return key;
+}
+
 /// How long each kind of work takes on the GPU, in a fixed amount of memory.
 ///
-/// Any thread may read at any time; writers must take turns. All accesses are relaxed, since the worst that
-/// a race can give is one launch with another kernel's duration.
+/// Thread-safe. estimate() takes no lock, and its accesses are relaxed: the worst that a race can give is one
+/// launch with another kernel's duration.
 class KernelProfile {
 public:
     static constexpr std::size_t capacity = 8192;
@@ -35,6 +48,10 @@ public:
     /// Notes that a sample is on its way, so that a deep queue does not time one kernel over and over.
     void expect_sample(WorkKey key);
     void add_sample(WorkKey key, std::chrono::nanoseconds duration);
+
+    /// Starts from an earlier run's duration, which one new sample then checks.
+    void seed(WorkKey key, std::chrono::nanoseconds duration);
+    [[nodiscard]] std::vector<std::pair<WorkKey, std::chrono::nanoseconds>> durations() const;
 
 private:
     static constexpr std::size_t ways = 4;
@@ -51,8 +68,12 @@ private:
     static std::size_t first_way(WorkKey key) { return (key >> 32U) % (capacity / ways) * ways; }
     [[nodiscard]] const Entry* find(WorkKey key) const;
     Entry& find_or_evict(WorkKey key);
+    static void record(Entry& entry, std::chrono::nanoseconds duration);
+    static void ask_for_samples(Entry& entry, std::size_t count);
 
+    mutable std::mutex mutex_;
     std::array<Entry, capacity> entries_{};
+    std::size_t samples_since_doubt_ = 0;
     std::size_t evictions_ = 0;
 };
 

@@ -54,6 +54,13 @@ Score score(const Workload& workload, const Situation& situation, const Spacing&
 
 }  // namespace
 
+std::optional<nanoseconds> deadline_for(const Workload& workload, const Deadline& slo) {
+    if (slo.factor > 0) {
+        return std::chrono::duration_cast<nanoseconds>(Timeline(workload, nullptr).latency() * slo.factor);
+    }
+    return slo.time > 0ns ? std::optional(slo.time) : std::nullopt;
+}
+
 std::span<const Spacing> candidate_spacings() {
     return candidates;
 }

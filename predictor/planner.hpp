@@ -42,6 +42,9 @@ struct Obstacle {
     std::size_t launch = 0;  ///< The one most in the way: an index into Workload::launches.
 };
 
+/// A process's own deadline as a time. A factor counts from the workload's latency without points.
+std::optional<std::chrono::nanoseconds> deadline_for(const Workload& workload, const Deadline& slo);
+
 /// The spacings that choose_spacing() weighs, shortest first.
 std::span<const Spacing> candidate_spacings();
 

@@ -18,6 +18,11 @@ constexpr auto relaxed = std::memory_order_relaxed;  // See layout.hpp.
 // overwritten. The next heartbeat then settles what is left.
 constexpr int most_attempts = 1000;
 
+policy::Contender contender(const Slot& slot, Status status) {
+    return {status.priority(), status.active(), status.lenient(), slot.deadline_us.load(relaxed) != 0,
+            slot.due_at.load(relaxed)};
+}
+
 /// One reading of all that gates depend on.
 class Standings {
 public:
@@ -26,19 +31,20 @@ public:
         for (std::uint32_t index = 0; index < used; ++index) {
             const Slot& slot = table.slots[index];
             if (const Status status{slot.status.load()}; status.member()) {
-                ranking_.add(status.priority(), status.active(), age(slot.heartbeat.load(relaxed), now_));
+                ranking_.add(contender(slot, status), age(slot.heartbeat.load(relaxed), now_));
             }
         }
     }
 
-    [[nodiscard]] std::uint32_t flags_for(std::uint32_t index, Status status) const {
+    [[nodiscard]] std::uint32_t flags_for(std::uint32_t index, const Slot& slot, Status status) const {
         if (!status.member()) {
             return Gate::open_bit;
         }
+        const policy::Contender process = contender(slot, status);
         const bool in_turn = turn_.belongs_to(index) && age(turn_.start_ns(), now_) < policy::abandoned_turn;
-        return (in_turn || !ranking_.holds(status.priority()) ? Gate::open_bit : 0) |
-               (ranking_.has_above(status.priority()) ? Gate::outranked_bit : 0) |
-               (ranking_.has_below(status.priority()) ? Gate::outranks_bit : 0);
+        return (in_turn || !ranking_.holds(process) ? Gate::open_bit : 0) |
+               (ranking_.has_above(process) ? Gate::outranked_bit : 0) |
+               (ranking_.has_below(process) ? Gate::outranks_bit : 0);
     }
 
     [[nodiscard]] nanoseconds now() const { return now_; }
@@ -89,7 +95,7 @@ void settle(Table& table, std::uint32_t first, std::uint32_t end, int limit) {
             Slot& slot = table.slots[index];
             const Status status{slot.status.load()};
             if (status.priority() < limit &&
-                !swap_gate(slot, {seen[index]}, standings.flags_for(index, status), standings.now())) {
+                !swap_gate(slot, {seen[index]}, standings.flags_for(index, slot, status), standings.now())) {
                 first_lost = std::min(first_lost, index);
                 end_lost = index + 1;
             }

@@ -14,7 +14,7 @@
 
 namespace deft::shm {
 
-/// After a member of this priority turned active or idle.
+/// After a member turned active or idle: with its priority, or with one more if it has a deadline.
 void settle_gates_below(Table& table, int priority);
 
 /// After a join, a leave or a change of priority.

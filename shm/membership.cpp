@@ -9,8 +9,6 @@
 #include <stdexcept>
 #include <system_error>
 
-#include "policy/ranking.hpp"
-#include "shm/clock.hpp"
 #include "shm/container.hpp"
 #include "shm/gates.hpp"
 
@@ -68,24 +66,61 @@ void Membership::occupy(const Applicant& applicant) const {
     settle_all_gates(*table_);
 }
 
-void Membership::begin_burst(std::chrono::nanoseconds now) const {
+void Membership::begin_burst(std::chrono::nanoseconds now, bool lenient) const {
     Slot& own = slot();
     own.bursts.fetch_add(1, relaxed);
     own.active_since.store(to_word(now), relaxed);
-    own.heartbeat.store(to_word(now), relaxed);
-    settle_gates_below(*table_, Status{own.status.fetch_or(Status::active_bit)}.priority());
+    const std::chrono::microseconds deadline(own.deadline_us.load(relaxed));
+    set_activity(Status::active_bit | (lenient ? Status::lenient_bit : 0),
+                 deadline.count() != 0 ? to_word(now + deadline) : 0);
+}
+
+void Membership::reserve(std::chrono::nanoseconds now) const {
+    slot().active_since.store(to_word(now), relaxed);
+    set_activity(Status::active_bit, 0);
+}
+
+void Membership::stop_being_lenient() const {
+    settle_gates_below(*table_, Status{slot().status.fetch_and(~Status::lenient_bit)}.priority());
 }
 
 void Membership::turn_idle() const {
-    settle_gates_below(*table_, Status{slot().status.fetch_and(~Status::active_bit)}.priority());
+    set_activity(0, 0);
+}
+
+void Membership::set_activity(std::uint64_t bits, std::uint64_t due_at) const {
+    Slot& own = slot();
+    const bool concerns_equals = (own.due_at.exchange(due_at, relaxed) | due_at) != 0;
+    Status before = status();
+    while (!own.status.compare_exchange_weak(
+        before.word, (before.word & ~(Status::active_bit | Status::lenient_bit)) | bits)) {
+    }
+    settle_gates_below(*table_, before.priority() + (concerns_equals ? 1 : 0));
+}
+
+void Membership::set_deadline(std::chrono::nanoseconds deadline) const {
+    const std::uint32_t micros = to_micros(deadline);
+    // Sequentially consistent, like a change of status, since gates depend on it.
+    if ((slot().deadline_us.exchange(micros) != 0) != (micros != 0)) {
+        settle_all_gates(*table_);
+    }
 }
 
 void Membership::beat(std::chrono::nanoseconds now) const {
-    const std::uint64_t previous = slot().heartbeat.exchange(to_word(now), relaxed);
-    if (policy::heard_within(age(previous, now), policy::stopped_after)) {
-        settle_gate(*table_, index_);
+    Slot& own = slot();
+    // After a stop, during which the others ignored this process, every gate may be wrong.
+    bool rank_changed =
+        !policy::heard_within(age(own.heartbeat.exchange(to_word(now), relaxed), now), policy::stopped_after);
+    // An overdue burst gets a new deadline, or one that never ends would stay ahead of its equals for good.
+    if (std::uint64_t due_at = own.due_at.load(relaxed); due_at != 0 && age(due_at, now).count() > 0) {
+        const std::chrono::microseconds deadline(own.deadline_us.load(relaxed));
+        own.due_at.compare_exchange_strong(due_at, deadline.count() != 0 ? to_word(now + deadline) : 0);
+        rank_changed = true;
+    }
+    if (rank_changed) {
+        settle_all_gates(*table_);
     } else {
-        settle_all_gates(*table_);  // Back from a stop, during which the others ignored this process.
+        settle_gate(*table_, index_);
     }
 }
 

@@ -5,6 +5,8 @@
 #include <string>
 #include <string_view>
 
+#include "policy/ranking.hpp"
+#include "shm/clock.hpp"
 #include "shm/layout.hpp"
 #include "shm/table_file.hpp"
 
@@ -34,12 +36,38 @@ public:
     [[nodiscard]] std::uint32_t index() const { return index_; }
     [[nodiscard]] Slot& slot() const { return table_->slots[index_]; }
 
+    [[nodiscard]] Status status() const { return {slot().status.load()}; }
+
     /// Relaxed, for the launch path: an old value only moves a point by one launch.
     [[nodiscard]] Gate gate() const { return {slot().gate.load(std::memory_order_relaxed)}; }
 
-    /// Counts a burst, and closes the gates below before it returns.
-    void begin_burst(std::chrono::nanoseconds now) const;
+    /// Counts a burst, and closes the gates below before it returns, unless the burst is `lenient`.
+    void begin_burst(std::chrono::nanoseconds now, bool lenient = false) const;
+    /// Closes the gates below for a burst that is expected.
+    void reserve(std::chrono::nanoseconds now) const;
+    /// Makes a lenient burst hold the others after all.
+    void stop_being_lenient() const;
     void turn_idle() const;
+
+    /// The time that each burst has, from now on; zero for none.
+    void set_deadline(std::chrono::nanoseconds deadline) const;
+
+    /// Calls `action(slot, status)` for each other member that was heard from within `silence`, until it
+    /// returns true. True if it did.
+    template <typename Action>
+    bool any_other(std::chrono::nanoseconds now, std::chrono::nanoseconds silence, Action action) const {
+        const std::uint32_t used = table_->slots_used();
+        for (std::uint32_t index = 0; index < used; ++index) {
+            const Slot& other = table_->slots[index];
+            const Status status{other.status.load()};
+            if (index != index_ && status.member() &&
+                policy::heard_within(age(other.heartbeat.load(std::memory_order_relaxed), now), silence) &&
+                action(other, status)) {
+                return true;
+            }
+        }
+        return false;
+    }
 
     /// Shows that the process runs, and repairs its gate.
     void beat(std::chrono::nanoseconds now) const;
@@ -56,6 +84,7 @@ public:
 
 private:
     void occupy(const Applicant& applicant) const;
+    void set_activity(std::uint64_t bits, std::uint64_t due_at) const;
 
     Mapping<Table> table_;
     std::uint32_t index_ = 0;

@@ -51,6 +51,9 @@ private:
     F(context_of_green,      cuCtxFromGreenCtx,                 cuCtxFromGreenCtx_v12040) \
     F(primary_context_state, cuDevicePrimaryCtxGetState,        cuDevicePrimaryCtxGetState_v7000) \
     F(device_uuid,           cuDeviceGetUuid_v2,                cuDeviceGetUuid_v11040) \
+    F(device_name,           cuDeviceGetName,                   cuDeviceGetName_v2000) \
+    F(function_name,         cuFuncGetName,                     cuFuncGetName_v12030) \
+    F(kernel_name,           cuKernelGetName,                   cuKernelGetName_v12030) \
     F(device_attribute,      cuDeviceGetAttribute,              cuDeviceGetAttribute_v2000) \
     F(stream_context,        cuStreamGetCtx,                    cuStreamGetCtx_v9020) \
     F(stream_query,          cuStreamQuery,                     cuStreamQuery_v2000) \

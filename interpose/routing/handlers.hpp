@@ -22,6 +22,7 @@ template <typename... Args>
 struct Real {
     CUresult (*function)(Args...);
     bool per_thread;  ///< Stream 0 is the calling thread's own stream.
+    const char* name;
 };
 
 /// The stream that a call works on, never as the ambiguous 0.
@@ -42,26 +43,27 @@ CUstream stream_of(const Real<Args...>& real, Args... args) {
     return real.per_thread ? CU_STREAM_PER_THREAD : CU_STREAM_LEGACY;
 }
 
-/// Sums up the arguments that bear on a duration: function, graph, shape and size, but no address.
+/// Picks out the arguments that bear on a duration: function, graph, shape and size, but no address.
 template <typename... Args>
-predictor::WorkKey key_of(Args... args) {
+scheduling::Work describe(const char* call, Args... args) {
     static_assert(!std::is_same_v<CUdeviceptr, std::size_t>, "addresses and sizes are told apart by type");
-    predictor::WorkKey key = 0;
-    const auto look_at = [&key]<typename Arg>(Arg arg) {
-        if constexpr (std::is_same_v<Arg, CUfunction> || std::is_same_v<Arg, CUgraphExec>) {
-            key = predictor::combine(key, reinterpret_cast<std::uintptr_t>(arg));
+    scheduling::Work work{call};
+    const auto look_at = [&work]<typename Arg>(Arg arg) {
+        if constexpr (std::is_same_v<Arg, CUfunction>) {
+            work.function = arg;
+        } else if constexpr (std::is_same_v<Arg, CUgraphExec>) {
+            work.shape = reinterpret_cast<std::uintptr_t>(arg);
         } else if constexpr (std::is_same_v<Arg, unsigned> || std::is_same_v<Arg, std::size_t>) {
-            key = predictor::combine(key, arg);
+            work.shape = predictor::combine(work.shape, arg);
         } else if constexpr (std::is_same_v<Arg, const CUlaunchConfig*>) {
             if (arg != nullptr) {
-                key = predictor::combine(
-                    key, key_of(arg->gridDimX, arg->gridDimY, arg->gridDimZ, arg->blockDimX, arg->blockDimY,
-                                arg->blockDimZ, arg->sharedMemBytes));
+                work = describe(work.call, arg->gridDimX, arg->gridDimY, arg->gridDimZ, arg->blockDimX,
+                                arg->blockDimY, arg->blockDimZ, arg->sharedMemBytes);
             }
         }
     };
     (look_at(args), ...);
-    return key;
+    return work;
 }
 
 template <WorkKind Kind>
@@ -69,9 +71,8 @@ struct Submit {
     template <typename... Args>
     static CUresult call(Real<Args...> real, Args... args) {
         Submission submission(stream_of(real, args...), Kind);
-        if (submission.may_be_preempted()) {
-            submission.prepare(
-                predictor::combine(key_of(args...), reinterpret_cast<std::uintptr_t>(real.function)));
+        if (submission.needs_preparing()) {
+            submission.prepare(describe(real.name, args...));
         }
         return submission.conclude(real.function(args...));
     }
@@ -98,9 +99,9 @@ struct LaunchOnMany {
             for (unsigned i = 0; launches != nullptr && i < count && launches[i].hStream != nullptr; ++i) {
                 const CUDA_LAUNCH_PARAMS& launch = launches[i];
                 Submission& submission = submissions.emplace_back(launch.hStream, WorkKind::kernel);
-                if (submission.may_be_preempted()) {
-                    submission.prepare(
-                        key_of(launch.function, launch.gridDimX, launch.gridDimY, launch.gridDimZ));
+                if (submission.needs_preparing()) {
+                    submission.prepare(describe(real.name, launch.function, launch.gridDimX, launch.gridDimY,
+                                                launch.gridDimZ));
                 }
             }
         });

@@ -43,7 +43,7 @@ template <typename Handler, typename... Args>
         return function(args...);
     }
     const InsideHook inside;
-    return Handler::call(handlers::Real<Args...>{function, hook.per_thread}, args...);
+    return Handler::call(handlers::Real<Args...>{function, hook.per_thread, hook.name}, args...);
 }
 
 template <HookIndex Index, typename Handler, typename Type>

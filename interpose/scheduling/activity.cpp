@@ -1,28 +1,48 @@
 #include "interpose/scheduling/activity.hpp"
 
-#include "shm/clock.hpp"
+#include <algorithm>
+#include <bit>
+#include <utility>
+
+#include "predictor/kernel_profile.hpp"
 
 namespace deft::scheduling {
 
 using std::chrono::nanoseconds;
 
-bool Activity::start_running() {
+Activity::Change Activity::start_running() {
     const std::lock_guard lock(mutex_);
     if (snapshot().running()) {
-        return false;
+        return Change::none;
     }
-    if (const nanoseconds now = shm::now(); !finished_at_) {
-        membership_.begin_burst(now);
-    } else {
-        const nanoseconds gap = now - *finished_at_;
-        if (!in_burst_ || gap >= bridge_.length()) {
-            membership_.begin_burst(now);
-        }
+    const nanoseconds now = shm::now();
+    const nanoseconds gap = now - finished_at_;
+    const bool first = bursts_ == 0;
+    const bool bridged = in_burst_ && gap < bridge_.length();
+    if (!bridged) {
+        begin_burst(now);
+    }
+    if (!first) {
         bridge_.observe(gap);
     }
-    in_burst_ = true;
     word_.fetch_or(running_bit);  // Last, so that other threads wait for the gates to close too.
-    return true;
+    return bridged ? Change::burst_resumed : Change::burst_began;
+}
+
+void Activity::begin_burst(nanoseconds now) {
+    membership_.begin_burst(now, leniency_.has_value());
+    if (std::exchange(reserved_, false)) {
+        membership_.slot().anticipated.fetch_add(1, std::memory_order_relaxed);
+    }
+    in_burst_ = true;
+    ++bursts_;
+    submissions_before_burst_ = snapshot().submissions();
+    gpu_time_before_burst_ = gpu_time();
+    latest() = {};
+    latest().start = now;
+    latest().lenient = leniency_.has_value();
+    latest().contended = membership_.any_other(
+        now, policy::stopped_after, [](const shm::Slot&, shm::Status other) { return other.active(); });
 }
 
 bool Activity::work_finished(Snapshot seen, nanoseconds now) {
@@ -35,15 +55,23 @@ bool Activity::work_finished(Snapshot seen, nanoseconds now) {
     if (bridge_.length() == nanoseconds(0)) {
         turn_idle();
     }
+    predictor::Burst& burst = latest();
+    burst.length = now - burst.start;
+    burst.gpu_time = gpu_time() - gpu_time_before_burst_;
+    // Only the size of the count, which may depend on the data.
+    burst.kind = predictor::combine(
+        first_work_.load(std::memory_order_relaxed),
+        static_cast<std::uint64_t>(std::countl_zero(seen.submissions() - submissions_before_burst_)));
+    ++burst.waits;
     return in_burst_;
 }
 
 std::optional<nanoseconds> Activity::end_bridge(nanoseconds now) {
     const std::lock_guard lock(mutex_);
-    if (!in_burst_ || !finished_at_ || snapshot().running()) {
+    if (!in_burst_ || snapshot().running()) {
         return std::nullopt;
     }
-    if (const nanoseconds left = *finished_at_ + bridge_.length() - now; left > nanoseconds(0)) {
+    if (const nanoseconds left = finished_at_ + bridge_.length() - now; left > nanoseconds(0)) {
         return left;
     }
     turn_idle();
@@ -53,6 +81,47 @@ std::optional<nanoseconds> Activity::end_bridge(nanoseconds now) {
 void Activity::turn_idle() {
     in_burst_ = false;
     membership_.turn_idle();
+}
+
+void Activity::reserve(std::uint64_t bursts, nanoseconds now) {
+    const std::lock_guard lock(mutex_);
+    if (bursts == bursts_ && !in_burst_ && !leniency_ && !std::exchange(reserved_, true)) {
+        membership_.reserve(now);
+    }
+}
+
+void Activity::cancel_reservation() {
+    const std::lock_guard lock(mutex_);
+    if (std::exchange(reserved_, false)) {
+        turn_idle();
+    }
+}
+
+void Activity::set_leniency(std::optional<nanoseconds> limit) {
+    const std::lock_guard lock(mutex_);
+    leniency_ = limit;
+}
+
+void Activity::limit_leniency(nanoseconds now) {
+    if (membership_.status().lenient()) {
+        const std::lock_guard lock(mutex_);
+        if (!leniency_ || now - latest().start > *leniency_) {
+            membership_.stop_being_lenient();
+        }
+    }
+}
+
+Activity::History Activity::history(std::size_t most) const {
+    History history;
+    most = std::min(most, log_.size() - 1);
+    history.bursts.reserve(most);  // Before the lock, which an urgent request may be about to need.
+    const std::lock_guard lock(mutex_);
+    history.total = bursts_ - (in_burst_ ? 1 : 0);
+    for (std::uint64_t index = history.total - std::min<std::uint64_t>(history.total, most);
+         index < history.total; ++index) {
+        history.bursts.push_back(log_[index % log_.size()]);
+    }
+    return history;
 }
 
 }  // namespace deft::scheduling

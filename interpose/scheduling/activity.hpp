@@ -1,20 +1,23 @@
 #pragma once
 
+#include <array>
 #include <atomic>
 #include <chrono>
 #include <cstdint>
 #include <mutex>
 #include <optional>
+#include <vector>
 
 #include "policy/gap_bridge.hpp"
+#include "predictor/demand.hpp"
 #include "shm/membership.hpp"
 
 namespace deft::scheduling {
 
-/// Whether this process is active on one GPU, kept true in the table.
+/// Whether this process is active on one GPU, kept true in the table, and a log of its latest bursts.
 ///
-///   idle --submission--> running --work finished--> bridging --bridge over--> idle
-///                           ^----------submission------'
+///   idle or reserved --submission--> running --work finished--> bridging --bridge over--> idle
+///                                       ^----------submission------'
 ///
 /// While running, a submission costs two atomic additions. The lock covers only the changes of state, and
 /// is never held across a CUDA call.
@@ -28,6 +31,7 @@ public:
 
         [[nodiscard]] bool running() const { return (word_ & running_bit) != 0; }
         [[nodiscard]] bool submitting() const { return (word_ & (one_finished_call - one_open_call)) != 0; }
+        [[nodiscard]] std::uint64_t submissions() const { return word_ / one_finished_call; }
         bool operator==(const Snapshot&) const = default;
 
     private:
@@ -35,13 +39,27 @@ public:
         std::uint64_t word_ = 0;
     };
 
+    enum class Change : std::uint8_t { none, burst_resumed, burst_began };
+
+    struct History {
+        std::vector<predictor::Burst> bursts;  ///< Finished ones, oldest first.
+        std::uint64_t total = 0;               ///< With those that the log has dropped.
+    };
+
     explicit Activity(const shm::Membership& membership) : membership_(membership) {}
 
-    /// The gates below are closed when this returns. True if the process was not running before.
-    bool submission_begins() {
-        return !Snapshot(word_.fetch_add(one_open_call)).running() && start_running();
+    /// The gates below are closed when this returns.
+    Change submission_begins() {
+        return Snapshot(word_.fetch_add(one_open_call)).running() ? Change::none : start_running();
     }
     void submission_ends() { word_.fetch_add(one_finished_call - one_open_call); }
+
+    // For the log, and relaxed: they are read when the work has finished, long after.
+    void set_first_work(std::uint64_t key) { first_work_.store(key, std::memory_order_relaxed); }
+    /// Returns the predicted GPU time of all earlier work.
+    std::chrono::nanoseconds add_gpu_time(std::chrono::nanoseconds time) {
+        return std::chrono::nanoseconds(gpu_time_ns_.fetch_add(time.count(), std::memory_order_relaxed));
+    }
 
     [[nodiscard]] Snapshot snapshot() const { return Snapshot(word_.load()); }
 
@@ -52,21 +70,44 @@ public:
     /// Turns idle if the bridge is over. Returns what is left of it otherwise.
     std::optional<std::chrono::nanoseconds> end_bridge(std::chrono::nanoseconds now);
 
+    /// Holds the others for the next burst, unless one has begun since there were `bursts` in all.
+    void reserve(std::uint64_t bursts, std::chrono::nanoseconds now);
+    void cancel_reservation();
+
+    /// Lets later bursts hold nobody for their first `limit`; or, without one, from their start.
+    void set_leniency(std::optional<std::chrono::nanoseconds> limit);
+    void limit_leniency(std::chrono::nanoseconds now);
+
+    [[nodiscard]] History history(std::size_t most) const;
+
 private:
     static constexpr std::uint64_t running_bit = 1;
     static constexpr std::uint64_t one_open_call = 2;
     static constexpr std::uint64_t one_finished_call = 1U << 20U;
 
-    bool start_running();
+    Change start_running();
+    void begin_burst(std::chrono::nanoseconds now);
     void turn_idle();
+    predictor::Burst& latest() { return log_[(bursts_ - 1) % log_.size()]; }
+    [[nodiscard]] std::chrono::nanoseconds gpu_time() const {
+        return std::chrono::nanoseconds(gpu_time_ns_.load(std::memory_order_relaxed));
+    }
 
     const shm::Membership& membership_;
     std::atomic<std::uint64_t> word_{0};
+    std::atomic<std::uint64_t> first_work_{0};
+    std::atomic<std::int64_t> gpu_time_ns_{0};
 
-    std::mutex mutex_;
+    mutable std::mutex mutex_;
     bool in_burst_ = false;
-    std::optional<std::chrono::nanoseconds> finished_at_;
+    bool reserved_ = false;
+    std::optional<std::chrono::nanoseconds> leniency_;
+    std::chrono::nanoseconds finished_at_{0};
     policy::GapBridge bridge_;
+    std::uint64_t bursts_ = 0;
+    std::uint64_t submissions_before_burst_ = 0;
+    std::chrono::nanoseconds gpu_time_before_burst_{0};
+    std::array<predictor::Burst, 256> log_{};
 };
 
 }  // namespace deft::scheduling

@@ -6,7 +6,10 @@
 namespace deft::scheduling {
 
 void check_for_completion() {
-    Scheduler::for_each_gpu([](Gpu& gpu) { gpu.completion().check(); });
+    Scheduler::for_each_gpu([](Gpu& gpu) {
+        gpu.completion().check();
+        gpu.profiler().recorder().waited(!gpu.activity().snapshot().running());
+    });
 }
 
 void capture_begins() {

@@ -17,13 +17,17 @@ void CompletionWatch::start_polling() {
     start_helper_thread("deft-poller", [this] {
         while (!passing_through.load()) {
             const std::uint32_t rings = doorbell_.load();
-            shm::futex_wait(doorbell_, rings, poll());
+            const nanoseconds pause = poll();
+            next_poll_at_.store(shm::to_word(shm::now() + pause), std::memory_order_relaxed);
+            shm::futex_wait(doorbell_, rings, pause);
         }
     });
 }
 
 void CompletionWatch::check() {
-    if (check_at(activity_.snapshot())) {
+    // A wake-up takes this thread several microseconds, so none is sent to a poller that is due anyway.
+    if (check_at(activity_.snapshot()) &&
+        shm::age(next_poll_at_.load(std::memory_order_relaxed), shm::now()) < -150us) {
         hurry();
     }
 }
@@ -56,9 +60,13 @@ nanoseconds CompletionWatch::poll() {
     if (const auto bridge_left = activity_.end_bridge(now)) {
         return *bridge_left;
     }
-    if (!awaited || !activity_.snapshot().running()) {
+    if (!activity_.snapshot().running()) {
+        return anticipation_.step(now).value_or(until_woken);
+    }
+    if (!awaited) {
         return until_woken;
     }
+    activity_.limit_leniency(now);
     // The others then lose at most a fixed part of a burst, and a long burst costs little CPU.
     const nanoseconds burst = shm::age(membership_.slot().active_since.load(std::memory_order_relaxed), now);
     return std::clamp<nanoseconds>(burst / 8, 100us, 1ms);

@@ -5,6 +5,7 @@
 #include <cstdint>
 
 #include "interpose/scheduling/activity.hpp"
+#include "interpose/scheduling/anticipation.hpp"
 #include "interpose/scheduling/streams.hpp"
 
 namespace deft::scheduling {
@@ -14,7 +15,10 @@ namespace deft::scheduling {
 class CompletionWatch {
 public:
     CompletionWatch(const shm::Membership& membership, Activity& activity, StreamSet& streams)
-        : membership_(membership), activity_(activity), streams_(streams) {}
+        : membership_(membership),
+          activity_(activity),
+          streams_(streams),
+          anticipation_(membership, activity) {}
 
     void start_polling();
 
@@ -36,7 +40,12 @@ private:
     Activity& activity_;
     StreamSet& streams_;
     std::atomic<std::uint32_t> doorbell_{0};
-    Activity::Snapshot polled_;  ///< The poller's own.
+    /// When the poller will next look. Relaxed: an old value costs a needless or a slightly late wake-up.
+    std::atomic<std::uint64_t> next_poll_at_{0};
+
+    // The poller's own.
+    Activity::Snapshot polled_;
+    Anticipation anticipation_;
 };
 
 }  // namespace deft::scheduling

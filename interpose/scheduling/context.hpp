@@ -3,7 +3,7 @@
 #include <memory>
 
 #include "interpose/driver/cuda.hpp"
-#include "interpose/scheduling/sampler.hpp"
+#include "interpose/profiling/sampler.hpp"
 #include "shm/membership.hpp"
 
 namespace deft::scheduling {
@@ -22,7 +22,7 @@ struct Context {
     CUcontext handle;
     bool primary = false;
     /// Null while there is no such context. Its events are never destroyed: they end with the context.
-    std::unique_ptr<Sampler> sampler;
+    std::unique_ptr<profiling::Sampler> sampler;
     /// A registration ends with its context, so each context registers a view of its own.
     shm::SlotPage slot_page;
     CUdeviceptr slot_address = 0;

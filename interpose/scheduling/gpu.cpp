@@ -1,6 +1,7 @@
 #include "interpose/scheduling/gpu.hpp"
 
 #include <algorithm>
+#include <array>
 #include <cerrno>
 
 #include "interpose/driver/api.hpp"
@@ -21,18 +22,21 @@ bool under_mps(CUdevice device) {
            enabled != 0;
 }
 
+std::string model_of(CUdevice device) {
+    std::array<char, 256> name{};
+    driver::device_name(name.data(), name.size() - 1, device);
+    return name.data();
+}
+
 }  // namespace
 
 Gpu::Gpu(CUdevice device, const std::string& uuid, const Options& options)
     : device_(device),
       membership_(options.dir, uuid, applicant(options)),
-      points_(membership_, options.spacing),
-      turns_(membership_.table(), membership_.index(), options.min_share) {
-    // What happens to an MPS server when a client is killed at a gate is not known.
-    if (options.mode == Mode::sync || (options.mode == Mode::automatic && under_mps(device))) {
-        points_.use_sync_points();
-    }
-}
+      points_(membership_, under_mps(device)),
+      planning_(membership_, activity_, profiler_, points_,
+                profiling::ProfileStore(options, model_of(device))),
+      turns_(membership_.table(), membership_.index(), options.min_share) {}
 
 Context& Gpu::adopt(CUcontext handle, bool primary) {
     const std::lock_guard lock(contexts_mutex_);
@@ -42,12 +46,11 @@ Context& Gpu::adopt(CUcontext handle, bool primary) {
     context.primary = context.primary || primary;
     if (context.sampler == nullptr) {
         // Now and not at the first gate, when the registration could wait behind the application's kernels.
-        if (const CUresult result = points_.uses_gates() ? context.register_slot(membership_) : CUDA_SUCCESS;
-            result != CUDA_SUCCESS) {
+        if (const CUresult result = context.register_slot(membership_); result != CUDA_SUCCESS) {
             points_.fall_back_to_sync("registering the table with the GPU", result,
                                       "gates need DEFT_DIR on tmpfs, such as /dev/shm");
         }
-        context.sampler = std::make_unique<Sampler>();
+        context.sampler = std::make_unique<profiling::Sampler>(profiler_.durations());
     }
     return context;
 }
@@ -70,7 +73,7 @@ CUresult Gpu::release_primary(CUresult (*release)(CUdevice)) {
     return result;
 }
 
-void Gpu::forget_locked(CUcontext handle, const std::unique_lock<std::mutex>& streams_lock) {
+void Gpu::forget_locked(CUcontext handle, const std::unique_lock<std::timed_mutex>& streams_lock) {
     for (Context& context : contexts_) {
         if (handle != nullptr ? context.handle == handle : context.primary) {
             invalidate_stream_caches();
@@ -84,7 +87,7 @@ std::chrono::nanoseconds Gpu::tend(std::chrono::nanoseconds now) {
     if (now >= next_beat_) {
         next_beat_ = now + policy::heartbeat_interval;
         membership_.beat(now);
-        if (shm::Status{membership_.slot().status.load()}.active()) {
+        if (membership_.status().active()) {
             completion_.nudge();
         }
     }

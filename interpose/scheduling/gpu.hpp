@@ -7,6 +7,7 @@
 
 #include "interpose/scheduling/activity.hpp"
 #include "interpose/scheduling/completion.hpp"
+#include "interpose/scheduling/planning.hpp"
 #include "interpose/scheduling/points.hpp"
 #include "interpose/scheduling/streams.hpp"
 #include "shm/membership.hpp"
@@ -26,6 +27,8 @@ public:
     StreamSet& streams() { return streams_; }
     CompletionWatch& completion() { return completion_; }
     PointPlacer& points() { return points_; }
+    profiling::Profiler& profiler() { return profiler_; }
+    Planning& planning() { return planning_; }
 
     /// Makes a context ready for scheduling, unless it already is.
     Context& adopt(CUcontext handle, bool primary);
@@ -41,14 +44,16 @@ public:
     std::chrono::nanoseconds tend(std::chrono::nanoseconds now);
 
 private:
-    void forget_locked(CUcontext handle, const std::unique_lock<std::mutex>& streams_lock);
+    void forget_locked(CUcontext handle, const std::unique_lock<std::timed_mutex>& streams_lock);
 
     CUdevice device_;
     shm::Membership membership_;
     Activity activity_{membership_};
     StreamSet streams_;
     CompletionWatch completion_{membership_, activity_, streams_};
+    profiling::Profiler profiler_;
     PointPlacer points_;
+    Planning planning_;
 
     std::mutex contexts_mutex_;  ///< Taken before the streams' lock.
     std::list<Context> contexts_;

@@ -13,11 +13,11 @@ namespace deft::scheduling {
 namespace {
 
 using namespace std::chrono_literals;
+using profiling::Probe;
+using profiling::Sampler;
 using std::chrono::nanoseconds;
 constexpr auto relaxed = std::memory_order_relaxed;
 
-// What work of unknown duration counts as in the minimum share.
-constexpr nanoseconds typical_kernel = 50us;
 // A report takes the GPU about 2 µs, so not every gate carries one.
 constexpr std::uint32_t report_every_us = 500;
 
@@ -46,50 +46,39 @@ void drain(Stream& stream) {
 
 }  // namespace
 
-Sampler::Sample* PointPlacer::before(Stream& stream, predictor::WorkKey work, bool alone) {
-    const driver::Scope scope(stream.context.handle);
-    Sampler& sampler = *stream.context.sampler;
-    if (stream.drained()) {
-        stream.spacer.restart();
-        sampler.collect();
-    }
-    // Libraries launch one function with one shape for problems of many sizes. What ran before tells them
-    // apart.
-    const predictor::WorkKey key = predictor::combine(work, stream.previous_work.load(relaxed) >> 1U);
-    stream.previous_work.store(work, relaxed);
-    const auto estimate = sampler.profile().estimate(key);
-
-    const bool due = stream.spacer.point_before(spacing_, estimate.duration, alone);
+bool PointPlacer::before(Stream& stream, const NextWork& work) {
+    const PackedSpacing spacing = spacing_.load(relaxed);
+    const bool due = stream.spacer.point_before({spacing.kernels, std::chrono::microseconds(spacing.micros)},
+                                                work.duration, work.alone);
     if (due) {
         membership_.slot().points.fetch_add(1, relaxed);
-        if (uses_gates()) {
-            place_gate(stream);
+        const auto earlier_work_us = static_cast<std::uint32_t>(work.earlier_work / 1us);
+        if (!uses_gates() || !place_gate(stream, earlier_work_us)) {
+            place_sync_point(stream, earlier_work_us);
         }
     }
-    if (!uses_gates()) {  // Also when that gate has just failed.
-        if (due) {
-            place_sync_point(stream);
-        }
-        if (!membership_.gate().open()) {
-            shm::wait_at_gate(membership_.slot());
-        }
+    if (!uses_gates() && !membership_.gate().open()) {
+        shm::wait_at_gate(membership_.slot());
     }
-    work_submitted_ns_.fetch_add(estimate.duration.value_or(typical_kernel).count(), relaxed);
-    return passing_through.load(relaxed) ? nullptr
-                                         : sampler.begin(stream.handle, key, estimate.needs_samples);
+    return due;
 }
 
-void PointPlacer::place_gate(Stream& stream) {
+bool PointPlacer::place_gate(Stream& stream, std::uint32_t earlier_work_us) {
     const CUdeviceptr slot = stream.context.slot_address;
+    if (slot == 0) {
+        return false;
+    }
     CUresult result = CUDA_SUCCESS;
-    if (const std::uint32_t work = work_submitted_us();
-        work - work_reported_us_.load(relaxed) >= report_every_us) {
-        work_reported_us_.store(work, relaxed);
-        result = driver::stream_write_value(stream.handle, slot + offsetof(shm::Slot, work_done_us), work, 0);
+    if (earlier_work_us - work_reported_us_.load(relaxed) >= report_every_us) {
+        work_reported_us_.store(earlier_work_us, relaxed);
+        result = driver::stream_write_value(stream.handle, slot + offsetof(shm::Slot, work_done_us),
+                                            earlier_work_us, 0);
     }
     if (result == CUDA_SUCCESS) {
+        Sampler::Sample* sample = stream.context.sampler->begin_point(stream.handle, Probe::gate);
         result = driver::stream_wait_value(stream.handle, slot + offsetof(shm::Slot, gate),
                                            shm::Gate::open_bit, CU_STREAM_WAIT_VALUE_AND);
+        Sampler::finish(sample, stream.handle, result == CUDA_SUCCESS);
     }
     if (result != CUDA_SUCCESS) {
         // A context that a kernel has broken fails every call, which says nothing about gates.
@@ -99,27 +88,36 @@ void PointPlacer::place_gate(Stream& stream) {
                               "gates need a driver with stream memory operations");
         }
     }
+    return result == CUDA_SUCCESS;
 }
 
-void PointPlacer::place_sync_point(Stream& stream) {
-    const std::uint32_t work = work_submitted_us();
+void PointPlacer::place_sync_point(Stream& stream, std::uint32_t earlier_work_us) {
+    Sampler::Sample* sample = stream.context.sampler->begin_point(stream.handle, Probe::sync);
     drain(stream);
-    membership_.slot().work_done_us.store(work, relaxed);
+    Sampler::finish(sample, stream.handle, true);
+    membership_.slot().work_done_us.store(earlier_work_us, relaxed);
 }
 
-std::uint32_t PointPlacer::work_submitted_us() const {
-    return static_cast<std::uint32_t>(work_submitted_ns_.load(relaxed) / 1000);
+void PointPlacer::set_mode(Mode mode) {
+    // What happens to an MPS server when a client is killed at a gate is not known.
+    use_gates(mode == Mode::gate || (mode == Mode::automatic && !under_mps_));
 }
 
-void PointPlacer::use_sync_points() {
-    sync_mode_.store(true, relaxed);
-    membership_.slot().sync_mode.store(1, relaxed);
+void PointPlacer::set_spacing(const Spacing& spacing) {
+    spacing_.store({spacing.kernels, shm::to_micros(spacing.time)}, relaxed);
+}
+
+void PointPlacer::use_gates(bool wanted) {
+    uses_gates_.store(wanted && gates_work_.load(relaxed), relaxed);
+    membership_.slot().sync_mode.store(uses_gates() ? 0 : 1, relaxed);
 }
 
 void PointPlacer::fall_back_to_sync(std::string_view failed_step, CUresult result, std::string_view fix) {
     static constinit std::atomic<bool> warned{false};
-    use_sync_points();
-    if (!warned.exchange(true)) {
+    const bool wanted_gates = uses_gates();
+    gates_work_.store(false, relaxed);
+    use_gates(false);
+    if (wanted_gates && !warned.exchange(true)) {
         log(LogLevel::warn, "using sync points, which cost more than gates: {} failed with {}; {}",
             failed_step, driver::describe(result), fix);
     }

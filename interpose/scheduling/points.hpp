@@ -2,7 +2,9 @@
 #pragma once
 
 #include <atomic>
+#include <chrono>
 #include <cstdint>
+#include <optional>
 #include <string_view>
 
 #include "interpose/scheduling/streams.hpp"
@@ -10,31 +12,44 @@
 
 namespace deft::scheduling {
 
-/// Places one GPU's points, as gates or as sync points. Lock-free but for the sampler, which it never waits
-/// for.
+/// Places one GPU's points, as gates or as sync points. It takes no lock that it would wait for. Its state is
+/// relaxed: a race moves one point, or one report of progress.
 class PointPlacer {
 public:
-    PointPlacer(const shm::Membership& membership, const Spacing& spacing)
-        : membership_(membership), spacing_(spacing) {}
+    PointPlacer(const shm::Membership& membership, bool under_mps)
+        : membership_(membership), under_mps_(under_mps) {}
 
-    /// Places a point before the stream's next work if one is due. In sync mode this blocks while the process
-    /// is held. Returns the sample to finish after the launch, if that work is being timed.
-    Sampler::Sample* before(Stream& stream, predictor::WorkKey work, bool alone);
+    struct NextWork {
+        std::optional<std::chrono::nanoseconds> duration;
+        bool alone = false;
+        std::chrono::nanoseconds earlier_work{0};  ///< Predicted GPU time, on all streams.
+    };
 
-    [[nodiscard]] bool uses_gates() const { return !sync_mode_.load(std::memory_order_relaxed); }
-    void use_sync_points();
+    /// Places a point before the stream's next work if one is due, and says whether it did. In sync mode this
+    /// blocks while the process is held. Call it inside a driver::Scope.
+    bool before(Stream& stream, const NextWork& work);
+
+    [[nodiscard]] bool uses_gates() const { return uses_gates_.load(std::memory_order_relaxed); }
+    void set_mode(Mode mode);
+    void set_spacing(const Spacing& spacing);
     void fall_back_to_sync(std::string_view failed_step, CUresult result, std::string_view fix);
 
 private:
-    void place_gate(Stream& stream);
-    void place_sync_point(Stream& stream);
-    [[nodiscard]] std::uint32_t work_submitted_us() const;
+    /// Small enough to be one lock-free word.
+    struct alignas(8) PackedSpacing {
+        std::uint32_t kernels;
+        std::uint32_t micros;
+    };
+
+    bool place_gate(Stream& stream, std::uint32_t earlier_work_us);
+    void place_sync_point(Stream& stream, std::uint32_t earlier_work_us);
+    void use_gates(bool wanted);
 
     const shm::Membership& membership_;
-    Spacing spacing_;
-    std::atomic<bool> sync_mode_{false};
-    // Predicted GPU time, for the minimum share. Relaxed: a race misplaces one report.
-    std::atomic<std::int64_t> work_submitted_ns_{0};
+    bool under_mps_;
+    std::atomic<bool> gates_work_{true};
+    std::atomic<bool> uses_gates_{true};
+    std::atomic<PackedSpacing> spacing_{};
     std::atomic<std::uint32_t> work_reported_us_{0};
 };
 

@@ -112,6 +112,7 @@ Gpu* Scheduler::join(CUdevice device) {
     gpus_[count] = gpu;
     gpu_count_.store(count + 1, std::memory_order_release);
     gpu->completion().start_polling();
+    gpu->planning().start();
 
     if (options.priority_given && !gpu->membership().sees_other_namespace() &&
         shm::private_to_container(options.dir)) {
@@ -146,7 +147,10 @@ void Scheduler::at_exit() {
         // The driver's shutdown may wait for gated work, and must not meet a query of Deft's.
         passing_through = true;
         scheduler->leave_tables();
-        scheduler->visit([](Gpu& gpu) { gpu.streams().wait_for_queries(); });
+        scheduler->visit([](Gpu& gpu) {
+            gpu.streams().wait_for_queries();
+            guarded([&gpu] { gpu.planning().finish(); });
+        });
     }
 }
 

@@ -1,7 +1,5 @@
 #include "interpose/scheduling/streams.hpp"
 
-#include <thread>
-
 #include "interpose/driver/api.hpp"
 #include "interpose/scheduling/settings.hpp"
 
@@ -111,16 +109,12 @@ void StreamSet::retire(CUstream handle, ThreadId thread) {
     }
 }
 
-void StreamSet::forget(const Context& context, const std::unique_lock<std::mutex>& /*proof_of_lock*/) {
+void StreamSet::forget(const Context& context, const std::unique_lock<std::timed_mutex>& /*proof_of_lock*/) {
     streams_.remove_if([&context](const Stream& stream) { return &stream.context == &context; });
 }
 
 void StreamSet::wait_for_queries() {
-    constexpr int most_milliseconds = 500;
-    for (int waited = 0; waited < most_milliseconds && !std::unique_lock(mutex_, std::try_to_lock);
-         ++waited) {
-        std::this_thread::sleep_for(std::chrono::milliseconds(1));
-    }
+    const std::unique_lock lock(mutex_, std::chrono::milliseconds(500));
 }
 
 }  // namespace deft::scheduling

@@ -71,16 +71,16 @@ public:
     void retire(CUstream handle, ThreadId thread);
 
     /// Keeps all queries out, for a call that may destroy a context.
-    [[nodiscard]] std::unique_lock<std::mutex> lock() { return std::unique_lock(mutex_); }
+    [[nodiscard]] std::unique_lock<std::timed_mutex> lock() { return std::unique_lock(mutex_); }
 
     /// Drops the context's streams without a call to the driver.
-    void forget(const Context& context, const std::unique_lock<std::mutex>& proof_of_lock);
+    void forget(const Context& context, const std::unique_lock<std::timed_mutex>& proof_of_lock);
 
     /// Waits, briefly, for a query that is under way. No other begins once `passing_through` is set.
     void wait_for_queries();
 
 private:
-    std::mutex mutex_;
+    std::timed_mutex mutex_;
     std::list<Stream> streams_;
 };
 

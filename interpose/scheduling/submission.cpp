@@ -1,5 +1,7 @@
 #include "interpose/scheduling/submission.hpp"
 
+#include <algorithm>
+
 #include "interpose/driver/api.hpp"
 #include "interpose/scheduling/gpu.hpp"
 #include "interpose/scheduling/settings.hpp"
@@ -25,8 +27,9 @@ Submission::Submission(CUstream handle, WorkKind kind) : kind_(kind) {
         stream_ = find_stream(handle);
         if (stream_ != nullptr) {
             Gpu& gpu = stream_->context.gpu;
-            started_running_ = gpu.activity().submission_begins();
+            change_ = gpu.activity().submission_begins();
             outranked_ = gpu.membership().gate().outranked();
+            profiled_ = outranked_ || gpu.profiler().always_on();
         }
     });
 }
@@ -36,21 +39,92 @@ Submission::~Submission() {
         Gpu& gpu = stream_->context.gpu;
         gpu.activity().submission_ends();
         // Only now, so that the system call overlaps the work on the GPU.
-        if (started_running_) {
+        if (change_ != Activity::Change::none) {
             gpu.completion().hurry();
         }
     }
 }
 
-void Submission::prepare(predictor::WorkKey work) {
-    guarded(
-        [&] { sample_ = stream_->context.gpu.points().before(*stream_, work, kind_ == WorkKind::graph); });
+void Submission::prepare(const Work& work) {
+    if (change_ == Activity::Change::burst_began) {
+        stream_->context.gpu.activity().set_first_work(work.shape +
+                                                       reinterpret_cast<std::uintptr_t>(work.function));
+    }
+    if (profiled_) {
+        guarded([&] { place_and_profile(work); });
+    }
+}
+
+void Submission::place_and_profile(const Work& work) {
+    Gpu& gpu = stream_->context.gpu;
+    profiling::Profiler& profiler = gpu.profiler();
+    profiling::Sampler& sampler = *stream_->context.sampler;
+    const bool recorded = profiler.recorder().running();
+    const auto entered = recorded ? shm::now() : std::chrono::nanoseconds(0);
+    const driver::Scope scope(stream_->context.handle);
+
+    const bool is_kernel = work.function != nullptr;
+    const auto function =
+        is_kernel ? profiler.names().find(work.function) : predictor::key_of_text(work.call);
+    // Libraries launch one function with one shape for problems of many sizes. What ran before tells them
+    // apart.
+    const predictor::WorkKey own_key = predictor::combine(function.value_or(0), work.shape);
+    const predictor::WorkKey key =
+        predictor::combine(own_key, stream_->previous_work.load(std::memory_order_relaxed) >> 1U);
+    stream_->previous_work.store(own_key, std::memory_order_relaxed);
+    const auto estimate = profiler.durations().kernels.estimate(key);
+    const auto earlier_work =
+        gpu.activity().add_gpu_time(estimate.duration.value_or(profiling::typical_kernel));
+
+    const bool drained = stream_->drained();
+    if (drained) {
+        stream_->spacer.restart();
+    }
+    const bool point = outranked_ && gpu.points().before(*stream_, {estimate.duration,
+                                                                    kind_ == WorkKind::graph, earlier_work});
+    if (passing_through.load(std::memory_order_relaxed)) {
+        return;  // The process began to exit while this thread was held.
+    }
+    if (!function) {
+        unnamed_ = work.function;  // Its first launch may load it, and is no fair sample anyway.
+        return;
+    }
+    const auto placed = recorded ? shm::now() : entered;
+    sample_ = sampler.begin_launch(stream_->handle, key, estimate.needs_samples);
+    if (recorded) {
+        Recording& recording = recording_.emplace();
+        recording.entry.key = key;
+        recording.entry.function = *function;
+        recording.entry.call = is_kernel ? nullptr : work.call;
+        recording.entry.graph = kind_ == WorkKind::graph;
+        if (point && gpu.points().uses_gates()) {
+            recording.entry.gate_ns =
+                static_cast<std::uint16_t>(std::min<std::int64_t>((placed - entered).count(), UINT16_MAX));
+        }
+        recording.times = {entered, placed};
+        recording.stream_was_drained = drained;
+    }
+}
+
+void Submission::finish_profiling(bool succeeded) {
+    profiling::Profiler& profiler = stream_->context.gpu.profiler();
+    const driver::Scope scope(stream_->context.handle);
+    profiling::Sampler::finish(sample_, stream_->handle, succeeded);
+    if (succeeded && unnamed_ != nullptr) {
+        profiler.names().learn(unnamed_);
+    }
+    // After the launch, so that the GPU need not wait for it.
+    if (change_ != Activity::Change::none) {
+        stream_->context.sampler->collect();
+    }
+    if (succeeded && recording_) {
+        profiler.recorder().launched(recording_->entry, recording_->times, recording_->stream_was_drained);
+    }
 }
 
 CUresult Submission::conclude(CUresult result) {
-    if (sample_ != nullptr) {
-        const driver::Scope scope(stream_->context.handle);
-        Sampler::finish(*sample_, stream_->handle, result == CUDA_SUCCESS);
+    if (profiled_ && !passing_through.load(std::memory_order_relaxed)) {
+        guarded([&] { finish_profiling(result == CUDA_SUCCESS); });
     }
     if (stream_ != nullptr && result == CUDA_SUCCESS) {
         stream_->work_submitted();

@@ -1,12 +1,21 @@
 #pragma once
 
 #include <cstdint>
+#include <optional>
 
+#include "interpose/profiling/recorder.hpp"
+#include "interpose/scheduling/activity.hpp"
 #include "interpose/scheduling/streams.hpp"
 
 namespace deft::scheduling {
 
 enum class WorkKind : std::uint8_t { kernel, graph, copy };
+
+struct Work {
+    const char* call = nullptr;     ///< The driver function's name.
+    CUfunction function = nullptr;  ///< For a kernel.
+    predictor::WorkKey shape = 0;
+};
 
 /// Spans one call that gives the GPU work. It does nothing for a call that is being captured.
 class Submission {
@@ -17,21 +26,35 @@ public:
     Submission(const Submission&) = delete;
     Submission& operator=(const Submission&) = delete;
 
-    /// True while a more urgent process is registered on this GPU. Only then is prepare() needed.
-    [[nodiscard]] bool may_be_preempted() const { return outranked_; }
+    /// False for nearly all launches of a process that is neither preempted nor profiled.
+    [[nodiscard]] bool needs_preparing() const {
+        return profiled_ || change_ == Activity::Change::burst_began;
+    }
 
-    /// Places a point if one is due.
-    void prepare(predictor::WorkKey work);
+    /// Places a point if one is due, and starts to time the work if the profile needs that.
+    void prepare(const Work& work);
 
     /// Takes the real call's result, and returns it.
     CUresult conclude(CUresult result);
 
 private:
+    struct Recording {
+        profiling::Recorder::Entry entry;
+        profiling::Recorder::CallTimes times;
+        bool stream_was_drained = false;
+    };
+
+    void place_and_profile(const Work& work);
+    void finish_profiling(bool succeeded);
+
     Stream* stream_ = nullptr;
-    Sampler::Sample* sample_ = nullptr;
     WorkKind kind_;
+    Activity::Change change_ = Activity::Change::none;
     bool outranked_ = false;
-    bool started_running_ = false;
+    bool profiled_ = false;
+    CUfunction unnamed_ = nullptr;
+    profiling::Sampler::Sample* sample_ = nullptr;
+    std::optional<Recording> recording_;
 };
 
 }  // namespace deft::scheduling

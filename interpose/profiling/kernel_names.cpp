@@ -1,0 +1,65 @@
+#include "interpose/profiling/kernel_names.hpp"
+
+#include <fmt/format.h>
+
+#include "interpose/driver/api.hpp"
+
+namespace deft::profiling {
+namespace {
+
+std::string ask_driver(CUfunction function) {
+    // A launch takes either kind of handle. Drivers before CUDA 12.3 name neither.
+    const char* name = nullptr;
+    if (driver::function_name(&name, function) != CUDA_SUCCESS &&
+        driver::kernel_name(&name, reinterpret_cast<CUkernel>(function)) != CUDA_SUCCESS) {
+        name = nullptr;
+    }
+    return name != nullptr ? name : fmt::format("the kernel at {}", fmt::ptr(function));
+}
+
+}  // namespace
+
+std::size_t KernelNames::place_of(CUfunction function) const {
+    std::size_t place = predictor::combine(0, reinterpret_cast<std::uintptr_t>(function)) >> 32U;
+    for (;; ++place) {  // Ends, since the table is never more than three quarters full.
+        CUfunction found = entries_[place % capacity].function.load(std::memory_order_relaxed);
+        if (found == function || found == nullptr) {
+            return place % capacity;
+        }
+    }
+}
+
+std::optional<predictor::WorkKey> KernelNames::find(CUfunction function) const {
+    const Entry& entry = entries_[place_of(function)];
+    if (entry.function.load(std::memory_order_acquire) != function) {
+        return std::nullopt;
+    }
+    return entry.key.load(std::memory_order_relaxed);
+}
+
+void KernelNames::learn(CUfunction function) {
+    const std::string name = ask_driver(function);
+    const predictor::WorkKey key = predictor::key_of_text(name);
+
+    const std::lock_guard lock(mutex_);
+    if (++used_ > capacity / 4 * 3) {
+        for (Entry& entry : entries_) {
+            entry.function.store(nullptr, std::memory_order_relaxed);
+        }
+        names_.clear();
+        used_ = 1;
+    }
+    constexpr std::size_t longest_name = 200;  // Templates make names of many kilobytes.
+    names_.try_emplace(key, name, 0, longest_name);
+    Entry& entry = entries_[place_of(function)];
+    entry.key.store(key, std::memory_order_relaxed);
+    entry.function.store(function, std::memory_order_release);
+}
+
+std::string KernelNames::name_of(predictor::WorkKey key) const {
+    const std::lock_guard lock(mutex_);
+    const auto found = names_.find(key);
+    return found != names_.end() ? found->second : "an unknown kernel";
+}
+
+}  // namespace deft::profiling

@@ -1,0 +1,118 @@
+#include "interpose/profiling/profiler.hpp"
+
+#include <algorithm>
+#include <unordered_map>
+#include <vector>
+
+#include "predictor/requests.hpp"
+
+namespace deft::profiling {
+namespace {
+
+using namespace std::chrono_literals;
+using std::chrono::nanoseconds;
+using Entries = std::span<const Recorder::Entry>;
+
+constexpr nanoseconds shortest_recording = 400ms;
+constexpr nanoseconds rest = 300ms;
+// Bounds the planner's work, and the size of a saved profile.
+constexpr std::size_t most_launches = 6000;
+
+std::size_t waits_in(Entries entries) {
+    return static_cast<std::size_t>(
+        std::count_if(entries.begin(), entries.end(), [](const auto& entry) { return entry.after_wait; }));
+}
+
+std::optional<predictor::RequestSpan> requests_in(Entries entries, nanoseconds recorded_for) {
+    std::vector<std::uint64_t> tokens;
+    tokens.reserve(entries.size());
+    for (const Recorder::Entry& entry : entries) {
+        tokens.push_back(entry.function + (entry.after_wait ? 1 : 0));
+    }
+    const auto found = predictor::find_requests(tokens, most_launches);
+    if (!found) {
+        return std::nullopt;
+    }
+    // What repeats with no wait in it is a layer, unless the process seems never to wait.
+    const bool each_waits =
+        waits_in(entries.subspan(found->begin, found->end - found->begin)) >= found->count;
+    const bool never_waits = recorded_for > 2s && waits_in(entries.subspan(1)) == 0;
+    return each_waits || never_waits ? found : std::nullopt;
+}
+
+}  // namespace
+
+std::optional<predictor::Workload> Profiler::step(nanoseconds now, bool last_chance) {
+    const nanoseconds phase = now - phase_began_;
+    if (!recorder_.running()) {
+        if (phase >= rest) {
+            phase_began_ = now;
+            recorder_.start();
+        }
+        return std::nullopt;
+    }
+    if (phase < shortest_recording && !last_chance) {
+        return std::nullopt;
+    }
+    const std::vector<Recorder::Entry> entries = recorder_.entries();
+    auto found = requests_in(entries, phase);
+    if (!found && !entries.empty() && (last_chance || entries.size() >= Recorder::capacity)) {
+        found = {entries.size() - std::min(entries.size(), most_launches), entries.size(), 1};
+    }
+    if (!found) {
+        return std::nullopt;
+    }
+    recorder_.stop();
+    phase_began_ = now;
+    learn_gate_host_time(entries);
+    return to_workload(Entries(entries).subspan(found->begin, found->end - found->begin), found->count);
+}
+
+predictor::Workload Profiler::to_workload(Entries entries, std::uint32_t requests) {
+    const nanoseconds event_time = durations_.of(Probe::nothing).median().value_or(0ns);
+    predictor::Workload workload;
+    workload.requests = requests;
+    workload.launches.reserve(entries.size());
+    std::unordered_map<predictor::WorkKey, std::uint32_t> name_index;
+    std::vector<nanoseconds> latest_by_name;  // Stands in for a shape that has not been timed.
+    for (const Recorder::Entry& entry : entries) {
+        const auto [place, added] = name_index.try_emplace(entry.function, workload.names.size());
+        if (added) {
+            workload.names.push_back(entry.call != nullptr ? entry.call : names_.name_of(entry.function));
+            latest_by_name.emplace_back(typical_kernel);
+        }
+        nanoseconds& gpu_time = latest_by_name[place->second];
+        if (const auto sampled = durations_.kernels.estimate(entry.key).duration) {
+            gpu_time = std::max<nanoseconds>(*sampled - event_time, 1us);
+        }
+        workload.launches.push_back(
+            {gpu_time, nanoseconds(entry.host_ns), place->second, entry.after_wait, entry.graph});
+    }
+    // The model starts with an empty GPU, so the launches start after a wait.
+    auto& launches = workload.launches;
+    std::rotate(
+        launches.begin(),
+        std::find_if(launches.begin(), launches.end(), [](const auto& launch) { return launch.after_wait; }),
+        launches.end());
+    return workload;
+}
+
+void Profiler::learn_gate_host_time(Entries entries) {
+    ProbeTimes times;
+    for (const Recorder::Entry& entry : entries) {
+        if (entry.gate_ns != 0) {
+            times.add(nanoseconds(entry.gate_ns));
+        }
+    }
+    if (const auto median = times.median()) {
+        gate_host_time_ = median;
+    }
+}
+
+void Profiler::update_costs(predictor::PointCosts& costs) {
+    costs.gate_host = gate_host_time_.value_or(costs.gate_host);
+    costs.gate_gpu = durations_.of(Probe::gate).median().value_or(costs.gate_gpu);
+    costs.sync = durations_.of(Probe::sync).median().value_or(costs.sync);
+}
+
+}  // namespace deft::profiling

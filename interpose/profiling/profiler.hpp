@@ -1,0 +1,53 @@
+#pragma once
+
+#include <atomic>
+#include <chrono>
+#include <optional>
+#include <span>
+
+#include "interpose/profiling/kernel_names.hpp"
+#include "interpose/profiling/recorder.hpp"
+#include "interpose/profiling/sampler.hpp"
+#include "predictor/workload.hpp"
+
+namespace deft::profiling {
+
+/// What work of unknown duration counts as, wherever it is summed up.
+inline constexpr std::chrono::microseconds typical_kernel{50};
+
+/// What is measured of a process on one GPU, and the workload that the planner makes of it.
+class Profiler {
+public:
+    // For the launch path.
+    Durations& durations() { return durations_; }
+    KernelNames& names() { return names_; }
+    Recorder& recorder() { return recorder_; }
+
+    /// A process that is never preempted is profiled only if it has a name or a deadline.
+    [[nodiscard]] bool always_on() const { return always_on_.load(std::memory_order_relaxed); }
+    void set_always_on(bool on) { always_on_.store(on, std::memory_order_relaxed); }
+
+    // For the planner alone.
+
+    /// Records by turns. Returns a workload when a recording is complete; with `last_chance`, whatever there
+    /// is.
+    std::optional<predictor::Workload> step(std::chrono::nanoseconds now, bool last_chance);
+
+    /// Replaces the costs that have been measured.
+    void update_costs(predictor::PointCosts& costs);
+
+private:
+    [[nodiscard]] predictor::Workload to_workload(std::span<const Recorder::Entry> entries,
+                                                  std::uint32_t requests);
+    void learn_gate_host_time(std::span<const Recorder::Entry> entries);
+
+    Durations durations_;
+    KernelNames names_;
+    Recorder recorder_;
+    std::atomic<bool> always_on_{false};
+
+    std::chrono::nanoseconds phase_began_{0};  ///< Of the recording, or of the rest after it.
+    std::optional<std::chrono::nanoseconds> gate_host_time_;
+};
+
+}  // namespace deft::profiling

@@ -1,0 +1,56 @@
+#include "interpose/profiling/recorder.hpp"
+
+#include <algorithm>
+
+#include "shm/clock.hpp"
+
+namespace deft::profiling {
+
+using namespace std::chrono_literals;
+using std::chrono::nanoseconds;
+
+void Recorder::launched(Entry entry, const CallTimes& times, bool stream_was_drained) {
+    // A call that takes longer is waiting for the GPU, which the model accounts for by itself.
+    constexpr nanoseconds longest_call = 10us;
+    // A longer pause with nothing on the GPU lies between two requests.
+    constexpr nanoseconds longest_pause = 2ms;
+
+    const nanoseconds now = shm::now();
+    const std::unique_lock lock(mutex_, std::try_to_lock);
+    if (!lock || entries_.size() == entries_.capacity()) {
+        return;
+    }
+    nanoseconds gap =
+        entries_.empty() ? 0ns : std::clamp<nanoseconds>(times.entered - host_resumed_, 0ns, 1s);
+    entry.after_wait = after_wait_;
+    if (stream_was_drained && gap > longest_pause) {
+        gap = 0ns;
+        entry.after_wait = true;
+    }
+    entry.host_ns = static_cast<std::uint32_t>((gap + std::min(now - times.passed_on, longest_call)).count());
+    entries_.push_back(entry);
+    host_resumed_ = now;
+    after_wait_ = false;
+}
+
+void Recorder::note_wait(bool drained) {
+    if (const std::unique_lock lock(mutex_, std::try_to_lock); lock) {
+        host_resumed_ = shm::now();
+        after_wait_ = after_wait_ || drained;
+    }
+}
+
+void Recorder::start() {
+    const std::lock_guard lock(mutex_);
+    entries_.clear();
+    entries_.reserve(capacity);
+    after_wait_ = false;
+    running_.store(true, std::memory_order_relaxed);
+}
+
+std::vector<Recorder::Entry> Recorder::entries() const {
+    const std::lock_guard lock(mutex_);
+    return entries_;
+}
+
+}  // namespace deft::profiling

@@ -1,0 +1,62 @@
+#pragma once
+
+#include <atomic>
+#include <chrono>
+#include <cstddef>
+#include <cstdint>
+#include <mutex>
+#include <vector>
+
+#include "predictor/kernel_profile.hpp"
+
+namespace deft::profiling {
+
+/// Notes a stretch of launches in order, with the host's time between them. It runs only while the planner
+/// wants a new stretch, and never waits: a launch that finds it busy goes unnoted.
+class Recorder {
+public:
+    static constexpr std::size_t capacity = 16384;
+
+    struct Entry {
+        predictor::WorkKey key = 0;
+        predictor::WorkKey function = 0;
+        const char* call = nullptr;  ///< The driver call, for work that is no kernel.
+        std::uint32_t host_ns = 0;
+        std::uint16_t gate_ns = 0;  ///< The host's time for the gate before it, or 0.
+        bool after_wait = false;
+        bool graph = false;
+    };
+
+    struct CallTimes {
+        std::chrono::nanoseconds entered{0};
+        std::chrono::nanoseconds passed_on{0};  ///< To the driver.
+    };
+
+    [[nodiscard]] bool running() const { return running_.load(std::memory_order_relaxed); }
+
+    /// Call when the driver has returned. It fills in `host_ns` and `after_wait`.
+    void launched(Entry entry, const CallTimes& times, bool stream_was_drained);
+
+    /// The application has waited, and all its work is done if `drained`.
+    void waited(bool drained) {
+        if (running()) {
+            note_wait(drained);
+        }
+    }
+
+    void start();
+    void stop() { running_.store(false, std::memory_order_relaxed); }
+    [[nodiscard]] std::vector<Entry> entries() const;
+
+private:
+    void note_wait(bool drained);
+
+    std::atomic<bool> running_{false};  ///< Relaxed: the lock guards the rest.
+
+    mutable std::mutex mutex_;
+    std::vector<Entry> entries_;
+    std::chrono::nanoseconds host_resumed_{0};
+    bool after_wait_ = false;
+};
+
+}  // namespace deft::profiling

@@ -1,0 +1,124 @@
+#include "interpose/profiling/sampler.hpp"
+
+#include <algorithm>
+
+#include "interpose/driver/api.hpp"
+
+namespace deft::profiling {
+namespace {
+
+using std::chrono::nanoseconds;
+constexpr auto relaxed = std::memory_order_relaxed;
+
+bool ensure_event(CUevent& event) {
+    return event != nullptr || driver::event_create(&event, CU_EVENT_DEFAULT) == CUDA_SUCCESS;
+}
+
+/// By hash, not by count, which could keep step with a model and always pick the same kernels.
+bool by_chance(std::uint64_t count, unsigned odds) {
+    return (predictor::combine(0, count) >> 32U) % odds == 0;
+}
+
+}  // namespace
+
+void ProbeTimes::add(nanoseconds time) {
+    times_ns_[count_.fetch_add(1, relaxed) % times_ns_.size()].store(time.count(), relaxed);
+}
+
+std::optional<nanoseconds> ProbeTimes::median() const {
+    constexpr std::size_t least_timings = 7;
+    const std::size_t count = std::min(count_.load(relaxed), times_ns_.size());
+    if (count < least_timings) {
+        return std::nullopt;
+    }
+    std::array<std::int64_t, std::tuple_size_v<decltype(times_ns_)>> times{};
+    std::copy_n(times_ns_.begin(), count, times.begin());
+    std::nth_element(times.begin(), times.begin() + count / 2, times.begin() + count);
+    return nanoseconds(times[count / 2]);
+}
+
+Sampler::Sample* Sampler::begin_launch(CUstream stream, predictor::WorkKey key, bool needs_samples) {
+    const std::unique_lock lock(mutex_, std::try_to_lock);
+    if (!lock) {
+        return nullptr;
+    }
+    constexpr unsigned collect_every = 16;
+    if (++launches_ % collect_every == 0) {
+        collect_locked();
+    }
+    budget_ = std::min(budget_ + 1, full_budget);
+    if (budget_ < sample_price || !(needs_samples || by_chance(launches_, refresh_odds))) {
+        return nullptr;
+    }
+    Sample* sample = open(stream, key, std::nullopt);
+    if (sample != nullptr) {
+        budget_ -= sample_price;
+        durations_.kernels.expect_sample(key);
+    }
+    return sample;
+}
+
+Sampler::Sample* Sampler::begin_point(CUstream stream, Probe kind) {
+    const std::unique_lock lock(mutex_, std::try_to_lock);
+    if (!lock) {
+        return nullptr;
+    }
+    constexpr std::uint64_t first_points = 128;
+    const std::uint64_t count = ++points_[static_cast<std::size_t>(kind)];
+    if (!by_chance(count, count <= first_points ? 4 : 2 * refresh_odds)) {
+        return nullptr;
+    }
+    // Two events take time even with nothing between them, and every other sample includes it.
+    finish(open(stream, 0, Probe::nothing), stream, true);
+    return open(stream, 0, kind);
+}
+
+Sampler::Sample* Sampler::open(CUstream stream, predictor::WorkKey key, std::optional<Probe> probe) {
+    Sample& sample = ring_[begun_ % ring_.size()];
+    if (begun_ - collected_ == ring_.size() || !ensure_event(sample.start) || !ensure_event(sample.end) ||
+        driver::event_record(sample.start, stream) != CUDA_SUCCESS) {
+        return nullptr;
+    }
+    ++begun_;
+    sample.key = key;
+    sample.probe = probe;
+    sample.phase = Sample::Phase::open;
+    return &sample;
+}
+
+void Sampler::finish(Sample* sample, CUstream stream, bool succeeded) {
+    if (sample != nullptr) {
+        const bool recorded = succeeded && driver::event_record(sample->end, stream) == CUDA_SUCCESS;
+        sample->phase = recorded ? Sample::Phase::recorded : Sample::Phase::failed;
+    }
+}
+
+void Sampler::collect() {
+    if (const std::unique_lock lock(mutex_, std::try_to_lock); lock) {
+        collect_locked();
+    }
+}
+
+void Sampler::collect_locked() {
+    for (; collected_ != begun_; ++collected_) {
+        const Sample& sample = ring_[collected_ % ring_.size()];
+        const Sample::Phase phase = sample.phase;
+        if (phase == Sample::Phase::open ||
+            (phase == Sample::Phase::recorded && driver::event_query(sample.end) == CUDA_ERROR_NOT_READY)) {
+            return;
+        }
+        float ms = 0;
+        if (phase == Sample::Phase::failed ||
+            driver::event_elapsed_time(&ms, sample.start, sample.end) != CUDA_SUCCESS) {
+            continue;
+        }
+        const nanoseconds time(static_cast<std::int64_t>(ms * 1e6));
+        if (sample.probe) {
+            durations_.of(*sample.probe).add(time);
+        } else {
+            durations_.kernels.add_sample(sample.key, time);
+        }
+    }
+}
+
+}  // namespace deft::profiling

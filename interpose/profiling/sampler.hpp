@@ -1,0 +1,83 @@
+#pragma once
+
+#include <array>
+#include <atomic>
+#include <chrono>
+#include <cstddef>
+#include <cstdint>
+#include <mutex>
+#include <optional>
+
+#include "interpose/driver/cuda.hpp"
+#include "predictor/kernel_profile.hpp"
+
+namespace deft::profiling {
+
+/// What can lie between two events, other than the application's work.
+enum class Probe : std::uint8_t { nothing, gate, sync };
+
+/// The median of the latest timings of one probe. Thread-safe and relaxed: a race loses one timing.
+class ProbeTimes {
+public:
+    void add(std::chrono::nanoseconds time);
+    [[nodiscard]] std::optional<std::chrono::nanoseconds> median() const;
+
+private:
+    std::array<std::atomic<std::int64_t>, 31> times_ns_{};
+    std::atomic<std::size_t> count_{0};
+};
+
+/// All that has been timed on one GPU.
+struct Durations {
+    predictor::KernelProfile kernels;
+    std::array<ProbeTimes, 3> probes;
+
+    ProbeTimes& of(Probe probe) { return probes[static_cast<std::size_t>(probe)]; }
+};
+
+/// Times a few of one context's launches and points, each between two events. It never waits: what finds it
+/// busy or full goes untimed. Call it inside a driver::Scope.
+class Sampler {
+public:
+    struct Sample {
+        enum class Phase : std::uint8_t { open, recorded, failed };
+
+        CUevent start = nullptr;
+        CUevent end = nullptr;
+        predictor::WorkKey key = 0;
+        std::optional<Probe> probe;
+        std::atomic<Phase> phase{Phase::open};
+    };
+
+    explicit Sampler(Durations& durations) : durations_(durations) {}
+
+    // Call one of these before each launch or point, and pass what it returns to finish() afterwards.
+    Sample* begin_launch(CUstream stream, predictor::WorkKey key, bool needs_samples);
+    Sample* begin_point(CUstream stream, Probe kind);
+    static void finish(Sample* sample, CUstream stream, bool succeeded);
+
+    /// Moves finished samples into the durations.
+    void collect();
+
+private:
+    // A sample costs a few microseconds. New work is timed in a rush, then at most one launch in sixteen,
+    // however fast the shapes change. Known work is timed again about once in 128 launches.
+    static constexpr unsigned sample_price = 16;
+    static constexpr unsigned full_budget = 2048 * sample_price;
+    static constexpr unsigned refresh_odds = 128;
+
+    Sample* open(CUstream stream, predictor::WorkKey key, std::optional<Probe> probe);
+    void collect_locked();
+
+    Durations& durations_;
+
+    std::mutex mutex_;
+    std::array<Sample, 256> ring_;
+    std::size_t begun_ = 0;
+    std::size_t collected_ = 0;
+    std::uint64_t launches_ = 0;
+    std::array<std::uint64_t, 3> points_{};  ///< By Probe.
+    unsigned budget_ = full_budget;
+};
+
+}  // namespace deft::profiling
