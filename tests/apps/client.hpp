@@ -43,6 +43,7 @@ struct Gpu {
     Page page{};
     std::atomic<std::uint64_t> tokens = 0;
     std::atomic<std::uint64_t> callbacks = 0;
+    std::atomic<bool> stop_serving = false;
     std::mutex mutex;  ///< Guards the maps in `objects`.
     Objects objects;
 };
@@ -86,6 +87,7 @@ Commands capture_commands();
 Commands copy_commands();
 Commands launch_commands();
 Commands process_commands();
+Commands serve_commands();
 Commands sync_commands();
 
 }  // namespace deft::apps

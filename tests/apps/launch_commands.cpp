@@ -82,7 +82,8 @@ Json progress(const Request& request) {
 void launch_kernel(const Request& request, const std::string& kernel, std::vector<std::uint64_t> arguments) {
     const Driver& cuda = request.cuda();
     const std::string form = request.text("form", "kernel");
-    const unsigned grid = request.get("grid", 1U);
+    const unsigned grid = request.get("new_shapes", false) ? static_cast<unsigned>(request.gpu().tokens)
+                                                           : request.get("grid", 1U);
     CUstream stream = request.stream();
     CUfunction function = request.gpu().objects.kernels.at(kernel);
     std::vector<void*> pointers;

@@ -1,0 +1,51 @@
+// Streams of requests, as a model server has.
+#include <chrono>
+#include <random>
+#include <thread>
+
+#include "tests/apps/client.hpp"
+
+namespace deft::apps {
+namespace {
+
+using Clock = std::chrono::steady_clock;
+
+void serve_one(const Request& request) {
+    Gpu& gpu = request.gpu();
+    for (const std::uint64_t duration_us : request.get("kernels", std::vector<std::uint64_t>{})) {
+        launch_kernel(request, "spin", {duration_us, gpu.objects.page, ++gpu.tokens});
+    }
+    request.cuda().cuStreamSynchronize(request.stream());
+}
+
+Json serve(const Request& request) {
+    const int requests = request.get("requests", 0);
+    const std::chrono::microseconds period(request.get("period_us", 0));
+    std::mt19937 engine(1);
+    std::exponential_distribution<double> periods;
+    auto next = Clock::now();
+    for (int served = 0; requests == 0 ? !request.gpu().stop_serving.exchange(false) : served < requests;
+         ++served) {
+        std::this_thread::sleep_until(next);
+        serve_one(request);
+        // Like a camera, it drops the frames that it was too late for.
+        do {
+            next += std::chrono::duration_cast<Clock::duration>(
+                period * (request.get("random", false) ? periods(engine) : 1));
+        } while (period.count() != 0 && next < Clock::now());
+    }
+    return {};
+}
+
+Json stop(const Request& request) {
+    request.gpu().stop_serving = true;
+    return {};
+}
+
+}  // namespace
+
+Commands serve_commands() {
+    return {{"serve", serve}, {"stop", stop}};
+}
+
+}  // namespace deft::apps
