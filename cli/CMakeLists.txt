@@ -2,11 +2,12 @@ find_package(CLI11 REQUIRED)
 find_package(nlohmann_json REQUIRED)
 
 # What needs neither a command line nor a table, so that unit tests can link it.
-add_library(deft_cli_logic STATIC preload.cpp process_view.cpp status_json.cpp status_text.cpp
-  text_table.cpp value_text.cpp)
-target_link_libraries(deft_cli_logic PUBLIC deft_support nlohmann_json::nlohmann_json)
+add_library(deft_cli_logic STATIC
+  predict_json.cpp predict_report.cpp predict_text.cpp preload.cpp process_view.cpp profile_search.cpp
+  status_json.cpp status_text.cpp text_table.cpp value_text.cpp)
+target_link_libraries(deft_cli_logic PUBLIC deft_predictor deft_support nlohmann_json::nlohmann_json)
 
-add_executable(deft_cli main.cpp option_flags.cpp run.cpp set.cpp status.cpp survey.cpp)
+add_executable(deft_cli main.cpp option_flags.cpp predict.cpp run.cpp set.cpp status.cpp survey.cpp)
 set_target_properties(deft_cli PROPERTIES OUTPUT_NAME deft RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})
 target_compile_definitions(deft_cli PRIVATE DEFT_VERSION="${PROJECT_VERSION}")
 target_link_libraries(deft_cli PRIVATE deft_cli_logic deft_shm CLI11::CLI11)

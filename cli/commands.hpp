@@ -14,5 +14,6 @@ namespace deft::cli {
 void add_run_command(CLI::App& app, std::vector<std::string>& arguments);
 void add_status_command(CLI::App& app);
 void add_set_command(CLI::App& app);
+void add_predict_command(CLI::App& app);
 
 }  // namespace deft::cli

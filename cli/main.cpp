@@ -17,6 +17,7 @@ void dispatch(std::vector<std::string> arguments) {
     add_run_command(app, arguments);
     add_status_command(app);
     add_set_command(app);
+    add_predict_command(app);
 
     std::reverse(arguments.begin(), arguments.end());  // CLI11 reads a vector from its back.
     try {

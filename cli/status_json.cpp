@@ -1,22 +1,17 @@
-#include <nlohmann/json.hpp>
-
+#include "cli/json_output.hpp"
 #include "cli/status_format.hpp"
 #include "support/text.hpp"
 
 namespace deft::cli {
 namespace {
 
-using Json = nlohmann::ordered_json;
+using std::chrono::microseconds;
 
 /// Raised when a field is removed or changes its meaning, not when one is added.
 constexpr int schema_version = 1;
 
 double seconds_of(std::uint32_t micros) {
-    return in_seconds(std::chrono::microseconds(micros));
-}
-
-Json seconds_or_null(std::uint32_t micros) {
-    return micros != 0 ? Json(seconds_of(micros)) : Json();
+    return in_seconds(microseconds(micros));
 }
 
 Json demand_json(const shm::DemandNotice& demand) {
@@ -30,9 +25,8 @@ Json demand_json(const shm::DemandNotice& demand) {
 }
 
 Json forecast_json(const shm::Forecast& forecast) {
-    return {
-        {"spacing_kernels", forecast.spacing_kernels != 0 ? Json(forecast.spacing_kernels) : Json()},
-        {"spacing_seconds", seconds_or_null(forecast.spacing_us)},
+    Json json = spacing_json({forecast.spacing_kernels, microseconds(forecast.spacing_us)});
+    json.update(Json{
         {"launches", forecast.launches},
         {"gpu_seconds", seconds_of(forecast.gpu_time_us)},
         {"queue_depth", forecast.queue_depth},
@@ -42,7 +36,8 @@ Json forecast_json(const shm::Forecast& forecast) {
         {"mean_preemption_seconds", seconds_of(forecast.mean_delay_us)},
         {"p99_preemption_seconds", seconds_of(forecast.p99_delay_us)},
         {"point_cost_seconds", in_seconds(std::chrono::nanoseconds(forecast.point_cost_ns))},
-    };
+    });
+    return json;
 }
 
 Json obstacle_json(const shm::MemberInfo& member) {
@@ -72,7 +67,7 @@ Json process_json(const Process& process) {
         {"never_idle", never_idle(member)},
         {"sync_every", spacing_text(member.tuning.spacing())},
         {"slo", member.tuning.slo() != Deadline{} ? Json(deadline_text(member.tuning.slo())) : Json()},
-        {"deadline_seconds", seconds_or_null(member.demand.deadline_us)},
+        {"deadline_seconds", seconds_or_null(microseconds(member.demand.deadline_us))},
         {"deadline_misses", member.demand.misses},
         {"anticipated_bursts", member.anticipated},
         {"demand", member.demand.latency_us != 0 ? demand_json(member.demand) : Json()},
@@ -95,8 +90,7 @@ std::string status_json(const Survey& survey) {
     const Json status{{"schema_version", schema_version},
                       {"dir", valid_utf8(survey.dir.native())},
                       {"gpus", std::move(gpus)}};
-    // ASCII only, so that the C1 controls in a name cannot reach a terminal either.
-    return status.dump(2, ' ', /*ensure_ascii=*/true) + '\n';
+    return json_text(status);
 }
 
 }  // namespace deft::cli

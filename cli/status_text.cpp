@@ -66,10 +66,9 @@ std::string deadline_notes(const std::vector<Process>& processes) {
     for (const Process& process : processes) {
         const shm::MemberInfo& member = process.member;
         if (member.demand.deadline_us != 0 && member.demand.deadline_us < member.demand.latency_us) {
-            text +=
-                fmt::format("  Note: {} cannot meet its deadline of {}: a request takes {} undisturbed.\n",
-                            describe(process), milliseconds_text(microseconds(member.demand.deadline_us)),
-                            milliseconds_text(microseconds(member.demand.latency_us)));
+            text += fmt::format("  Note: {}.\n",
+                                out_of_reach_text(describe(process), microseconds(member.demand.deadline_us),
+                                                  microseconds(member.demand.latency_us)));
         }
         if (member.forecast.obstacle_us != 0) {
             text += fmt::format(

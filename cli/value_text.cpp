@@ -42,4 +42,10 @@ std::string milliseconds_text(std::chrono::nanoseconds time) {
     return fmt::format("{:.3f}ms", std::chrono::duration<double, std::milli>(time).count());
 }
 
+std::string out_of_reach_text(std::string_view who, std::chrono::nanoseconds deadline,
+                              std::chrono::nanoseconds latency) {
+    return fmt::format("{} cannot meet its deadline of {}: a request takes {} undisturbed", who,
+                       milliseconds_text(deadline), milliseconds_text(latency));
+}
+
 }  // namespace deft::cli

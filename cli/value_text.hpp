@@ -17,6 +17,10 @@ std::string deadline_text(const Deadline& deadline);
 /// "1.250ms": one unit throughout, so that a column of them can be compared.
 std::string milliseconds_text(std::chrono::nanoseconds time);
 
+/// For a deadline below the undisturbed latency.
+std::string out_of_reach_text(std::string_view who, std::chrono::nanoseconds deadline,
+                              std::chrono::nanoseconds latency);
+
 inline double in_seconds(std::chrono::nanoseconds time) {
     return std::chrono::duration<double>(time).count();
 }

@@ -106,6 +106,15 @@ std::optional<double> parse_factor(std::string_view text) {
     return std::nullopt;
 }
 
+std::optional<double> parse_rate(std::string_view text) {
+    constexpr std::array units{""sv, "hz"sv, "fps"sv, "/s"sv};
+    const auto quantity = parse_quantity(text);
+    if (quantity && std::find(units.begin(), units.end(), quantity->unit) != units.end()) {
+        return quantity->number;
+    }
+    return std::nullopt;
+}
+
 std::optional<double> parse_percentage(std::string_view text) {
     const auto quantity = parse_quantity(text);
     if (quantity && (quantity->unit == "%" || (quantity->unit.empty() && quantity->number == 0))) {

@@ -25,6 +25,9 @@ std::optional<std::chrono::nanoseconds> parse_duration(std::string_view text);
 /// A number and a times sign: "1.6x", "1.6 ×".
 std::optional<double> parse_factor(std::string_view text);
 
+/// Events a second: "30", "29.97 hz", "30fps", "30/s".
+std::optional<double> parse_rate(std::string_view text);
+
 /// "10%" gives 0.1. Only zero may omit the sign, since "0.1" and "1" can each be read two ways.
 std::optional<double> parse_percentage(std::string_view text);
 

@@ -48,7 +48,20 @@ def test_status_lists_processes_most_urgent_first(rig):
     assert uuid == server.uuids[0]
     assert " ".join(titles) == "PID USER NAME PRIORITY STATE MODE LAUNCHES GRAPHS BURSTS HELD SPACING DELAY"
     user = server.status()["user"] or str(os.getuid())
-    assert first == [str(server.pid), user, "server", "75", "active", "gate", "1", "0", "1", "0ms", "auto", "-"]
+    assert first == [
+        str(server.pid),
+        user,
+        "server",
+        "75",
+        "active",
+        "gate",
+        "1",
+        "0",
+        "1",
+        "0ms",
+        "auto",
+        "-",
+    ]
     assert [second[i] for i in (0, 2, 3, 5, 6)] == [str(trainer.pid), "trainer", "25", "sync", "7"]
 
 
@@ -106,6 +119,31 @@ def test_set_changes_a_process_on_all_of_its_gpus(rig):
     assert [client.status(device)["priority"] for device in (0, 1)] == [25, 25]
 
 
+def test_set_changes_only_the_options_that_it_is_given(rig):
+    client = rig.start(name="job", sync_every="4", slo="1.6 X")
+
+    def settings():
+        row = client.status()
+        return row["priority"], row["sync_every"], row["slo"]
+
+    assert settings() == (50, "4", "1.6x")
+    assert rig.deft("set", "job", "--slo", "0.02s").stdout.endswith(": deadline 1.6x -> 20ms\n")
+    assert settings() == (50, "4", "20ms")
+    wait_until(lambda: client.status()["deadline_seconds"] == 0.02)
+    rig.deft("set", "job", "low", "--sync-every", "0.2 ms")
+    assert settings() == (25, "200us", "20ms")
+    rig.deft("set", "job", "--sync-every", "auto", "--slo", "none")
+    assert settings() == (25, "auto", None)
+    wait_until(lambda: client.status()["deadline_seconds"] is None)
+
+
+def test_set_changes_the_mode(rig):
+    client = rig.start()
+    for wanted, in_use in (("sync", "sync"), ("auto", "gate")):
+        rig.deft("set", client.pid, "--mode", wanted)
+        wait_until(lambda in_use=in_use: client.status()["mode"] == in_use)
+
+
 def test_set_frees_a_held_process_at_once(rig, mode):
     urgent = rig.start(priority="high")
     background = rig.start(priority="low", min_share="0", mode=mode)
@@ -124,6 +162,9 @@ def test_set_frees_a_held_process_at_once(rig, mode):
         (["job", "hgih"], 2, "takes low (25), normal (50), high (75)"),
         (["job", "-1"], 2, "takes low (25), normal (50), high (75)"),
         (["job"], 2, "needs a priority"),
+        (["job", "low", "--mode", "off"], 2, "--mode takes auto, gate or sync"),
+        (["job", "low", "--slo", "20"], 2, "--slo takes a time"),
+        (["job", "low", "--sync-every", ""], 2, "--sync-every is empty"),
         (["job", "low", "--priority", "high"], 2, "--priority"),
     ],
 )

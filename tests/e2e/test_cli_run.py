@@ -15,6 +15,8 @@ PRINT_SELF = "import json, os, sys; print(json.dumps([os.getpid(), sys.argv[1:],
 BAD_VALUES = [
     ("priority", "hgih"),
     ("priority", "101"),
+    ("slo", "20"),
+    ("slo", "0.5x"),
     ("mode", "gates"),
     ("sync_every", "0"),
     ("sync_every", "0.5"),
@@ -72,10 +74,11 @@ def test_other_preloads_are_kept_and_nested_runs_add_deft_once(rig):
     assert seen["LD_PRELOAD"] == f"{LIBDEFT}:libm.so.6"
 
 
-def test_a_relative_folder_is_made_absolute(rig, tmp_path):
+@pytest.mark.parametrize(("flag", "variable"), [("--dir", "DEFT_DIR"), ("--profile-dir", "DEFT_PROFILE_DIR")])
+def test_a_relative_folder_is_made_absolute(rig, tmp_path, flag, variable):
     expected = str(tmp_path.resolve() / "tables")
-    assert environment_under(rig, "--dir", "tables", cwd=tmp_path)["DEFT_DIR"] == expected
-    assert environment_under(rig, cwd=tmp_path, DEFT_DIR='"tables"\r')["DEFT_DIR"] == expected
+    assert environment_under(rig, flag, "tables", cwd=tmp_path)[variable] == expected
+    assert environment_under(rig, cwd=tmp_path, **{variable: '"tables"\r'})[variable] == expected
 
 
 def test_an_installed_command_finds_the_library_also_through_a_link(rig, tmp_path):
