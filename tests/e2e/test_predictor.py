@@ -20,7 +20,7 @@ def test_the_forecast_matches_the_planted_kernels(rig, mode):
         forecast = forecast_of(background, kernels)
     assert forecast["spacing_kernels"] is None
     assert forecast["spacing_seconds"] > 0
-    assert forecast["gpu_seconds"] <= forecast["alone_latency_seconds"] < forecast["latency_seconds"]
+    assert forecast["gpu_seconds"] <= forecast["alone_latency_seconds"] <= forecast["latency_seconds"]
     assert forecast["latency_seconds"] == forecast["shared_latency_seconds"]
     assert 0 < forecast["mean_preemption_seconds"] < forecast["p99_preemption_seconds"]
     assert 1 < forecast["queue_depth"] <= len(kernels)

@@ -1,0 +1,110 @@
+#include "predictor/kernel_profile.hpp"
+
+#include <memory>
+
+#include "tests/unit/catch.hpp"
+
+namespace deft::predictor {
+namespace {
+
+using namespace std::chrono_literals;
+using std::chrono::nanoseconds;
+
+struct Profiled {
+    /// Launches a kernel until the profile wants no more samples of it, and gives how many it took.
+    int learn(std::uint64_t kernel, nanoseconds duration) {
+        int samples = 0;
+        for (; samples < 100 && estimate(kernel).needs_samples; ++samples) {
+            sample(kernel, duration);
+        }
+        return samples;
+    }
+    void sample(std::uint64_t kernel, nanoseconds duration) {
+        profile->expect_sample(combine(0, kernel));
+        profile->add_sample(combine(0, kernel), duration);
+    }
+    [[nodiscard]] KernelProfile::Estimate estimate(std::uint64_t kernel) const {
+        return profile->estimate(combine(0, kernel));
+    }
+
+    std::unique_ptr<KernelProfile> profile = std::make_unique<KernelProfile>();
+};
+
+TEST_CASE_METHOD(Profiled, "A kernel is unknown until timed, and a few samples are enough") {
+    CHECK_FALSE(estimate(1).duration.has_value());
+    CHECK(learn(1, 100us) <= 4);
+    CHECK(estimate(1).duration == 100us);
+    CHECK_FALSE(estimate(2).duration.has_value());
+}
+
+TEST_CASE_METHOD(Profiled, "A deep queue does not ask for one kernel's samples without end") {
+    for (int queued = 0; queued < 4; ++queued) {
+        profile->expect_sample(combine(0, 1));
+    }
+    CHECK_FALSE(estimate(1).needs_samples);
+    CHECK_FALSE(estimate(1).duration.has_value());
+}
+
+TEST_CASE_METHOD(Profiled, "Samples that another process's time slice lengthened are ignored") {
+    sample(1, 2200us);
+    learn(1, 100us);
+    CHECK(estimate(1).duration == 100us);
+    for (int round = 0; round < 10; ++round) {
+        sample(1, 2200us);
+        CHECK(estimate(1).duration == 100us);
+        learn(1, 100us);
+    }
+}
+
+TEST_CASE_METHOD(Profiled, "One surprising sample is enough to follow a change, and to doubt other kernels") {
+    for (std::uint64_t kernel = 1; kernel <= 50; ++kernel) {
+        learn(kernel, 400us);
+    }
+    sample(1, 410us);
+    CHECK_FALSE(estimate(1).needs_samples);
+    const nanoseconds changed = GENERATE(as<nanoseconds>{}, 100us, 1600us);
+    sample(1, changed);
+    CHECK_FALSE(estimate(2).needs_samples);
+    CHECK(learn(1, changed) <= 8);
+    CHECK(estimate(1).duration == changed);
+    CHECK(learn(2, changed) <= 8);
+    CHECK(estimate(2).duration == changed);
+}
+
+TEST_CASE_METHOD(Profiled, "A saved duration is used at once, and replaced if it is wrong") {
+    profile->seed(combine(0, 1), 100us);
+    profile->seed(combine(0, 2), 100us);
+    CHECK(estimate(1).duration == 100us);
+    CHECK(learn(1, 100us) == 1);
+    learn(2, 900us);
+    CHECK(estimate(2).duration == 900us);
+    CHECK(profile->durations().size() == 2);
+}
+
+TEST_CASE_METHOD(Profiled, "Wild samples are clamped") {
+    learn(1, -5us);
+    learn(2, 1h);
+    CHECK(estimate(1).duration == 1ns);
+    CHECK(estimate(2).duration > 4s);
+}
+
+TEST_CASE_METHOD(Profiled, "Endless new shapes push out old ones, and never lend them a duration") {
+    constexpr std::uint64_t shapes = 20 * KernelProfile::capacity;
+    for (std::uint64_t shape = 1; shape <= shapes; ++shape) {
+        sample(shape, nanoseconds(shape));
+    }
+    std::size_t wrong = 0;
+    std::size_t recent = 0;
+    for (std::uint64_t shape = 1; shape <= shapes; ++shape) {
+        if (const auto duration = estimate(shape).duration) {
+            wrong += duration != nanoseconds(shape) ? 1 : 0;
+            recent += shape > shapes - 1000 ? 1 : 0;
+        }
+    }
+    CHECK(profile->durations().size() <= KernelProfile::capacity);
+    CHECK(wrong == 0);
+    CHECK(recent > 850);
+}
+
+}  // namespace
+}  // namespace deft::predictor
