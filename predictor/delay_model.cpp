@@ -43,12 +43,19 @@ Load load_of(std::span<const Rival> rivals) {
 
 }  // namespace
 
-Timeline::Timeline(const Workload& workload, const PointPolicy* policy, double available)
+double Holds::finish(double start, double work) const {
+    if (length <= 0) {
+        return start + work;
+    }
+    const double cycles = std::floor((start + phase) / (free_time + length));
+    const double into_free_time = std::min(start + phase - cycles * (free_time + length), free_time) + work;
+    return cycles * (free_time + length) + into_free_time + std::floor(into_free_time / free_time) * length -
+           phase;
+}
+
+Timeline::Timeline(const Workload& workload, const PointPolicy* policy, const Holds& holds)
     : requests_(std::max(workload.requests, 1U)) {
     const bool gates = policy != nullptr && policy->kind == PointKind::gate;
-    // Being held stretches the GPU's side. A sync point holds the host as well.
-    const double gpu_stretch = 1 / available;
-    const double host_stretch = gates ? 1 : gpu_stretch;
     PointSpacer spacer;
     double host = 0;
     double gpu_free = 0;
@@ -61,18 +68,20 @@ Timeline::Timeline(const Workload& workload, const PointPolicy* policy, double a
             host = std::max(host, gpu_free);
             spacer.restart();
         }
-        host += real(launch.host_time) * host_stretch;
+        host += real(launch.host_time);
         const bool point =
             policy != nullptr && spacer.point_before(policy->spacing, launch.gpu_time, launch.graph);
-        double start = std::max(host, gpu_free);
+        double ready = gpu_free;
         if (point && gates) {
             host += real(policy->costs.gate_host);
-            start = std::max(host, gpu_free + real(policy->costs.gate_gpu) * gpu_stretch);
+            ready = holds.finish(gpu_free, real(policy->costs.gate_gpu));
         } else if (point) {
-            host = std::max(host + real(query_cost) * host_stretch,
-                            gpu_free + real(policy->costs.sync) * gpu_stretch);
-            start = host;
+            host = std::max(host + real(query_cost), gpu_free + real(policy->costs.sync));
         }
+        if (!gates) {
+            host = holds.finish(host, 0);  // Without gates it is the host that is held.
+        }
+        const double start = std::max(host, ready);
         points_ += point ? 1 : 0;
         if (point || start > gpu_free || runs_.empty()) {
             runs_.push_back({nanoseconds(0), index});
@@ -82,7 +91,7 @@ Timeline::Timeline(const Workload& workload, const PointPolicy* policy, double a
         if (launch.gpu_time > workload.launches[run.longest_launch].gpu_time) {
             run.longest_launch = index;
         }
-        gpu_free = start + real(launch.gpu_time) * gpu_stretch;
+        gpu_free = holds.finish(start, real(launch.gpu_time));
         ends.push_back(gpu_free);
         while (finished < index && ends[finished] <= host) {
             ++finished;
@@ -130,8 +139,24 @@ nanoseconds Timeline::wait_quantile(double fraction, nanoseconds request) const 
 
 nanoseconds shared_latency(const Workload& workload, const PointPolicy& policy,
                            std::span<const Rival> rivals) {
+    const Load load = load_of(rivals);
+    if (load.busy <= 0) {
+        return Timeline(workload, &policy).latency();
+    }
     constexpr double least_available = 0.01;  // The default minimum share.
-    return Timeline(workload, &policy, std::max(1 - load_of(rivals).busy, least_available)).latency();
+    const double length = load.busy / load.rate_hz * 1e9;
+    const double available = std::max(1 - load.busy, least_available);
+    // Several phases and rhythms, so that the holds cannot fall into step with the requests.
+    constexpr int passes = 8;
+    nanoseconds mean{0};
+    for (int pass = 0; pass < passes; ++pass) {
+        const double scale = 0.86 + 0.04 * (pass * 3 % passes);
+        const double free_time = scale * length * available / (1 - available);
+        mean += Timeline(workload, &policy, {free_time, scale * length, free_time * (pass + 0.5) / passes})
+                    .latency() /
+                passes;
+    }
+    return mean;
 }
 
 double chance_of_own_miss(nanoseconds latency, nanoseconds deadline, std::span<const Rival> rivals) {

@@ -18,7 +18,17 @@ struct PointPolicy {
     PointCosts costs;
 };
 
-/// A workload played through on one host thread and one GPU queue, with nothing else on the GPU.
+/// Evenly spaced times in which a process is held, in nanoseconds. By default there are none.
+struct Holds {
+    double free_time = 1e18;  ///< Between two holds.
+    double length = 0;
+    double phase = 0;  ///< How much of the first free time has gone by at time 0.
+
+    /// When `work` is done that could start at `start`.
+    [[nodiscard]] double finish(double start, double work) const;
+};
+
+/// A workload played through on one host thread and one GPU queue.
 class Timeline {
 public:
     /// GPU work that cannot be stopped: it runs from a point or an idle GPU to the next of either.
@@ -27,8 +37,8 @@ public:
         std::size_t longest_launch = 0;  ///< An index into Workload::launches.
     };
 
-    /// A null policy places no points. `available` is the part of the time that the process is not held.
-    Timeline(const Workload& workload, const PointPolicy* policy, double available = 1);
+    /// A null policy places no points.
+    Timeline(const Workload& workload, const PointPolicy* policy, const Holds& holds = {});
 
     /// The mean for one request.
     [[nodiscard]] std::chrono::nanoseconds latency() const { return total_ / requests_; }

@@ -47,7 +47,7 @@ nanoseconds fastest(const std::vector<nanoseconds>& sorted) {
     return sorted[std::max<std::size_t>(sorted.size() / 32, 1)];
 }
 
-/// Over the latest stretch of steady arrivals. It falls off once they stop.
+/// Over the latest stretch of steady arrivals. Zero once they have stopped.
 double arrival_rate(std::span<const Burst> bursts, nanoseconds now) {
     constexpr int pause = 10;  // In mean intervals.
     std::int64_t intervals = 0;
@@ -59,11 +59,9 @@ double arrival_rate(std::span<const Burst> bursts, nanoseconds now) {
         }
         span += interval;
     }
-    if (span <= 0ns) {
+    if (span <= 0ns || now - bursts.back().start > std::max<nanoseconds>(pause * span / intervals, 1s)) {
         return 0;
     }
-    const nanoseconds silence = now - bursts.back().start;
-    span += std::max(silence - std::max<nanoseconds>(pause * span / intervals, 500ms), 0ns) * pause;
     return static_cast<double>(intervals) / std::chrono::duration<double>(span).count();
 }
 

@@ -22,20 +22,29 @@ constexpr std::array candidates{every(10us),  every(25us),   every(50us),  every
 // little time with very long waits for the urgent ones.
 constexpr nanoseconds longest_request = 100ms;
 
-/// Twenty points of priority double the weight, so `high` outweighs `low` almost six times.
+// While no rival is asking for the GPU, points may slow a process by at most this factor.
+constexpr double slowest_beside_idle = 1.012;
+
+/// Each named priority outweighs the one below it four times: low 4, normal 16, high 64.
 double weight(int priority) {
-    return std::exp2(priority / 20.0);
+    return std::exp2(priority / 12.5);
+}
+
+bool is_idle(const Rival& rival) {
+    return rival.demand.rate_hz <= 0 && !rival.demand.deadline;
 }
 
 struct Score {
     double misses = 0;
     double delay = 0;
+    nanoseconds latency{0};
 };
 
 Score score(const Workload& workload, const Situation& situation, const Spacing& spacing, double own_part) {
     const PointPolicy policy{situation.kind, spacing, situation.costs};
     const Timeline timeline(workload, &policy);
     Score result{0, weight(situation.priority) * own_part * static_cast<double>(timeline.latency().count())};
+    result.latency = timeline.latency();
     if (situation.deadline) {
         result.misses = chance_of_own_miss(timeline.latency(), *situation.deadline, situation.rivals);
     }
@@ -66,8 +75,9 @@ std::span<const Spacing> candidate_spacings() {
 }
 
 Spacing choose_spacing(const Workload& workload, const Situation& situation) {
-    const nanoseconds unhindered = std::max(Timeline(workload, nullptr).latency(), longest_request);
-    const double own_part = std::chrono::duration<double>(longest_request) / unhindered;
+    const nanoseconds unhindered = Timeline(workload, nullptr).latency();
+    const double own_part =
+        std::chrono::duration<double>(longest_request) / std::max(unhindered, longest_request);
     std::array<Score, candidates.size()> scores;
     double fewest_misses = INFINITY;
     for (std::size_t i = 0; i < candidates.size(); ++i) {
@@ -76,11 +86,17 @@ Spacing choose_spacing(const Workload& workload, const Situation& situation) {
     }
     // The model cannot tell smaller differences apart, and throughput is not given up for them.
     const double acceptable = fewest_misses * 1.03 + 0.001;
+    // The widest spacing's cost is that of the point after each wait, which no choice avoids.
+    const bool all_idle = std::all_of(situation.rivals.begin(), situation.rivals.end(), is_idle);
+    const auto affordable = [&](const Score& candidate) {
+        return !all_idle ||
+               candidate.latency <= scores.back().latency + unhindered * (slowest_beside_idle - 1);
+    };
     std::size_t best = 0;
     double least_delay = INFINITY;
     for (std::size_t i = 0; i < candidates.size(); ++i) {
         // Of equals, the shortest: it costs nothing more, and protects against what the profile lacks.
-        if (scores[i].misses <= acceptable && scores[i].delay < least_delay) {
+        if (scores[i].misses <= acceptable && affordable(scores[i]) && scores[i].delay < least_delay) {
             best = i;
             least_delay = scores[i].delay;
         }
@@ -121,7 +137,7 @@ std::optional<Obstacle> find_obstacle(const Workload& workload, const Situation&
     std::optional<Obstacle> worst;
     for (std::size_t index = 0; index < situation.rivals.size(); ++index) {
         const Demand& demand = situation.rivals[index].demand;
-        if (runs.empty() || !demand.deadline || demand.latency <= 0ns || *demand.deadline < demand.latency) {
+        if (runs.empty() || !demand.deadline || demand.latency <= 0ns || demand.slack() <= 0ns) {
             continue;
         }
         const double misses = timeline.chance_of_wait_over(demand.slack(), demand.latency);

@@ -49,12 +49,13 @@ std::optional<std::chrono::nanoseconds> deadline_for(const Workload& workload, c
 std::span<const Spacing> candidate_spacings();
 
 /// The fewest deadline misses. Among those, the least inference delay, weighted by priority, of this process
-/// and of the rivals that have no deadline; if all have one, that is the most throughput.
+/// and of the rivals that have no deadline; if all have one, that is the most throughput. Beside
+/// rivals that are all idle, only spacings that cost next to nothing count.
 Spacing choose_spacing(const Workload& workload, const Situation& situation);
 
 Prediction predict(const Workload& workload, const Situation& situation, const Spacing& spacing);
 
-/// Empty if every deadline can be met 99 times in 100, or would be missed without this process too.
+/// Empty if every deadline can be met 99 times in 100, or is too short for the switch alone.
 std::optional<Obstacle> find_obstacle(const Workload& workload, const Situation& situation);
 
 }  // namespace deft::predictor

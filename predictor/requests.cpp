@@ -61,7 +61,7 @@ std::optional<RequestSpan> find_requests(std::span<const std::uint64_t> tokens, 
     }
     const std::size_t count = std::clamp<std::size_t>(most_launches / anchor_interval, 1, anchor.size() - 1);
     return RequestSpan{anchor.last(count + 1).front().second, anchor.back().second,
-                       static_cast<std::uint32_t>(count)};
+                       static_cast<std::uint32_t>(count), 2 * anchor.front().second <= 3 * anchor_interval};
 }
 
 }  // namespace deft::predictor

@@ -14,6 +14,8 @@ struct RequestSpan {
     std::size_t begin = 0;
     std::size_t end = 0;
     std::uint32_t count = 0;
+    /// The repetition reaches back to the start. If not, the work has changed, or it is a loop in a request.
+    bool explains_all = false;
 };
 
 /// The latest requests, up to about `most_launches` but at least one. A token stands for a launch's function

@@ -13,6 +13,7 @@ constexpr std::size_t phase_memory = 3;
 constexpr std::size_t least_guesses = 6;
 // For the thread that closes the gates to wake up.
 constexpr nanoseconds margin = 120us;
+constexpr nanoseconds switch_time = 150us;
 
 nanoseconds median_interval(std::span<const nanoseconds> arrivals) {
     std::array<nanoseconds, rhythm_memory> intervals{};
@@ -59,14 +60,14 @@ std::optional<Reservation> reserve_for_next(std::span<const nanoseconds> arrival
             earliest = std::min(earliest, error);
         }
     }
-    const nanoseconds lead = stopping_time + margin - earliest;
+    const nanoseconds lead = stopping_time + switch_time + margin - earliest;
     // The GPU may idle for all of the lead.
     constexpr int dearest_percent = 15;
     if (10 * misses > arrivals.size() - phase_memory || lead > period * dearest_percent / 100) {
         return std::nullopt;
     }
     const nanoseconds next = guess_next(arrivals, period);
-    return Reservation{next - lead, next + tolerance};
+    return Reservation{next - lead, next + tolerance, next - lead + stopping_time};
 }
 
 }  // namespace deft::predictor

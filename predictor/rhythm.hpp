@@ -15,6 +15,8 @@ inline constexpr std::size_t rhythm_memory = 24;
 struct Reservation {
     std::chrono::nanoseconds from{0};
     std::chrono::nanoseconds until{0};
+    std::chrono::nanoseconds switch_at{
+        0};  ///< The others have stopped, and there is just time for a context switch.
 };
 
 /// `arrivals` are in order, and `stopping_time` is how long the others' work may run on behind a closed gate.

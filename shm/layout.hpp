@@ -87,6 +87,7 @@ struct Turn {
 
 /// One process on one GPU. Slots never move. The owner is whoever holds the file lock on the slot's first
 /// byte, which the kernel drops when the process ends.
+// NOLINTNEXTLINE(clang-analyzer-optin.performance.Padding): each group of fields has its own cache line.
 struct alignas(cache_line) Slot {
     // Read by everyone who settles gates.
     std::atomic<std::uint64_t> status;          ///< A Status. Owner; `deft set` changes the priority.
@@ -105,6 +106,7 @@ struct alignas(cache_line) Slot {
     /// Predicted GPU time of the work that has finished, wrapping. The owner's GPU, or the owner in sync
     /// mode.
     alignas(cache_line) std::atomic<std::uint32_t> work_done_us;
+    std::uint32_t scratch;  ///< The owner's GPU, when it needs something to do. Nobody reads it.
 
     // Written by the owner as it runs, and read only by tools.
     alignas(cache_line) std::atomic<std::uint64_t> launches;

@@ -58,8 +58,9 @@ private:
     F(stream_context,        cuStreamGetCtx,                    cuStreamGetCtx_v9020) \
     F(stream_query,          cuStreamQuery,                     cuStreamQuery_v2000) \
     F(stream_capture_status, cuStreamIsCapturing,               cuStreamIsCapturing_v10000) \
-    F(stream_wait_value,     cuStreamWaitValue32_v2,            cuStreamWaitValue32_v11070) \
-    F(stream_write_value,    cuStreamWriteValue32_v2,           cuStreamWriteValue32_v11070) \
+    F(stream_memory_operations, cuStreamBatchMemOp_v2,          cuStreamBatchMemOp_v11070) \
+    F(stream_create,         cuStreamCreate,                    cuStreamCreate_v2000) \
+    F(fill_async,            cuMemsetD32Async,                  cuMemsetD32Async_v3020) \
     F(exchange_capture_mode, cuThreadExchangeStreamCaptureMode, cuThreadExchangeStreamCaptureMode_v10010) \
     F(event_create,          cuEventCreate,                     cuEventCreate_v2000) \
     F(event_record,          cuEventRecord,                     cuEventRecord_v2000) \

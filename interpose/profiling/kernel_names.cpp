@@ -1,6 +1,10 @@
 #include "interpose/profiling/kernel_names.hpp"
 
+#include <cxxabi.h>
 #include <fmt/format.h>
+
+#include <cstdlib>
+#include <memory>
 
 #include "interpose/driver/api.hpp"
 
@@ -15,6 +19,14 @@ std::string ask_driver(CUfunction function) {
         name = nullptr;
     }
     return name != nullptr ? name : fmt::format("the kernel at {}", fmt::ptr(function));
+}
+
+std::string readable(const std::string& name) {
+    constexpr std::size_t longest_name = 200;  // Templates make names of many kilobytes.
+    const std::unique_ptr<char, void (*)(void*)> demangled(
+        name.starts_with("_Z") ? abi::__cxa_demangle(name.c_str(), nullptr, nullptr, nullptr) : nullptr,
+        std::free);
+    return (demangled != nullptr ? std::string(demangled.get()) : name).substr(0, longest_name);
 }
 
 }  // namespace
@@ -40,6 +52,7 @@ std::optional<predictor::WorkKey> KernelNames::find(CUfunction function) const {
 void KernelNames::learn(CUfunction function) {
     const std::string name = ask_driver(function);
     const predictor::WorkKey key = predictor::key_of_text(name);
+    std::string shown = readable(name);
 
     const std::lock_guard lock(mutex_);
     if (++used_ > capacity / 4 * 3) {
@@ -49,8 +62,7 @@ void KernelNames::learn(CUfunction function) {
         names_.clear();
         used_ = 1;
     }
-    constexpr std::size_t longest_name = 200;  // Templates make names of many kilobytes.
-    names_.try_emplace(key, name, 0, longest_name);
+    names_.try_emplace(key, std::move(shown));
     Entry& entry = entries_[place_of(function)];
     entry.key.store(key, std::memory_order_relaxed);
     entry.function.store(function, std::memory_order_release);

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <unordered_map>
+#include <utility>
 #include <vector>
 
 #include "predictor/requests.hpp"
@@ -13,8 +14,12 @@ using namespace std::chrono_literals;
 using std::chrono::nanoseconds;
 using Entries = std::span<const Recorder::Entry>;
 
-constexpr nanoseconds shortest_recording = 400ms;
-constexpr nanoseconds rest = 300ms;
+// In steps.
+constexpr unsigned rest = 2;
+constexpr unsigned shortest_recording = 3;
+constexpr unsigned long_recording = 12;
+// From the call of a launch until its kernel starts, on an idle GPU.
+constexpr nanoseconds launch_latency = 3500ns;
 // Bounds the planner's work, and the size of a saved profile.
 constexpr std::size_t most_launches = 6000;
 
@@ -23,47 +28,55 @@ std::size_t waits_in(Entries entries) {
         std::count_if(entries.begin(), entries.end(), [](const auto& entry) { return entry.after_wait; }));
 }
 
-std::optional<predictor::RequestSpan> requests_in(Entries entries, nanoseconds recorded_for) {
+std::optional<predictor::RequestSpan> requests_in(Entries entries, bool is_long) {
     std::vector<std::uint64_t> tokens;
     tokens.reserve(entries.size());
     for (const Recorder::Entry& entry : entries) {
         tokens.push_back(entry.function + (entry.after_wait ? 1 : 0));
     }
     const auto found = predictor::find_requests(tokens, most_launches);
-    if (!found) {
+    if (!found || !(found->explains_all || is_long)) {
         return std::nullopt;
     }
     // What repeats with no wait in it is a layer, unless the process seems never to wait.
     const bool each_waits =
         waits_in(entries.subspan(found->begin, found->end - found->begin)) >= found->count;
-    const bool never_waits = recorded_for > 2s && waits_in(entries.subspan(1)) == 0;
+    const bool never_waits = is_long && waits_in(entries.subspan(1)) == 0;
     return each_waits || never_waits ? found : std::nullopt;
 }
 
 }  // namespace
 
-std::optional<predictor::Workload> Profiler::step(nanoseconds now, bool last_chance) {
-    const nanoseconds phase = now - phase_began_;
+std::optional<predictor::Workload> Profiler::step(bool has_worked) {
+    const bool went_quiet = std::exchange(worked_before_, has_worked) && !has_worked;
     if (!recorder_.running()) {
-        if (phase >= rest) {
-            phase_began_ = now;
+        // A quiet process must have its next request recorded.
+        if (rest_left_ == 0 || --rest_left_ == 0 || !has_worked) {
+            worked_for_ = 0;
             recorder_.start();
         }
         return std::nullopt;
     }
-    if (phase < shortest_recording && !last_chance) {
-        return std::nullopt;
-    }
+    worked_for_ += has_worked ? 1 : 0;
+    return went_quiet || (has_worked && worked_for_ >= shortest_recording) ? conclude(false) : std::nullopt;
+}
+
+std::optional<predictor::Workload> Profiler::finish() {
+    return recorder_.running() ? conclude(true) : std::nullopt;
+}
+
+std::optional<predictor::Workload> Profiler::conclude(bool settle_for_anything) {
     const std::vector<Recorder::Entry> entries = recorder_.entries();
-    auto found = requests_in(entries, phase);
-    if (!found && !entries.empty() && (last_chance || entries.size() >= Recorder::capacity)) {
+    const bool full = entries.size() >= Recorder::capacity;
+    auto found = requests_in(entries, settle_for_anything || full || worked_for_ >= long_recording);
+    if (!found && !entries.empty() && (settle_for_anything || full)) {
         found = {entries.size() - std::min(entries.size(), most_launches), entries.size(), 1};
     }
     if (!found) {
         return std::nullopt;
     }
     recorder_.stop();
-    phase_began_ = now;
+    rest_left_ = rest;
     learn_gate_host_time(entries);
     return to_workload(Entries(entries).subspan(found->begin, found->end - found->begin), found->count);
 }
@@ -111,8 +124,13 @@ void Profiler::learn_gate_host_time(Entries entries) {
 
 void Profiler::update_costs(predictor::PointCosts& costs) {
     costs.gate_host = gate_host_time_.value_or(costs.gate_host);
-    costs.gate_gpu = durations_.of(Probe::gate).median().value_or(costs.gate_gpu);
-    costs.sync = durations_.of(Probe::sync).median().value_or(costs.sync);
+    const nanoseconds event_time = durations_.of(Probe::nothing).median().value_or(0ns);
+    if (const auto gate = durations_.of(Probe::gate).median()) {
+        costs.gate_gpu = std::max(*gate - event_time, 0ns);
+    }
+    if (const auto sync = durations_.of(Probe::sync).median()) {
+        costs.sync = std::max(*sync - event_time, 0ns) + launch_latency;
+    }
 }
 
 }  // namespace deft::profiling

@@ -29,14 +29,17 @@ public:
 
     // For the planner alone.
 
-    /// Records by turns. Returns a workload when a recording is complete; with `last_chance`, whatever there
-    /// is.
-    std::optional<predictor::Workload> step(std::chrono::nanoseconds now, bool last_chance);
+    /// Records by turns, and returns a workload when a recording is complete. Call it ten times a second.
+    std::optional<predictor::Workload> step(bool has_worked);
+
+    /// Whatever has been recorded, at exit.
+    std::optional<predictor::Workload> finish();
 
     /// Replaces the costs that have been measured.
     void update_costs(predictor::PointCosts& costs);
 
 private:
+    std::optional<predictor::Workload> conclude(bool settle_for_anything);
     [[nodiscard]] predictor::Workload to_workload(std::span<const Recorder::Entry> entries,
                                                   std::uint32_t requests);
     void learn_gate_host_time(std::span<const Recorder::Entry> entries);
@@ -46,7 +49,11 @@ private:
     Recorder recorder_;
     std::atomic<bool> always_on_{false};
 
-    std::chrono::nanoseconds phase_began_{0};  ///< Of the recording, or of the rest after it.
+    // In steps.
+    unsigned rest_left_ = 0;
+    unsigned worked_for_ = 0;  ///< During this recording.
+    bool worked_before_ = false;
+
     std::optional<std::chrono::nanoseconds> gate_host_time_;
 };
 

@@ -37,7 +37,8 @@ std::optional<nanoseconds> ProbeTimes::median() const {
     return nanoseconds(times[count / 2]);
 }
 
-Sampler::Sample* Sampler::begin_launch(CUstream stream, predictor::WorkKey key, bool needs_samples) {
+Sampler::Sample* Sampler::begin_launch(CUstream stream, predictor::WorkKey key,
+                                       const predictor::KernelProfile::Estimate& estimate) {
     const std::unique_lock lock(mutex_, std::try_to_lock);
     if (!lock) {
         return nullptr;
@@ -47,7 +48,10 @@ Sampler::Sample* Sampler::begin_launch(CUstream stream, predictor::WorkKey key, 
         collect_locked();
     }
     budget_ = std::min(budget_ + 1, full_budget);
-    if (budget_ < sample_price || !(needs_samples || by_chance(launches_, refresh_odds))) {
+    // Half of the budget is kept for work that was never timed.
+    const unsigned reserved = estimate.duration ? full_budget / 2 : 0;
+    if (budget_ < reserved + sample_price ||
+        !(estimate.needs_samples || by_chance(launches_, refresh_odds))) {
         return nullptr;
     }
     Sample* sample = open(stream, key, std::nullopt);

@@ -52,7 +52,8 @@ public:
     explicit Sampler(Durations& durations) : durations_(durations) {}
 
     // Call one of these before each launch or point, and pass what it returns to finish() afterwards.
-    Sample* begin_launch(CUstream stream, predictor::WorkKey key, bool needs_samples);
+    Sample* begin_launch(CUstream stream, predictor::WorkKey key,
+                         const predictor::KernelProfile::Estimate& estimate);
     Sample* begin_point(CUstream stream, Probe kind);
     static void finish(Sample* sample, CUstream stream, bool succeeded);
 
@@ -60,10 +61,10 @@ public:
     void collect();
 
 private:
-    // A sample costs a few microseconds. New work is timed in a rush, then at most one launch in sixteen,
-    // however fast the shapes change. Known work is timed again about once in 128 launches.
-    static constexpr unsigned sample_price = 16;
-    static constexpr unsigned full_budget = 2048 * sample_price;
+    // A sample costs about 3 µs. New work is timed in a rush, then at most one launch in eight, however fast
+    // the shapes change. Known work is timed again about once in 128 launches.
+    static constexpr unsigned sample_price = 8;
+    static constexpr unsigned full_budget = 8192 * sample_price;
     static constexpr unsigned refresh_odds = 128;
 
     Sample* open(CUstream stream, predictor::WorkKey key, std::optional<Probe> probe);

@@ -17,6 +17,7 @@ std::optional<nanoseconds> Anticipation::step(nanoseconds now) {
         std::transform(history.bursts.begin(), history.bursts.end(), arrivals.begin(),
                        [](const auto& burst) { return burst.start; });
         reservation_ = predictor::reserve_for_next(arrivals, stopping_time(now));
+        switched_ = false;
     }
     if (!reservation_ || now >= reservation_->until) {
         reservation_.reset();
@@ -27,6 +28,12 @@ std::optional<nanoseconds> Anticipation::step(nanoseconds now) {
         return reservation_->from - now;
     }
     activity_.reserve(bursts_seen_, now);
+    if (now < reservation_->switch_at) {
+        return reservation_->switch_at - now;
+    }
+    if (!std::exchange(switched_, true)) {
+        streams_.touch_gpu();
+    }
     return reservation_->until - now;
 }
 

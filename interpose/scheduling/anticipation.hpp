@@ -5,6 +5,7 @@
 #include <optional>
 
 #include "interpose/scheduling/activity.hpp"
+#include "interpose/scheduling/streams.hpp"
 #include "predictor/rhythm.hpp"
 
 namespace deft::scheduling {
@@ -12,8 +13,8 @@ namespace deft::scheduling {
 /// Closes the gates below just before a periodic request comes. Only the poller uses it.
 class Anticipation {
 public:
-    Anticipation(const shm::Membership& membership, Activity& activity)
-        : membership_(membership), activity_(activity) {}
+    Anticipation(const shm::Membership& membership, Activity& activity, StreamSet& streams)
+        : membership_(membership), activity_(activity), streams_(streams) {}
 
     /// Call between bursts. Returns when to call again, unless only a burst can change anything.
     std::optional<std::chrono::nanoseconds> step(std::chrono::nanoseconds now);
@@ -24,6 +25,8 @@ private:
 
     const shm::Membership& membership_;
     Activity& activity_;
+    StreamSet& streams_;
+    bool switched_ = false;
     std::uint64_t bursts_seen_ = 0;
     std::optional<predictor::Reservation> reservation_;
 };

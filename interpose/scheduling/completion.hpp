@@ -18,7 +18,7 @@ public:
         : membership_(membership),
           activity_(activity),
           streams_(streams),
-          anticipation_(membership, activity) {}
+          anticipation_(membership, activity, streams) {}
 
     void start_polling();
 

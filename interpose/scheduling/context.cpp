@@ -20,4 +20,25 @@ CUresult Context::register_slot(const shm::Membership& membership) {
     return result;
 }
 
+void Context::touch_gpu() {
+    const driver::Scope scope(handle);
+    if (slot_address == 0 || (own_stream == nullptr &&
+                              driver::stream_create(&own_stream, CU_STREAM_NON_BLOCKING) != CUDA_SUCCESS)) {
+        return;
+    }
+    static const int how = std::atoi(std::getenv("WARM") ? std::getenv("WARM") : "0");
+    if (how == 1) {
+        if (!own_event)
+            driver::event_create(&own_event, 0);
+        driver::event_record(own_event, own_stream);
+    } else if (how == 2) {
+        driver::fill_async(slot_address + offsetof(shm::Slot, scratch), 0, 1, own_stream);
+    } else if (how == 3) {
+        CUstreamBatchMemOpParams s{};
+        s.writeValue.operation = CU_STREAM_MEM_OP_WRITE_VALUE_32;
+        s.writeValue.address = slot_address + offsetof(shm::Slot, scratch);
+        driver::stream_memory_operations(own_stream, 1, &s, 0);
+    }
+}
+
 }  // namespace deft::scheduling

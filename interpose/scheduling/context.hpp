@@ -18,6 +18,8 @@ struct Context {
     /// Lets this context's streams reach the process's slot, and sets `slot_address`.
     CUresult register_slot(const shm::Membership& membership);
 
+    void touch_gpu();
+
     Gpu& gpu;
     CUcontext handle;
     bool primary = false;
@@ -26,6 +28,8 @@ struct Context {
     /// A registration ends with its context, so each context registers a view of its own.
     shm::SlotPage slot_page;
     CUdeviceptr slot_address = 0;
+    CUstream own_stream = nullptr;
+    CUevent own_event = nullptr;
 };
 
 }  // namespace deft::scheduling

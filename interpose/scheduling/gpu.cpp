@@ -79,6 +79,7 @@ void Gpu::forget_locked(CUcontext handle, const std::unique_lock<std::timed_mute
             invalidate_stream_caches();
             streams_.forget(context, streams_lock);
             context.sampler.reset();
+            context.own_stream = nullptr;
         }
     }
 }

@@ -98,14 +98,11 @@ void Planning::step(nanoseconds now, bool last) {
 
     const std::uint64_t submissions = activity_.snapshot().submissions();
     const bool has_worked = std::exchange(submissions_seen_, submissions) != submissions;
-    // A process that has gone quiet gets a few more steps, to finish the recording of its last requests.
-    last_work_at_ = has_worked ? now : last_work_at_;
-    bool new_workload = false;
-    if (submissions == 0 || last || now - last_work_at_ < 1s) {
-        if (auto workload = profiler_.step(now, last && profile_.workload.launches.empty())) {
-            profile_.workload = std::move(*workload);
-            new_workload = true;
-        }
+    auto workload =
+        last && profile_.workload.launches.empty() ? profiler_.finish() : profiler_.step(has_worked);
+    const bool new_workload = workload.has_value();
+    if (workload) {
+        profile_.workload = std::move(*workload);
     }
     profiler_.update_costs(profile_.costs);
     profile_.priority = membership_.status().priority();
@@ -136,7 +133,11 @@ void Planning::step(nanoseconds now, bool last) {
 void Planning::publish_demand(const Deadline& slo, nanoseconds now) {
     const Activity::History history = activity_.history(SIZE_MAX);
     estimator_.update(history.bursts, history.total - std::exchange(bursts_seen_, history.total), slo, now);
-    const predictor::Demand& demand = profile_.demand = estimator_.demand();
+    const predictor::Demand& demand = estimator_.demand();
+    // The profile keeps the rate at which it last served.
+    const double rate_hz = demand.rate_hz > 0 ? demand.rate_hz : profile_.demand.rate_hz;
+    profile_.demand = demand;
+    profile_.demand.rate_hz = rate_hz;
     membership_.set_deadline(demand.deadline.value_or(0ns));
 
     unsigned others = 0;
@@ -152,12 +153,15 @@ void Planning::publish_demand(const Deadline& slo, nanoseconds now) {
     notice.lenient = leniency ? 1 : 0;
     membership_.slot().demand.store(notice);
 
-    const bool out_of_reach = history.total > 0 && demand.deadline && *demand.deadline < demand.latency;
+    const nanoseconds least = demand.latency + (others > 0 ? demand.switch_cost : 0ns);
+    const bool out_of_reach =
+        history.total > 0 && demand.latency > 0ns && demand.deadline && *demand.deadline < least;
     if (has_become_certain(own_deadline_failures_, out_of_reach)) {
         log(LogLevel::warn,
-            "the deadline of {:.2f} ms cannot be met: a request takes {:.2f} ms even undisturbed; raise "
-            "DEFT_SLO",
-            in_ms(demand.deadline.value_or(0ns)), in_ms(demand.latency));
+            "the deadline of {:.2f} ms cannot be met: a request takes {:.2f} ms even undisturbed, and {:.2f} "
+            "ms "
+            "more when it has to take the GPU over; raise DEFT_SLO",
+            in_ms(demand.deadline.value_or(0ns)), in_ms(demand.latency), in_ms(demand.switch_cost));
     }
 }
 

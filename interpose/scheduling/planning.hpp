@@ -55,7 +55,6 @@ private:
     std::uint64_t bursts_seen_ = 0;
     std::uint64_t submissions_seen_ = 0;
     std::uint64_t submissions_saved_ = 0;
-    std::chrono::nanoseconds last_work_at_{0};
     std::chrono::nanoseconds next_save_{0};
     // Steps in a row that found a deadline out of reach. Early figures are rough, so one is not enough to
     // warn.

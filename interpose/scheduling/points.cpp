@@ -1,6 +1,7 @@
 #include "interpose/scheduling/points.hpp"
 
 #include <algorithm>
+#include <array>
 #include <cstddef>
 #include <thread>
 
@@ -18,7 +19,7 @@ using profiling::Sampler;
 using std::chrono::nanoseconds;
 constexpr auto relaxed = std::memory_order_relaxed;
 
-// A report takes the GPU about 2 µs, so not every gate carries one.
+// How finely the minimum share sees progress. Not every gate carries a report, since each costs a little.
 constexpr std::uint32_t report_every_us = 500;
 
 /// Waits for the stream's work, but not for long: a kernel may be waiting for a launch that comes later.
@@ -68,18 +69,25 @@ bool PointPlacer::place_gate(Stream& stream, std::uint32_t earlier_work_us) {
     if (slot == 0) {
         return false;
     }
-    CUresult result = CUDA_SUCCESS;
-    if (earlier_work_us - work_reported_us_.load(relaxed) >= report_every_us) {
+    // One batch, since a report adds 0.4 µs to a gate but takes 2 µs by itself.
+    std::array<CUstreamBatchMemOpParams, 2> steps{};
+    auto& report = steps[0].writeValue;
+    report.operation = CU_STREAM_MEM_OP_WRITE_VALUE_32;
+    report.address = slot + offsetof(shm::Slot, work_done_us);
+    report.value = earlier_work_us;
+    auto& gate = steps[1].waitValue;
+    gate.operation = CU_STREAM_MEM_OP_WAIT_VALUE_32;
+    gate.address = slot + offsetof(shm::Slot, gate);
+    gate.value = shm::Gate::open_bit;
+    gate.flags = CU_STREAM_WAIT_VALUE_AND;
+    const bool reports = earlier_work_us - work_reported_us_.load(relaxed) >= report_every_us;
+    if (reports) {
         work_reported_us_.store(earlier_work_us, relaxed);
-        result = driver::stream_write_value(stream.handle, slot + offsetof(shm::Slot, work_done_us),
-                                            earlier_work_us, 0);
     }
-    if (result == CUDA_SUCCESS) {
-        Sampler::Sample* sample = stream.context.sampler->begin_point(stream.handle, Probe::gate);
-        result = driver::stream_wait_value(stream.handle, slot + offsetof(shm::Slot, gate),
-                                           shm::Gate::open_bit, CU_STREAM_WAIT_VALUE_AND);
-        Sampler::finish(sample, stream.handle, result == CUDA_SUCCESS);
-    }
+    Sampler::Sample* sample = stream.context.sampler->begin_point(stream.handle, Probe::gate);
+    const CUresult result =
+        driver::stream_memory_operations(stream.handle, reports ? 2 : 1, &steps[reports ? 0 : 1], 0);
+    Sampler::finish(sample, stream.handle, result == CUDA_SUCCESS);
     if (result != CUDA_SUCCESS) {
         // A context that a kernel has broken fails every call, which says nothing about gates.
         const CUresult health = driver::stream_query(stream.handle);

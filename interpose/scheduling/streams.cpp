@@ -59,6 +59,7 @@ void Stream::mark() {
 
 Stream& StreamSet::find_or_add(Context& context, CUstream handle, ThreadId thread) {
     const std::lock_guard lock(mutex_);
+    last_used_ = &context;
     for (Stream& stream : streams_) {
         if (&stream.context == &context && stream.handle == handle && stream.thread == thread &&
             !stream.retired) {
@@ -92,6 +93,13 @@ bool StreamSet::all_finished() {
     return finished;
 }
 
+void StreamSet::touch_gpu() {
+    const std::unique_lock lock(mutex_, std::try_to_lock);
+    if (lock && last_used_ != nullptr && !passing_through.load() && open_captures.load() == 0) {
+        last_used_->touch_gpu();
+    }
+}
+
 void StreamSet::prepare_for_capture() {
     const std::lock_guard lock(mutex_);
     for (Stream& stream : streams_) {
@@ -110,6 +118,7 @@ void StreamSet::retire(CUstream handle, ThreadId thread) {
 }
 
 void StreamSet::forget(const Context& context, const std::unique_lock<std::timed_mutex>& /*proof_of_lock*/) {
+    last_used_ = last_used_ == &context ? nullptr : last_used_;
     streams_.remove_if([&context](const Stream& stream) { return &stream.context == &context; });
 }
 

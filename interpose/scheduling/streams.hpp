@@ -12,6 +12,7 @@
 #include <mutex>
 
 #include "interpose/scheduling/context.hpp"
+#include "predictor/key_sequence.hpp"
 #include "predictor/point_spacer.hpp"
 
 namespace deft::scheduling {
@@ -51,7 +52,7 @@ struct Stream {
     std::atomic<std::uint64_t> finished{0};
 
     predictor::PointSpacer spacer;
-    std::atomic<predictor::WorkKey> previous_work{0};
+    predictor::KeySequence keys;
     std::atomic<unsigned> waits_given_up{0};  ///< By sync points, in a row.
 };
 
@@ -63,6 +64,9 @@ public:
 
     /// False also if another thread is using the set, so that this never waits.
     bool all_finished();
+
+    /// Gives the GPU a moment of work in the context last used, so that the driver switches to it now.
+    void touch_gpu();
 
     /// Call after counting the capture in `open_captures`, and before it begins.
     void prepare_for_capture();
@@ -82,6 +86,7 @@ public:
 private:
     std::timed_mutex mutex_;
     std::list<Stream> streams_;
+    Context* last_used_ = nullptr;
 };
 
 }  // namespace deft::scheduling

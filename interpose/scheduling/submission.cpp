@@ -66,17 +66,13 @@ void Submission::place_and_profile(const Work& work) {
     const bool is_kernel = work.function != nullptr;
     const auto function =
         is_kernel ? profiler.names().find(work.function) : predictor::key_of_text(work.call);
-    // Libraries launch one function with one shape for problems of many sizes. What ran before tells them
-    // apart.
-    const predictor::WorkKey own_key = predictor::combine(function.value_or(0), work.shape);
+    const bool drained = stream_->drained();
     const predictor::WorkKey key =
-        predictor::combine(own_key, stream_->previous_work.load(std::memory_order_relaxed) >> 1U);
-    stream_->previous_work.store(own_key, std::memory_order_relaxed);
+        stream_->keys.next(predictor::combine(function.value_or(0), work.shape), drained);
     const auto estimate = profiler.durations().kernels.estimate(key);
     const auto earlier_work =
         gpu.activity().add_gpu_time(estimate.duration.value_or(profiling::typical_kernel));
 
-    const bool drained = stream_->drained();
     if (drained) {
         stream_->spacer.restart();
     }
@@ -90,7 +86,7 @@ void Submission::place_and_profile(const Work& work) {
         return;
     }
     const auto placed = recorded ? shm::now() : entered;
-    sample_ = sampler.begin_launch(stream_->handle, key, estimate.needs_samples);
+    sample_ = sampler.begin_launch(stream_->handle, key, estimate);
     if (recorded) {
         Recording& recording = recording_.emplace();
         recording.entry.key = key;

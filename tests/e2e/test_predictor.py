@@ -27,6 +27,14 @@ def test_the_forecast_matches_the_planted_kernels(rig, mode):
     assert (background.status()["obstacle"], background.stderr()) == (None, "")
 
 
+def test_one_function_and_shape_may_take_several_times(rig):
+    rig.start(priority="high")
+    background = rig.start(priority="low")
+    kernels = [100, 100, 8000]
+    with serving(background, kernels):
+        assert forecast_of(background, kernels)["p99_preemption_seconds"] > 0.001
+
+
 @pytest.mark.parametrize(
     ("kernels", "grid"), [([400] * 10, 2), ([400] * 40, 1)], ids=["new shape", "same shape"]
 )
@@ -47,7 +55,8 @@ def test_the_plan_follows_the_processes_above(rig):
         patient = rig.start(priority="1")
         wide = forecast_of(background)["spacing_seconds"]
         urgent = rig.start(priority="100")
-        narrow = forecast_when(background, lambda forecast: forecast["spacing_seconds"] < wide)
+        with serving(urgent, [100], period_us=20_000):
+            narrow = forecast_when(background, lambda forecast: forecast["spacing_seconds"] < wide)
         urgent.exit()
         forecast_when(background, lambda forecast: forecast["spacing_seconds"] > narrow["spacing_seconds"])
         patient.exit()

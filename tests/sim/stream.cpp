@@ -1,5 +1,7 @@
 #include "tests/sim/stream.hpp"
 
+#include <span>
+
 #include "tests/sim/capture.hpp"
 #include "tests/sim/engine.hpp"
 #include "tests/sim/entry.hpp"
@@ -174,5 +176,19 @@ SIM_TWINS(cuStreamWaitValue32, 11070, cuStreamWaitValue32_v2, _ptsz,
 SIM_TWINS(cuStreamWriteValue32, 11070, cuStreamWriteValue32_v2, _ptsz,
           (CUstream handle, CUdeviceptr address, cuuint32_t value, unsigned flags),
           { write_value(handle, address, value, flags); })
+
+SIM_TWINS(cuStreamBatchMemOp, 11070, cuStreamBatchMemOp_v2, _ptsz,
+          (CUstream handle, unsigned count, CUstreamBatchMemOpParams* steps, unsigned flags), {
+              require(flags == 0 && count > 0 && count < 256);
+              for (const auto& step : std::span(steps, count)) {
+                  if (step.operation == CU_STREAM_MEM_OP_WAIT_VALUE_32) {
+                      wait_value(handle, step.waitValue.address, step.waitValue.value, step.waitValue.flags);
+                  } else {
+                      require(step.operation == CU_STREAM_MEM_OP_WRITE_VALUE_32, CUDA_ERROR_NOT_SUPPORTED);
+                      write_value(handle, step.writeValue.address, step.writeValue.value,
+                                  step.writeValue.flags);
+                  }
+              }
+          })
 
 }  // namespace deft::sim

@@ -172,7 +172,7 @@ TEST_CASE("The chosen spacing adds within 10% of the least weighted delay that a
     const auto priority = static_cast<int>(scene.dice.between(30, 100));
     CAPTURE(seed, priority);
     const auto cost = [&](const Trial& trial) {
-        return trial.added_us + std::exp2((priority - 25) / 20.0) * mean(trial.waits);
+        return trial.added_us + std::exp2((priority - 25) / 12.5) * mean(trial.waits);
     };
     double least = INFINITY;
     for (const Trial& trial : search(scene)) {

@@ -33,6 +33,19 @@ TEST_CASE("The candidate spacings are times, shortest first") {
     CHECK(std::ranges::all_of(candidate_spacings(), [](const Spacing& each) { return each.kernels == 0; }));
 }
 
+TEST_CASE("Beside a rival that sends nothing, points cost at most about one percent") {
+    const Workload workload = equal_kernels(100, 20us);
+    Rival rival = make_rival(75, 2ms);
+    const auto slowdown = [&] {
+        const Situation situation = beside({rival});
+        return in_us(predict(workload, situation, choose_spacing(workload, situation)).latency) /
+               in_us(Timeline(workload, nullptr).latency());
+    };
+    CHECK(slowdown() > 1.03);
+    rival.demand.rate_hz = 0;
+    CHECK(slowdown() < 1.015);
+}
+
 TEST_CASE("More urgent or more numerous rivals, and cheaper points, give a shorter spacing") {
     const Rival rival = make_rival(50, 2ms);
     const double usual = chosen_us(beside({rival}));
@@ -88,7 +101,7 @@ TEST_CASE("A prediction adds the switch to the wait, and the time held to the la
     const Prediction result = predict(short_kernels(), beside({rival}), {20, 0ns});
     CHECK(result.points == 50);
     CHECK(in_us(result.latency) == Approx(20'000 + 50 * 2.7).epsilon(0.001));
-    CHECK(in_us(result.shared_latency) == Approx(in_us(result.latency) / 0.8).epsilon(0.001));
+    CHECK(in_us(result.shared_latency) == Approx(in_us(result.latency) / 0.8).epsilon(0.005));
     CHECK(in_us(result.mean_delay) == Approx(150 + 200).epsilon(0.02));
     CHECK(in_us(result.p50_delay) == Approx(150 + 200).epsilon(0.02));
     CHECK(in_us(result.p99_delay) == Approx(150 + 396).epsilon(0.02));

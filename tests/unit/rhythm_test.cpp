@@ -42,7 +42,8 @@ Tally replay(const Arrivals& arrivals, std::size_t first) {
 TEST_CASE("A steady stream gets a short reservation around its next request") {
     const Reservation next = reserve_for_next(frames(30), stopping_time).value_or(Reservation{});
     const nanoseconds due = frames(31).back();
-    CHECK(in_us(due - next.from - stopping_time) == Approx(150).margin(100));
+    CHECK(next.switch_at == next.from + stopping_time);
+    CHECK(in_us(due - next.switch_at) == Approx(270).margin(50));
     CHECK(next.until > due);
     CHECK(next.until <= due + 2ms);
 }

@@ -12,7 +12,7 @@ from ..store import Data, Key, Results
 from ..workloads import WORKLOADS, Pair
 from .tunings import DEADLINE_FACTOR, FINAL, PAPER, SWEEP, SYNCS
 
-URGENT_WEIGHT, BACKGROUND_WEIGHT = 2 ** (75 / 20), 2 ** (25 / 20)  # Of the priorities high and low.
+URGENT_WEIGHT, BACKGROUND_WEIGHT = 64.0, 4.0  # Of the priorities high and low.
 LONGEST_REQUEST_MS = 100.0
 
 
