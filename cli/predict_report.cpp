@@ -30,7 +30,7 @@ predictor::Demand demand_of(const Profile& profile) {
 
 void check_preempts(const Profile& urgent, const Profile& subject) {
     const bool both_have_deadlines = urgent.slo != Deadline{} && subject.slo != Deadline{};
-    if (urgent.priority > subject.priority || (urgent.priority == subject.priority && both_have_deadlines)) {
+    if (predictor::preempts(urgent.priority, subject.priority, both_have_deadlines)) {
         return;
     }
     throw Failure(

@@ -98,14 +98,16 @@ std::string deadline_notes(const PredictReport& report) {
     for (std::size_t index = 0; index < report.rival_names.size(); ++index) {
         const predictor::Demand& demand = report.situation.rivals[index].demand;
         check_reach(rival_words(report, index), demand.deadline, demand.latency);
+        if (demand.deadline >= demand.latency && demand.slack().count() <= 0) {
+            text += fmt::format(
+                "Note: no spacing meets the deadline of {}. In the way: the context switch itself.\n",
+                rival_words(report, index));
+        }
     }
     if (report.obstacle) {
-        const bool switch_too_long =
-            report.situation.rivals.at(report.obstacle->rival).demand.slack().count() < 0;
         text += fmt::format(
-            "Note: no spacing meets the deadline of {}: at best {} of its requests miss. In the way: {}{}.\n",
+            "Note: no spacing meets the deadline of {}: at best {} of its requests miss. In the way: {}.\n",
             rival_words(report, report.obstacle->rival), percent(report.obstacle->misses),
-            switch_too_long ? "the context switch itself, and " : "",
             launch_words(report.subject.workload, report.obstacle->launch));
     }
     return text;

@@ -11,6 +11,7 @@ add_library(deft_scheduling STATIC
   profiling/sampler.cpp
   scheduling/anticipation.cpp
   scheduling/calls.cpp
+  scheduling/captures.cpp
   scheduling/completion.cpp
   scheduling/context.cpp
   scheduling/gpu.cpp

@@ -36,7 +36,7 @@ Load load_of(std::span<const Rival> rivals) {
     Load load;
     for (const Rival& rival : rivals) {
         load.rate_hz += rival.demand.rate_hz;
-        load.busy += rival.demand.rate_hz * real(rival.demand.latency + rival.demand.switch_cost) * 1e-9;
+        load.busy += rival.demand.rate_hz * real(rival.demand.hold()) * 1e-9;
     }
     return load;
 }

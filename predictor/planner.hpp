@@ -48,6 +48,11 @@ std::optional<std::chrono::nanoseconds> deadline_for(const Workload& workload, c
 /// The spacings that choose_spacing() weighs, shortest first.
 std::span<const Spacing> candidate_spacings();
 
+/// Whether a process may hold another: by priority, or among equals by having the earlier deadline.
+constexpr bool preempts(int priority, int other_priority, bool both_have_deadlines) {
+    return priority > other_priority || (priority == other_priority && both_have_deadlines);
+}
+
 /// The fewest deadline misses. Among those, the least inference delay, weighted by priority, of this process
 /// and of the rivals that have no deadline; if all have one, that is the most throughput. Beside
 /// rivals that are all idle, only spacings that cost next to nothing count.

@@ -37,14 +37,7 @@ nanoseconds guess_next(std::span<const nanoseconds> arrivals, nanoseconds period
     return guesses[1];
 }
 
-}  // namespace
-
-std::optional<Reservation> reserve_for_next(std::span<const nanoseconds> arrivals,
-                                            nanoseconds stopping_time) {
-    arrivals = arrivals.last(std::min(arrivals.size(), rhythm_memory));
-    if (arrivals.size() < phase_memory + least_guesses || stopping_time < margin) {
-        return std::nullopt;
-    }
+std::optional<Reservation> reserve_by(std::span<const nanoseconds> arrivals, nanoseconds stopping_time) {
     const nanoseconds period = median_interval(arrivals);
     if (period <= 0ns) {
         return std::nullopt;
@@ -68,6 +61,20 @@ std::optional<Reservation> reserve_for_next(std::span<const nanoseconds> arrival
     }
     const nanoseconds next = guess_next(arrivals, period);
     return Reservation{next - lead, next + tolerance, next - lead + stopping_time};
+}
+
+}  // namespace
+
+std::optional<Reservation> reserve_for_next(std::span<const nanoseconds> arrivals,
+                                            nanoseconds stopping_time) {
+    constexpr std::size_t fewest = phase_memory + least_guesses;
+    if (arrivals.size() < fewest || stopping_time < margin) {
+        return std::nullopt;
+    }
+    // The long view forgives a miss. The short one finds a new rhythm before the old one is forgotten.
+    const auto reservation =
+        reserve_by(arrivals.last(std::min(arrivals.size(), rhythm_memory)), stopping_time);
+    return reservation ? reservation : reserve_by(arrivals.last(fewest), stopping_time);
 }
 
 }  // namespace deft::predictor

@@ -15,12 +15,12 @@ inline constexpr std::size_t rhythm_memory = 24;
 struct Reservation {
     std::chrono::nanoseconds from{0};
     std::chrono::nanoseconds until{0};
-    std::chrono::nanoseconds switch_at{
-        0};  ///< The others have stopped, and there is just time for a context switch.
+    /// The others have stopped, and there is just time for a context switch.
+    std::chrono::nanoseconds switch_at{0};
 };
 
 /// `arrivals` are in order, and `stopping_time` is how long the others' work may run on behind a closed gate.
-/// Empty unless nine in ten recent arrivals came when the same rule expected them, and reserving is cheap.
+/// Empty unless nine in ten recent arrivals, or the last six, came when expected, and reserving is cheap.
 /// There is one guess for each arrival, so a stream that stops costs one reservation.
 std::optional<Reservation> reserve_for_next(std::span<const std::chrono::nanoseconds> arrivals,
                                             std::chrono::nanoseconds stopping_time);

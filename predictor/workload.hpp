@@ -1,6 +1,7 @@
 // What the predictor knows of processes, as plain values.
 #pragma once
 
+#include <algorithm>
 #include <chrono>
 #include <cstdint>
 #include <optional>
@@ -55,6 +56,11 @@ struct Demand {
     /// What is left of the deadline for waiting; negative if it cannot be met. Needs a deadline.
     [[nodiscard]] std::chrono::nanoseconds slack() const {
         return deadline.value_or(std::chrono::nanoseconds(0)) - latency - switch_cost;
+    }
+
+    /// How long a request keeps the others off the GPU. The switch back has no lowered clocks to pay for.
+    [[nodiscard]] std::chrono::nanoseconds hold() const {
+        return latency + switch_cost + std::min(switch_cost, Demand{}.switch_cost);
     }
 
     bool operator==(const Demand&) const = default;

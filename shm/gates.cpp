@@ -70,7 +70,12 @@ bool swap_gate(Slot& slot, Gate seen, std::uint32_t flags, nanoseconds now) {
     }
     if (seen.open() && !wanted.open()) {
         slot.closed_at.store(to_word(now), relaxed);
-    } else if (!seen.open() && wanted.open()) {
+    } else if (!wanted.open()) {
+        // Zero if the closer died, or a slow opener came after it. The minimum share would then never begin.
+        if (slot.closed_at.load(relaxed) == 0) {
+            slot.closed_at.store(to_word(now), relaxed);
+        }
+    } else if (!seen.open()) {
         if (slot.host_waiters.load() != 0) {
             futex_wake_all(slot.gate);
         }

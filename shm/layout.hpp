@@ -100,13 +100,12 @@ struct alignas(cache_line) Slot {
 
     alignas(cache_line) std::atomic<std::uint32_t> gate;  ///< A Gate. Anyone, through settle_gates().
     std::atomic<std::uint32_t> host_waiters;              ///< Owner: its threads asleep on `gate`.
-    std::atomic<std::uint64_t> closed_at;                 ///< Whoever closes the gate; the opener zeroes it.
-    std::atomic<std::uint64_t> held_ns;                   ///< Whoever opens the gate.
+    std::atomic<std::uint64_t> closed_at;  ///< Whoever leaves the gate closed; the opener zeroes it.
+    std::atomic<std::uint64_t> held_ns;    ///< Whoever opens the gate.
 
     /// Predicted GPU time of the work that has finished, wrapping. The owner's GPU, or the owner in sync
     /// mode.
     alignas(cache_line) std::atomic<std::uint32_t> work_done_us;
-    std::uint32_t scratch;  ///< The owner's GPU, when it needs something to do. Nobody reads it.
 
     // Written by the owner as it runs, and read only by tools.
     alignas(cache_line) std::atomic<std::uint64_t> launches;

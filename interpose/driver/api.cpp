@@ -1,11 +1,18 @@
 #include "interpose/driver/api.hpp"
 
+#include <cstdlib>
+
 namespace deft::driver {
 
 void resolve_all() {
 #define DEFT_RESOLVE(name, symbol, type) name.resolve();
     DEFT_DRIVER_FUNCTIONS(DEFT_RESOLVE)
 #undef DEFT_RESOLVE
+}
+
+bool has_one_work_queue() {
+    const char* queues = std::getenv("CUDA_DEVICE_MAX_CONNECTIONS");  // NOLINT(concurrency-mt-unsafe)
+    return queues != nullptr && std::strtol(queues, nullptr, 10) == 1;
 }
 
 const char* describe(CUresult result) {

@@ -60,7 +60,6 @@ private:
     F(stream_capture_status, cuStreamIsCapturing,               cuStreamIsCapturing_v10000) \
     F(stream_memory_operations, cuStreamBatchMemOp_v2,          cuStreamBatchMemOp_v11070) \
     F(stream_create,         cuStreamCreate,                    cuStreamCreate_v2000) \
-    F(fill_async,            cuMemsetD32Async,                  cuMemsetD32Async_v3020) \
     F(exchange_capture_mode, cuThreadExchangeStreamCaptureMode, cuThreadExchangeStreamCaptureMode_v10010) \
     F(event_create,          cuEventCreate,                     cuEventCreate_v2000) \
     F(event_record,          cuEventRecord,                     cuEventRecord_v2000) \
@@ -81,6 +80,10 @@ DEFT_DRIVER_FUNCTIONS(DEFT_DECLARE)
 void resolve_all();
 
 const char* describe(CUresult result);
+
+/// With CUDA_DEVICE_MAX_CONNECTIONS=1, an event with timing after one stream's kernel holds up all other
+/// streams until that kernel ends, and it may be waiting for them.
+bool has_one_work_queue();
 
 /// False for a stream in a capture, valid or not, for the legacy stream while a capture forbids its use, and
 /// for a stream that the driver rejects. Asking never disturbs a capture.

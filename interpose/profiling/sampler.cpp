@@ -37,10 +37,19 @@ std::optional<nanoseconds> ProbeTimes::median() const {
     return nanoseconds(times[count / 2]);
 }
 
+void Sampler::restart() {
+    const std::lock_guard lock(mutex_);
+    for (Sample& sample : ring_) {
+        sample.start = sample.end = nullptr;
+    }
+    collected_ = begun_;
+    enabled_.store(!driver::has_one_work_queue(), relaxed);
+}
+
 Sampler::Sample* Sampler::begin_launch(CUstream stream, predictor::WorkKey key,
                                        const predictor::KernelProfile::Estimate& estimate) {
     const std::unique_lock lock(mutex_, std::try_to_lock);
-    if (!lock) {
+    if (!lock || !enabled()) {
         return nullptr;
     }
     constexpr unsigned collect_every = 16;
@@ -64,7 +73,7 @@ Sampler::Sample* Sampler::begin_launch(CUstream stream, predictor::WorkKey key,
 
 Sampler::Sample* Sampler::begin_point(CUstream stream, Probe kind) {
     const std::unique_lock lock(mutex_, std::try_to_lock);
-    if (!lock) {
+    if (!lock || !enabled()) {
         return nullptr;
     }
     constexpr std::uint64_t first_points = 128;
@@ -92,7 +101,9 @@ Sampler::Sample* Sampler::open(CUstream stream, predictor::WorkKey key, std::opt
 
 void Sampler::finish(Sample* sample, CUstream stream, bool succeeded) {
     if (sample != nullptr) {
-        const bool recorded = succeeded && driver::event_record(sample->end, stream) == CUDA_SUCCESS;
+        // During a blocking copy, another thread may have begun a capture that forbids the legacy stream.
+        const bool recorded = succeeded && driver::runs_work(stream) &&
+                              driver::event_record(sample->end, stream) == CUDA_SUCCESS;
         sample->phase = recorded ? Sample::Phase::recorded : Sample::Phase::failed;
     }
 }

@@ -51,6 +51,12 @@ public:
 
     explicit Sampler(Durations& durations) : durations_(durations) {}
 
+    /// For a new context: forgets the last one's events.
+    void restart();
+
+    /// False if timing would be unsafe in this context.
+    [[nodiscard]] bool enabled() const { return enabled_.load(std::memory_order_relaxed); }
+
     // Call one of these before each launch or point, and pass what it returns to finish() afterwards.
     Sample* begin_launch(CUstream stream, predictor::WorkKey key,
                          const predictor::KernelProfile::Estimate& estimate);
@@ -71,6 +77,7 @@ private:
     void collect_locked();
 
     Durations& durations_;
+    std::atomic<bool> enabled_{false};  ///< Relaxed: a launch comes after the set-up of its context.
 
     std::mutex mutex_;
     std::array<Sample, 256> ring_;

@@ -127,10 +127,10 @@ struct Wait {
 struct BeginCapture {
     template <typename... Args>
     static CUresult call(Real<Args...> real, Args... args) {
-        scheduling::capture_begins();
+        scheduling::capture_begins(stream_of(real, args...));
         const CUresult result = real.function(args...);
         if (result != CUDA_SUCCESS) {
-            scheduling::capture_ended();
+            scheduling::capture_ended(stream_of(real, args...));
         }
         return result;
     }
@@ -144,7 +144,7 @@ struct EndCapture {
         const bool was_capturing = !driver::runs_work(stream);
         const CUresult result = real.function(args...);
         if (was_capturing && driver::runs_work(stream)) {
-            scheduling::capture_ended();
+            scheduling::capture_ended(stream);
         }
         return result;
     }
@@ -162,7 +162,7 @@ struct CreateContext {
     static CUresult call(Real<CUcontext*, Args...> real, CUcontext* context, Args... args) {
         const CUresult result = real.function(context, args...);
         if (result == CUDA_SUCCESS && context != nullptr) {
-            scheduling::context_begins(*context, false);
+            scheduling::context_begins(*context, true);
         }
         return result;
     }
@@ -170,9 +170,10 @@ struct CreateContext {
 
 struct RetainPrimary {
     static CUresult call(Real<CUcontext*, CUdevice> real, CUcontext* context, CUdevice device) {
-        const CUresult result = real.function(context, device);
+        const CUresult result =
+            scheduling::retain_primary_context(device, [&] { return real.function(context, device); });
         if (result == CUDA_SUCCESS && context != nullptr) {
-            scheduling::context_begins(*context, true);
+            scheduling::context_begins(*context, false);
         }
         return result;
     }
@@ -187,11 +188,7 @@ struct DestroyContext {
     }
 
     static CUresult call(Real<CUgreenCtx> real, CUgreenCtx green) {
-        CUcontext context = nullptr;
-        if (driver::context_of_green(&context, green) == CUDA_SUCCESS) {
-            scheduling::context_ends(context);
-        }
-        return real.function(green);
+        return scheduling::destroy_green_context(green, [&] { return real.function(green); });
     }
 };
 
@@ -204,7 +201,7 @@ struct ResetPrimary {
 
 struct ReleasePrimary {
     static CUresult call(Real<CUdevice> real, CUdevice device) {
-        return scheduling::release_primary_context(device, real.function);
+        return scheduling::release_primary_context(device, [&] { return real.function(device); });
     }
 };
 

@@ -1,5 +1,6 @@
 #include "interpose/scheduling/calls.hpp"
 
+#include "interpose/driver/api.hpp"
 #include "interpose/scheduling/scheduler.hpp"
 #include "interpose/scheduling/stream_cache.hpp"
 
@@ -12,16 +13,17 @@ void check_for_completion() {
     });
 }
 
-void capture_begins() {
-    check_for_completion();  // The last chance to ask the legacy stream.
-    open_captures.fetch_add(1);
-    Scheduler::for_each_gpu([](Gpu& gpu) { gpu.streams().prepare_for_capture(); });
+void capture_begins(CUstream origin) {
+    if (!passing_through.load()) {
+        check_for_completion();  // The last chance to ask the legacy stream.
+        guarded([origin] { add_capture(origin); });
+        Scheduler::for_each_gpu([](Gpu& gpu) { gpu.streams().prepare_for_capture(); });
+    }
 }
 
-void capture_ended() {
-    // Never below zero: the capture may have begun through a call that Deft does not know.
-    int count = open_captures.load();
-    while (count > 0 && !open_captures.compare_exchange_weak(count, count - 1)) {
+void capture_ended(CUstream origin) {
+    if (!passing_through.load() && open_captures.load() > 0) {
+        drop_capture(origin);
     }
 }
 
@@ -30,11 +32,12 @@ void stream_ends(CUstream stream) {
     if (stream != nullptr && stream != CU_STREAM_LEGACY && stream != CU_STREAM_PER_THREAD) {
         invalidate_stream_caches();
         Scheduler::for_each_gpu([stream](Gpu& gpu) { gpu.streams().retire(stream, nullptr); });
+        capture_ended(stream);
     }
 }
 
-void context_begins(CUcontext context, bool primary) {
-    guarded([&] { Scheduler::adopt(context, primary); });
+void context_begins(CUcontext context, bool independent) {
+    guarded([&] { Scheduler::adopt(context, independent); });
 }
 
 void context_ends(CUcontext context) {
@@ -49,9 +52,25 @@ void primary_context_ends(CUdevice device) {
     }
 }
 
-CUresult release_primary_context(CUdevice device, CUresult (*release)(CUdevice)) {
+CUresult retain_primary_context(CUdevice device, const DriverCall& retain) {
     Gpu* gpu = Scheduler::find_gpu(device);
-    return gpu != nullptr ? gpu->release_primary(release) : release(device);
+    return gpu != nullptr ? gpu->retain_primary(retain) : retain();
+}
+
+CUresult release_primary_context(CUdevice device, const DriverCall& release) {
+    Gpu* gpu = Scheduler::find_gpu(device);
+    return gpu != nullptr ? gpu->release_primary(release) : release();
+}
+
+CUresult destroy_green_context(CUgreenCtx green, const DriverCall& destroy) {
+    CUcontext context = nullptr;
+    CUdevice device = -1;
+    if (!passing_through.load() && driver::context_of_green(&context, green) == CUDA_SUCCESS) {
+        const driver::Scope scope(context);
+        driver::context_device(&device);
+    }
+    context_ends(context);
+    return release_primary_context(device, destroy);
 }
 
 }  // namespace deft::scheduling

@@ -1,23 +1,30 @@
 // What the scheduler must hear of, other than submissions. None of these throws.
 #pragma once
 
+#include <functional>
+
 #include "interpose/driver/cuda.hpp"
 
 namespace deft::scheduling {
 
+/// The application's own call.
+using DriverCall = std::function<CUresult()>;
+
 /// The application has seen some work finish.
 void check_for_completion();
 
-void capture_begins();
-void capture_ended();
+void capture_begins(CUstream origin);
+void capture_ended(CUstream origin);
 
 /// Each `_ends` comes before the driver's call, while the handle is still good.
 void stream_ends(CUstream stream);
-void context_begins(CUcontext context, bool primary);
+void context_begins(CUcontext context, bool independent);
 void context_ends(CUcontext context);
 void primary_context_ends(CUdevice device);
 
-/// Makes the driver's call, which destroys the context if this was its last reference.
-CUresult release_primary_context(CUdevice device, CUresult (*release)(CUdevice));
+/// Each makes the call. The last release destroys the primary context, and a green context holds a reference.
+CUresult retain_primary_context(CUdevice device, const DriverCall& retain);
+CUresult release_primary_context(CUdevice device, const DriverCall& release);
+CUresult destroy_green_context(CUgreenCtx green, const DriverCall& destroy);
 
 }  // namespace deft::scheduling

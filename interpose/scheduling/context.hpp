@@ -1,6 +1,6 @@
 #pragma once
 
-#include <memory>
+#include <atomic>
 
 #include "interpose/driver/cuda.hpp"
 #include "interpose/profiling/sampler.hpp"
@@ -10,26 +10,34 @@ namespace deft::scheduling {
 
 class Gpu;
 
-/// What Deft keeps for one CUDA context. The object outlives its context, and serves the next one that gets
-/// the same handle.
+/// What Deft keeps for one CUDA context. The object outlives its context, since a held launch may still point
+/// to it, and serves the next one that gets the same handle. Its stream and events end with the context.
 struct Context {
-    Context(Gpu& owner, CUcontext context) : gpu(owner), handle(context) {}
+    Context(Gpu& owner, CUcontext context, profiling::Durations& durations)
+        : gpu(owner), handle(context), sampler(durations) {}
 
-    /// Lets this context's streams reach the process's slot, and sets `slot_address`.
-    CUresult register_slot(const shm::Membership& membership);
+    /// Makes all that Deft needs in the context, now, since later it could wait behind the application's
+    /// kernels. Returns the result of letting its streams reach the process's slot.
+    CUresult set_up(const shm::Membership& membership);
 
+    /// Gives the GPU a moment of work, so that the driver switches to this context.
     void touch_gpu();
 
     Gpu& gpu;
     CUcontext handle;
-    bool primary = false;
-    /// Null while there is no such context. Its events are never destroyed: they end with the context.
-    std::unique_ptr<profiling::Sampler> sampler;
+    // Under the GPU's lock for contexts.
+    bool ready = false;
+    bool independent = false;  ///< It does not end with the primary context, as a green one does.
+
+    profiling::Sampler sampler;
+    /// Where its streams see the slot, or 0. Relaxed: a launch comes after the set-up of its context.
+    std::atomic<CUdeviceptr> slot_address{0};
+
+private:
     /// A registration ends with its context, so each context registers a view of its own.
-    shm::SlotPage slot_page;
-    CUdeviceptr slot_address = 0;
-    CUstream own_stream = nullptr;
-    CUevent own_event = nullptr;
+    shm::SlotPage slot_page_;
+    CUstream own_stream_ = nullptr;
+    CUevent own_event_ = nullptr;
 };
 
 }  // namespace deft::scheduling

@@ -38,50 +38,50 @@ Gpu::Gpu(CUdevice device, const std::string& uuid, const Options& options)
                 profiling::ProfileStore(options, model_of(device))),
       turns_(membership_.table(), membership_.index(), options.min_share) {}
 
-Context& Gpu::adopt(CUcontext handle, bool primary) {
+Context& Gpu::adopt(CUcontext handle, bool independent) {
     const std::lock_guard lock(contexts_mutex_);
     const auto known = std::find_if(contexts_.begin(), contexts_.end(),
                                     [handle](const Context& context) { return context.handle == handle; });
-    Context& context = known != contexts_.end() ? *known : contexts_.emplace_back(*this, handle);
-    context.primary = context.primary || primary;
-    if (context.sampler == nullptr) {
-        // Now and not at the first gate, when the registration could wait behind the application's kernels.
-        if (const CUresult result = context.register_slot(membership_); result != CUDA_SUCCESS) {
+    Context& context =
+        known != contexts_.end() ? *known : contexts_.emplace_back(*this, handle, profiler_.durations());
+    context.independent = context.independent || independent;
+    if (!context.ready) {
+        if (const CUresult result = context.set_up(membership_); result != CUDA_SUCCESS) {
             points_.fall_back_to_sync("registering the table with the GPU", result,
                                       "gates need DEFT_DIR on tmpfs, such as /dev/shm");
         }
-        context.sampler = std::make_unique<profiling::Sampler>(profiler_.durations());
     }
     return context;
 }
 
 void Gpu::forget(CUcontext handle) {
     const std::lock_guard lock(contexts_mutex_);
-    forget_locked(handle, streams_.lock());
+    for (Context& context : contexts_) {
+        if (context.ready && (handle != nullptr ? context.handle == handle : !context.independent)) {
+            invalidate_stream_caches();
+            streams_.forget(context);
+            drop_captures_in(context.handle);
+            context.ready = context.independent = false;
+        }
+    }
 }
 
-CUresult Gpu::release_primary(CUresult (*release)(CUdevice)) {
-    // Only afterwards can Deft tell whether the context is gone, so queries stay out meanwhile.
-    const std::lock_guard lock(contexts_mutex_);
-    const auto streams_lock = streams_.lock();
-    const CUresult result = release(device_);
+CUresult Gpu::retain_primary(const DriverCall& retain) {
+    const std::lock_guard lock(primary_mutex_);
+    return retain();
+}
+
+CUresult Gpu::release_primary(const DriverCall& release) {
+    // Only afterwards can Deft tell whether the context is gone.
+    const std::lock_guard lock(primary_mutex_);
+    const StreamSet::Pause pause(streams_);
+    const CUresult result = release();
     unsigned flags = 0;
     int active = 0;
     if (driver::primary_context_state(device_, &flags, &active) != CUDA_SUCCESS || active == 0) {
-        forget_locked(nullptr, streams_lock);
+        forget(nullptr);
     }
     return result;
-}
-
-void Gpu::forget_locked(CUcontext handle, const std::unique_lock<std::timed_mutex>& streams_lock) {
-    for (Context& context : contexts_) {
-        if (handle != nullptr ? context.handle == handle : context.primary) {
-            invalidate_stream_caches();
-            streams_.forget(context, streams_lock);
-            context.sampler.reset();
-            context.own_stream = nullptr;
-        }
-    }
 }
 
 std::chrono::nanoseconds Gpu::tend(std::chrono::nanoseconds now) {

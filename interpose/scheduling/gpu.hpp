@@ -6,6 +6,7 @@
 #include <string>
 
 #include "interpose/scheduling/activity.hpp"
+#include "interpose/scheduling/calls.hpp"
 #include "interpose/scheduling/completion.hpp"
 #include "interpose/scheduling/planning.hpp"
 #include "interpose/scheduling/points.hpp"
@@ -31,21 +32,20 @@ public:
     Planning& planning() { return planning_; }
 
     /// Makes a context ready for scheduling, unless it already is.
-    Context& adopt(CUcontext handle, bool primary);
+    Context& adopt(CUcontext handle, bool independent);
 
-    /// Call before the context is destroyed. A null handle stands for the primary context.
+    /// Call before the context is destroyed. A null handle stands for all that end with the primary one.
     void forget(CUcontext handle);
 
-    /// Makes the call, and forgets the primary context if that was its last reference.
-    CUresult release_primary(CUresult (*release)(CUdevice));
+    /// Each makes the call. A release forgets the primary context if that was its last reference.
+    CUresult retain_primary(const DriverCall& retain);
+    CUresult release_primary(const DriverCall& release);
 
     /// The watchdog's round. Makes no CUDA call and takes no lock, so nothing that holds up the application
     /// can keep the gate closed. Returns how soon it should run again.
     std::chrono::nanoseconds tend(std::chrono::nanoseconds now);
 
 private:
-    void forget_locked(CUcontext handle, const std::unique_lock<std::timed_mutex>& streams_lock);
-
     CUdevice device_;
     shm::Membership membership_;
     Activity activity_{membership_};
@@ -55,7 +55,9 @@ private:
     PointPlacer points_;
     Planning planning_;
 
-    std::mutex contexts_mutex_;  ///< Taken before the streams' lock.
+    // Taken in this order, and before the streams' lock.
+    std::mutex primary_mutex_;  ///< Or a retain could make a new context before the old one's end is seen.
+    std::mutex contexts_mutex_;
     std::list<Context> contexts_;
 
     // The watchdog's own.

@@ -158,9 +158,8 @@ void Planning::publish_demand(const Deadline& slo, nanoseconds now) {
         history.total > 0 && demand.latency > 0ns && demand.deadline && *demand.deadline < least;
     if (has_become_certain(own_deadline_failures_, out_of_reach)) {
         log(LogLevel::warn,
-            "the deadline of {:.2f} ms cannot be met: a request takes {:.2f} ms even undisturbed, and {:.2f} "
-            "ms "
-            "more when it has to take the GPU over; raise DEFT_SLO",
+            "the deadline of {:.2f} ms cannot be met: a request takes {:.2f} ms even undisturbed, and "
+            "{:.2f} ms more when it has to take the GPU over; raise DEFT_SLO",
             in_ms(demand.deadline.value_or(0ns)), in_ms(demand.latency), in_ms(demand.switch_cost));
     }
 }
@@ -171,8 +170,7 @@ std::vector<predictor::Rival> Planning::read_rivals(nanoseconds now) const {
     std::vector<predictor::Rival> rivals;
     membership_.any_other(now, policy::forgotten_after, [&](const shm::Slot& slot, shm::Status status) {
         const predictor::Demand demand = from_notice(slot.demand.load());
-        if (status.priority() > priority ||
-            (status.priority() == priority && has_deadline && demand.deadline)) {
+        if (predictor::preempts(status.priority(), priority, has_deadline && demand.deadline)) {
             rivals.push_back({status.priority(), demand});
         }
         return false;
@@ -212,9 +210,9 @@ std::uint32_t Planning::report_obstacle(const predictor::Situation& situation) {
         const predictor::Demand& demand = situation.rivals[obstacle->rival].demand;
         log(LogLevel::warn,
             "a more urgent process cannot always meet its deadline of {:.2f} ms: it has {:.2f} ms to spare, "
-            "and "
-            "{} runs for {:.2f} ms, so about {:.0f}% of its requests will miss; use smaller batches here, or "
-            "raise its DEFT_SLO",
+            "and {} runs for {:.2f} ms, so about {:.0f}% of its requests will miss; use smaller batches "
+            "here, "
+            "or raise its DEFT_SLO",
             in_ms(demand.deadline.value_or(0ns)), in_ms(std::max(demand.slack(), 0ns)), name,
             in_ms(launch.gpu_time), obstacle->misses * 100);
     }

@@ -30,8 +30,8 @@ private:
     /// What a plan was made from, apart from the figures that drift.
     struct Grounds {
         shm::Tuning tuning;
-        std::vector<int>
-            ranks;  ///< Its own priority, then each rival's priority and whether it has a deadline.
+        /// Its own priority, then each rival's priority and whether it has a deadline.
+        std::vector<int> ranks;
 
         bool operator==(const Grounds&) const = default;
     };

@@ -65,7 +65,7 @@ bool PointPlacer::before(Stream& stream, const NextWork& work) {
 }
 
 bool PointPlacer::place_gate(Stream& stream, std::uint32_t earlier_work_us) {
-    const CUdeviceptr slot = stream.context.slot_address;
+    const CUdeviceptr slot = stream.context.slot_address.load(relaxed);
     if (slot == 0) {
         return false;
     }
@@ -84,7 +84,7 @@ bool PointPlacer::place_gate(Stream& stream, std::uint32_t earlier_work_us) {
     if (reports) {
         work_reported_us_.store(earlier_work_us, relaxed);
     }
-    Sampler::Sample* sample = stream.context.sampler->begin_point(stream.handle, Probe::gate);
+    Sampler::Sample* sample = stream.context.sampler.begin_point(stream.handle, Probe::gate);
     const CUresult result =
         driver::stream_memory_operations(stream.handle, reports ? 2 : 1, &steps[reports ? 0 : 1], 0);
     Sampler::finish(sample, stream.handle, result == CUDA_SUCCESS);
@@ -100,7 +100,7 @@ bool PointPlacer::place_gate(Stream& stream, std::uint32_t earlier_work_us) {
 }
 
 void PointPlacer::place_sync_point(Stream& stream, std::uint32_t earlier_work_us) {
-    Sampler::Sample* sample = stream.context.sampler->begin_point(stream.handle, Probe::sync);
+    Sampler::Sample* sample = stream.context.sampler.begin_point(stream.handle, Probe::sync);
     drain(stream);
     Sampler::finish(sample, stream.handle, true);
     membership_.slot().work_done_us.store(earlier_work_us, relaxed);

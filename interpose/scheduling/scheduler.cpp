@@ -33,7 +33,7 @@ std::string uuid_of(CUdevice device) {
 
 }  // namespace
 
-Context* Scheduler::adopt(CUcontext handle, bool primary) {
+Context* Scheduler::adopt(CUcontext handle, bool independent) {
     if (passing_through.load()) {
         return nullptr;
     }
@@ -47,7 +47,7 @@ Context* Scheduler::adopt(CUcontext handle, bool primary) {
         return nullptr;
     }
     Gpu* gpu = scheduler->gpu_for(device);
-    return gpu != nullptr ? &gpu->adopt(handle, primary) : nullptr;
+    return gpu != nullptr ? &gpu->adopt(handle, independent) : nullptr;
 }
 
 Scheduler* Scheduler::start() {
@@ -118,8 +118,8 @@ Gpu* Scheduler::join(CUdevice device) {
         shm::private_to_container(options.dir)) {
         warn_once(
             fmt::format("{} is private to this container, so DEFT_PRIORITY counts only against processes "
-                        "inside it; mount "
-                        "one tmpfs folder of the host at /run/deft in every container that shares the GPU",
+                        "inside it; mount one tmpfs folder of the host at /run/deft in every container that "
+                        "shares the GPU",
                         options.dir));
     }
     return gpu;

@@ -74,7 +74,7 @@ Stream& StreamSet::find_or_add(Context& context, CUstream handle, ThreadId threa
 
 bool StreamSet::all_finished() {
     const std::unique_lock lock(mutex_, std::try_to_lock);
-    if (!lock || passing_through.load()) {
+    if (!lock || pauses_ > 0 || passing_through.load()) {
         return false;
     }
     bool finished = true;
@@ -95,7 +95,8 @@ bool StreamSet::all_finished() {
 
 void StreamSet::touch_gpu() {
     const std::unique_lock lock(mutex_, std::try_to_lock);
-    if (lock && last_used_ != nullptr && !passing_through.load() && open_captures.load() == 0) {
+    if (lock && pauses_ == 0 && last_used_ != nullptr && !passing_through.load() &&
+        open_captures.load() == 0) {
         last_used_->touch_gpu();
     }
 }
@@ -103,7 +104,9 @@ void StreamSet::touch_gpu() {
 void StreamSet::prepare_for_capture() {
     const std::lock_guard lock(mutex_);
     for (Stream& stream : streams_) {
-        mark_if_needed(stream);
+        if (pauses_ == 0) {
+            mark_if_needed(stream);
+        }
     }
 }
 
@@ -117,9 +120,29 @@ void StreamSet::retire(CUstream handle, ThreadId thread) {
     }
 }
 
-void StreamSet::forget(const Context& context, const std::unique_lock<std::timed_mutex>& /*proof_of_lock*/) {
+StreamSet::Pause::Pause(StreamSet& set) : set_(set) {
+    const std::lock_guard lock(set_.mutex_);
+    ++set_.pauses_;
+}
+
+StreamSet::Pause::~Pause() {
+    const std::lock_guard lock(set_.mutex_);
+    --set_.pauses_;
+}
+
+void StreamSet::forget(const Context& context) {
+    constexpr std::size_t most_forgotten = 1024;
+    const std::lock_guard lock(mutex_);
     last_used_ = last_used_ == &context ? nullptr : last_used_;
-    streams_.remove_if([&context](const Stream& stream) { return &stream.context == &context; });
+    while (forgotten_.size() > most_forgotten) {
+        forgotten_.pop_front();
+    }
+    for (auto next = streams_.begin(); next != streams_.end();) {
+        if (const auto stream = next++; &stream->context == &context) {
+            stream->gone.store(true, std::memory_order_relaxed);
+            forgotten_.splice(forgotten_.end(), streams_, stream);
+        }
+    }
 }
 
 void StreamSet::wait_for_queries() {

@@ -11,14 +11,12 @@
 #include <list>
 #include <mutex>
 
+#include "interpose/scheduling/captures.hpp"
 #include "interpose/scheduling/context.hpp"
 #include "predictor/key_sequence.hpp"
 #include "predictor/point_spacer.hpp"
 
 namespace deft::scheduling {
-
-/// The stream captures open in this process. Too high a count only costs markers.
-inline constinit std::atomic<int> open_captures{0};
 
 /// Tells per-thread streams apart, which all have one handle. Null for any other stream.
 using ThreadId = const void*;
@@ -45,6 +43,8 @@ struct Stream {
     ThreadId thread;
     CUevent marker = nullptr;
     bool retired = false;  ///< Its handle is gone. Guarded by the set's lock.
+    /// Its context has ended, under a launch that was held. Relaxed: the wake-up from that hold comes later.
+    std::atomic<bool> gone{false};
 
     // Counts of submissions.
     std::atomic<std::uint64_t> submitted{0};
@@ -74,11 +74,21 @@ public:
     /// The handle is about to go, but its work still counts until it has finished.
     void retire(CUstream handle, ThreadId thread);
 
-    /// Keeps all queries out, for a call that may destroy a context.
-    [[nodiscard]] std::unique_lock<std::timed_mutex> lock() { return std::unique_lock(mutex_); }
+    /// Keeps all of Deft's own calls out while it lives, around a call that may destroy a context. It holds
+    /// no lock, since that call may wait for kernels that wait for other threads.
+    class Pause {
+    public:
+        explicit Pause(StreamSet& set);
+        ~Pause();
+        Pause(const Pause&) = delete;
+        Pause& operator=(const Pause&) = delete;
+
+    private:
+        StreamSet& set_;
+    };
 
     /// Drops the context's streams without a call to the driver.
-    void forget(const Context& context, const std::unique_lock<std::timed_mutex>& proof_of_lock);
+    void forget(const Context& context);
 
     /// Waits, briefly, for a query that is under way. No other begins once `passing_through` is set.
     void wait_for_queries();
@@ -86,6 +96,8 @@ public:
 private:
     std::timed_mutex mutex_;
     std::list<Stream> streams_;
+    std::list<Stream> forgotten_;  ///< The latest only, for launches that still point to them.
+    unsigned pauses_ = 0;
     Context* last_used_ = nullptr;
 };
 

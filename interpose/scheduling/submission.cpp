@@ -45,6 +45,10 @@ Submission::~Submission() {
     }
 }
 
+bool Submission::abandoned() const {
+    return passing_through.load(std::memory_order_relaxed) || stream_->gone.load(std::memory_order_relaxed);
+}
+
 void Submission::prepare(const Work& work) {
     if (change_ == Activity::Change::burst_began) {
         stream_->context.gpu.activity().set_first_work(work.shape +
@@ -58,7 +62,7 @@ void Submission::prepare(const Work& work) {
 void Submission::place_and_profile(const Work& work) {
     Gpu& gpu = stream_->context.gpu;
     profiling::Profiler& profiler = gpu.profiler();
-    profiling::Sampler& sampler = *stream_->context.sampler;
+    profiling::Sampler& sampler = stream_->context.sampler;
     const bool recorded = profiler.recorder().running();
     const auto entered = recorded ? shm::now() : std::chrono::nanoseconds(0);
     const driver::Scope scope(stream_->context.handle);
@@ -67,19 +71,21 @@ void Submission::place_and_profile(const Work& work) {
     const auto function =
         is_kernel ? profiler.names().find(work.function) : predictor::key_of_text(work.call);
     const bool drained = stream_->drained();
-    const predictor::WorkKey key =
-        stream_->keys.next(predictor::combine(function.value_or(0), work.shape), drained);
-    const auto estimate = profiler.durations().kernels.estimate(key);
+    const predictor::WorkKey key = stream_->keys.next(function.value_or(0), work.shape, drained);
+    auto estimate = profiler.durations().kernels.estimate(key);
+    if (!sampler.enabled() && !estimate.duration) {
+        estimate.duration = profiling::typical_kernel;  // It would stay unknown, and get a point each time.
+    }
     const auto earlier_work =
         gpu.activity().add_gpu_time(estimate.duration.value_or(profiling::typical_kernel));
 
     if (drained) {
         stream_->spacer.restart();
     }
-    const bool point = outranked_ && gpu.points().before(*stream_, {estimate.duration,
-                                                                    kind_ == WorkKind::graph, earlier_work});
-    if (passing_through.load(std::memory_order_relaxed)) {
-        return;  // The process began to exit while this thread was held.
+    has_point_ = outranked_ &&
+                 gpu.points().before(*stream_, {estimate.duration, kind_ == WorkKind::graph, earlier_work});
+    if (abandoned()) {
+        return;
     }
     if (!function) {
         unnamed_ = work.function;  // Its first launch may load it, and is no fair sample anyway.
@@ -93,7 +99,7 @@ void Submission::place_and_profile(const Work& work) {
         recording.entry.function = *function;
         recording.entry.call = is_kernel ? nullptr : work.call;
         recording.entry.graph = kind_ == WorkKind::graph;
-        if (point && gpu.points().uses_gates()) {
+        if (has_point_ && gpu.points().uses_gates()) {
             recording.entry.gate_ns =
                 static_cast<std::uint16_t>(std::min<std::int64_t>((placed - entered).count(), UINT16_MAX));
         }
@@ -111,7 +117,7 @@ void Submission::finish_profiling(bool succeeded) {
     }
     // After the launch, so that the GPU need not wait for it.
     if (change_ != Activity::Change::none) {
-        stream_->context.sampler->collect();
+        stream_->context.sampler.collect();
     }
     if (succeeded && recording_) {
         profiler.recorder().launched(recording_->entry, recording_->times, recording_->stream_was_drained);
@@ -119,11 +125,17 @@ void Submission::finish_profiling(bool succeeded) {
 }
 
 CUresult Submission::conclude(CUresult result) {
-    if (profiled_ && !passing_through.load(std::memory_order_relaxed)) {
+    if (stream_ == nullptr || abandoned()) {
+        return result;
+    }
+    if (profiled_) {
         guarded([&] { finish_profiling(result == CUDA_SUCCESS); });
     }
-    if (stream_ != nullptr && result == CUDA_SUCCESS) {
+    // A gate stays in the stream if its launch fails, and only an active process gets turns to pass it.
+    if (result == CUDA_SUCCESS || has_point_) {
         stream_->work_submitted();
+    }
+    if (result == CUDA_SUCCESS) {
         counter_for(stream_->context.gpu.membership().slot(), kind_).fetch_add(1, std::memory_order_relaxed);
     }
     return result;

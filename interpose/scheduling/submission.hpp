@@ -44,6 +44,8 @@ private:
         bool stream_was_drained = false;
     };
 
+    /// True if the process began to exit, or the context ended, while this thread was held.
+    [[nodiscard]] bool abandoned() const;
     void place_and_profile(const Work& work);
     void finish_profiling(bool succeeded);
 
@@ -52,6 +54,7 @@ private:
     Activity::Change change_ = Activity::Change::none;
     bool outranked_ = false;
     bool profiled_ = false;
+    bool has_point_ = false;
     CUfunction unnamed_ = nullptr;
     profiling::Sampler::Sample* sample_ = nullptr;
     std::optional<Recording> recording_;

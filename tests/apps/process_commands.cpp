@@ -3,8 +3,10 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include <atomic>
 #include <cstdlib>
 #include <filesystem>
+#include <future>
 
 #include "tests/apps/client.hpp"
 
@@ -43,6 +45,30 @@ Json close_device(const Request& request) {
 Json retain(const Request& request) {
     CUcontext context = nullptr;
     request.cuda().cuDevicePrimaryCtxRetain(&context, request.device());
+    return {};
+}
+
+Json race_primary(const Request& request) {
+    const Driver& cuda = request.cuda();
+    std::atomic<bool> done{false};
+    const auto other = std::async(std::launch::async, [&] {
+        while (!done) {
+            retain(request);
+            cuda.cuDevicePrimaryCtxRelease_v2(request.device());
+        }
+    });
+    for (int round = request.get("count", 1); round > 0; --round) {
+        CUcontext context = nullptr;
+        CUdeviceptr buffer = 0;
+        cuda.cuDevicePrimaryCtxRetain(&context, request.device());
+        cuda.cuCtxSetCurrent(context);
+        cuda.cuMemAlloc_v2(&buffer, 1);
+        cuda.cuMemsetD8Async(buffer, std::uint8_t{0}, std::size_t{1}, CU_STREAM_PER_THREAD);
+        cuda.cuStreamSynchronize(CU_STREAM_PER_THREAD);
+        cuda.cuCtxSetCurrent(nullptr);
+        cuda.cuDevicePrimaryCtxRelease_v2(request.device());
+    }
+    done = true;
     return {};
 }
 
@@ -107,6 +133,7 @@ Commands process_commands() {
     return {{"open", open_device},
             {"close", close_device},
             {"retain", retain},
+            {"race_primary", race_primary},
             {"is_current", is_current},
             {"destroy_stream", destroy_stream},
             {"fork", fork_child},

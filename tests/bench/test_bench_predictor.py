@@ -52,7 +52,7 @@ def test_figures_follow_their_definitions():
     add(results, PAIRS[0], "auto", urgent=1.2, step=70, late=10, forecast=(77, 0.2))
     outcome = Outcomes(results).stages["sweep"][PAIRS[0]]["auto"]
     assert (*outcome.inference, *outcome.preemption) == pytest.approx((77, 70, 0.2, 0.25))
-    assert outcome.objective == pytest.approx(2**3.75 * 1.25 + 2**1.25 * 70)
+    assert outcome.objective == pytest.approx(64 * 1.25 + 4 * 70)
     assert totals([outcome])[2:] == pytest.approx((0.25, 20, 20.25, 20.25 - 14, 0.1, 50 / 70))
 
 

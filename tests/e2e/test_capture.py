@@ -144,3 +144,23 @@ def test_scheduling_goes_on_after_the_application_breaks_its_own_capture(stage, 
         stage.assert_held(client, stream=stream)
         wait_for_state(client, "idle")
     assert (client.status()["mode"], client.stderr()) == (stage.mode, "")
+
+
+def test_a_capture_may_begin_during_another_threads_blocking_copy(client):
+    client.do("launch", stream="blocking", sync_every=1)
+    client.block(stream="legacy")
+    client.do("copy", form="dtoh", thread="copying", wait=False)
+    assert stays(lambda: client.status()["copies"] == 0, 0.3)
+    client.do("begin_capture", stream="blocking", mode="thread_local")
+    client.release()
+    client.do("join", thread="copying")
+    client.do("launch", stream="blocking")
+    assert client.do("end_capture", stream="blocking")["nodes"] == {"kernel": 1}
+
+
+def test_a_capture_ends_with_its_stream(client):
+    client.block(stream="legacy")
+    client.do("begin_capture", stream="side", mode="relaxed")
+    client.do("destroy_stream", stream="side")
+    client.release()
+    wait_for_state(client, "idle")

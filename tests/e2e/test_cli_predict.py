@@ -87,7 +87,7 @@ def test_priorities_and_deadlines_move_the_choice(rig, save):
     usual = chosen()["spacing_seconds"]
     assert chosen("--urgent-priority", "100")["spacing_seconds"] < usual
     assert chosen("--priority", "74")["spacing_seconds"] > usual
-    tight, loose = chosen("--urgent-slo", "1.3x"), chosen("--urgent-slo", "20 ms")
+    tight, loose = chosen("--urgent-slo", "1.2x"), chosen("--urgent-slo", "20 ms")
     assert tight["spacing_seconds"] < usual < loose["spacing_seconds"]
     assert tight["urgent_misses"] == loose["urgent_misses"] == 0
     assert chosen("--rate", "500Hz")["shared_latency_seconds"] > chosen()["shared_latency_seconds"]

@@ -27,7 +27,7 @@ def test_a_loose_deadline_widens_the_spacing_while_it_lasts(rig):
     urgent = rig.start(priority="100")
     learn_demand(urgent)
     background = rig.start(priority="low")
-    with serving(background):
+    with serving(background), serving(urgent, [500], period_us=20_000):
         narrow = forecast_of(background)["spacing_seconds"]
 
         def is_wide(forecast):

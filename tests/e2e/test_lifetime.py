@@ -101,6 +101,25 @@ def test_a_context_ends_while_its_work_is_held(stage, how):
     stage.assert_held(client)
 
 
+@pytest.mark.sim_only  # A real context takes too long to make.
+def test_a_retain_may_race_the_last_release(stage):
+    client = stage.start()
+    client.do("close", how="release")
+    client.do("race_primary", count=5000)
+    assert client.stderr() == ""
+
+
+@pytest.mark.sim_only
+def test_a_release_that_waits_for_its_kernels_stalls_no_other_thread(stage):
+    client = stage.start(devices=(0, 1), env={"SIMCUDA_DEVICES": "2"})
+    client.block(stream="side")
+    client.do("close", how="release", thread="closing", wait=False)
+    assert stays(lambda: client.status()["state"] == "active")
+    client.do("destroy_stream", device=1, stream="side")
+    client.release()
+    client.do("join", thread="closing")
+
+
 @pytest.mark.sim_only
 def test_each_gpu_of_a_process_has_its_own_state(stage):
     client = stage.start(devices=(0, 1), env={"SIMCUDA_DEVICES": "2"})

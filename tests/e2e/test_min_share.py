@@ -13,6 +13,14 @@ def test_an_urgent_process_that_waits_for_a_held_one_gets_its_answer(rig, mode):
     assert background.status()["held_seconds"] > 0.4
 
 
+def test_the_gate_of_a_failed_launch_is_passed_too(rig):
+    urgent, background = rig.start(priority="high"), rig.start(priority="low", min_share="10%")
+    urgent.block()
+    assert background.result_of("launch", stream="side", grid=0) != 0
+    background.do("sync", stream="side")
+    assert urgent.status()["state"] == "active"
+
+
 def test_turns_are_no_free_run(rig, mode):
     rig.start(priority="high").block()
     background = rig.start(priority="low", mode=mode, min_share="1%", sync_every=1)

@@ -110,6 +110,19 @@ def test_periodic_requests_are_anticipated_until_they_stop(rig):
         assert background.status()["held_seconds"] == held
 
 
+def test_nothing_is_timed_where_all_streams_share_one_queue(rig):
+    rig.start(priority="high")
+    background = rig.start(priority="low", env={"CUDA_DEVICE_MAX_CONNECTIONS": "1"})
+    background.do("launch", stream="side2", sync_every=1)
+    background.do("release", by_kernel=True, stream="side2")  # Loading a kernel may wait for the others.
+    for _ in range(3):
+        background.block(stream="side")
+        background.do("release", by_kernel=True, stream="side2")
+        background.do("sync", stream="side")
+    background.do("serve", kernels=LONG_KERNELS * 4, requests=3)
+    assert points_in_a_request(background, LONG_KERNELS * 4) <= len(LONG_KERNELS) + 1
+
+
 def test_random_requests_are_not_anticipated(rig):
     urgent = rig.start(priority="high")
     background = rig.start(priority="low")

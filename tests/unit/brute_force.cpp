@@ -171,7 +171,7 @@ nanoseconds take_turns(nanoseconds work, nanoseconds request, nanoseconds first_
 
 Outcome run(const Workload& workload, const PointPolicy* policy, std::size_t rounds, const Demand& rival,
             const std::vector<nanoseconds>& arrivals) {
-    return Machine(workload, policy, rounds).run(rival.latency + rival.switch_cost, arrivals);
+    return Machine(workload, policy, rounds).run(rival.latency + 2 * rival.switch_cost, arrivals);
 }
 
 std::vector<double> sample_waits(const Outcome& outcome, nanoseconds request, std::size_t samples, Dice& dice,

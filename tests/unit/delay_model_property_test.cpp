@@ -116,7 +116,7 @@ TEST_CASE("The latency beside a rival is within 5% of the simulation's if GPU-bo
     Scene scene(seed);
     const double busy = scene.dice.between(0.05, 0.3);
     const nanoseconds length = from_us(scene.dice.between(500, 3000));
-    const Rival rival = make_rival(75, length, busy * 1e6 / in_us(length + Demand{}.switch_cost));
+    const Rival rival = make_rival(75, length, busy * 1e6 / in_us(length + 2 * Demand{}.switch_cost));
     CAPTURE(seed, busy, length.count());
 
     const nanoseconds predicted = shared_latency(scene.workload, scene.policy, {&rival, 1});

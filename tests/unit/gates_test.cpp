@@ -76,6 +76,14 @@ TEST_CASE_METHOD(ThreeLevels,
     CHECK(time_held(middle.slot(), now()) == 0ns);
 }
 
+TEST_CASE_METHOD(ThreeLevels, "A wait counts even if the gate's closer never noted the time") {
+    begin_burst(low);
+    begin_burst(high);
+    low.slot().closed_at = 0;
+    low.beat(now());
+    CHECK(time_held(low.slot(), now() + 1s) >= 1s);
+}
+
 TEST_CASE_METHOD(PrivateTable, "Equals with deadlines go in the order in which they are due") {
     const Membership first = join(50);
     const Membership second = join(50);

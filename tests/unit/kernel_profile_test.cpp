@@ -1,7 +1,10 @@
 #include "predictor/kernel_profile.hpp"
 
+#include <set>
+
 #include <memory>
 
+#include "predictor/key_sequence.hpp"
 #include "tests/unit/catch.hpp"
 
 namespace deft::predictor {
@@ -104,6 +107,22 @@ TEST_CASE_METHOD(Profiled, "Endless new shapes push out old ones, and never lend
     CHECK(profile->durations().size() <= KernelProfile::capacity);
     CHECK(wrong == 0);
     CHECK(recent > 850);
+}
+
+TEST_CASE("One function and shape gets a key for each place in a model") {
+    enum Function : WorkKey { norm = 1, add, fill, product, attention };
+    KeySequence sequence;
+    std::vector<WorkKey> products;
+    for (int layer = 0; layer < 3; ++layer) {
+        for (const Function function :
+             {norm, fill, product, attention, fill, product, add, norm, fill, product, fill, product, add}) {
+            const WorkKey key = sequence.next(combine(0, function), 0, false);
+            if (function == product && layer > 0) {
+                products.push_back(key);
+            }
+        }
+    }
+    CHECK(std::set(products.begin(), products.end()).size() == 4);
 }
 
 }  // namespace

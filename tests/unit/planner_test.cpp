@@ -97,7 +97,7 @@ TEST_CASE("A very long request buys no longer a spacing than one of 100 ms") {
 }
 
 TEST_CASE("A prediction adds the switch to the wait, and the time held to the latency") {
-    Rival rival = make_rival(75, 3850us, 50);  // With the switch, a fifth of the time.
+    Rival rival = make_rival(75, 3700us, 50);  // With both switches, a fifth of the time.
     const Prediction result = predict(short_kernels(), beside({rival}), {20, 0ns});
     CHECK(result.points == 50);
     CHECK(in_us(result.latency) == Approx(20'000 + 50 * 2.7).epsilon(0.001));

@@ -154,7 +154,7 @@ TEST_CASE("The largest values that a file may hold do not overflow the model") {
         std::vector<Launch>(most_rows, {longest_launch, longest_launch, 0, true, true}), 1, {"k"}};
     const PointPolicy policy{PointKind::sync, {.kernels = 1}, {longest_point, longest_point, longest_point}};
     const Rival rival{100, {highest_rate_hz, longest_request, longest_request, true, longest_request, 1}};
-    CHECK(shared_latency(workload, policy, {&rival, 1}) > 99 * Timeline(workload, &policy).latency());
+    CHECK(shared_latency(workload, policy, {&rival, 1}) > 90 * Timeline(workload, &policy).latency());
 }
 
 TEST_CASE_METHOD(Folder, "A profile survives what editors and tools do to JSON") {

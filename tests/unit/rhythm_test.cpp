@@ -81,7 +81,7 @@ TEST_CASE("Reservations end soon after the guesses start to miss, and return wit
         arrivals.push_back(arrivals.back() + from_us(dice.between(5000, 60'000)));
     }
     CHECK(replay(arrivals, 30).reserved <= 4);
-    for (std::size_t i = 0; i < rhythm_memory + 10; ++i) {
+    for (std::size_t i = 0; i < 20; ++i) {
         arrivals.push_back(arrivals.back() + 20ms);
     }
     CHECK(replay(arrivals, arrivals.size() - 10).clear == 10);
