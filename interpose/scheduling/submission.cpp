@@ -94,7 +94,7 @@ void Submission::place_and_profile(const Work& work) {
     const auto placed = recorded ? shm::now() : entered;
     sample_ = sampler.begin_launch(stream_->handle, key, estimate);
     if (recorded) {
-        Recording& recording = recording_.emplace();
+        Recording& recording = recording_.emplace(Recording{});
         recording.entry.key = key;
         recording.entry.function = *function;
         recording.entry.call = is_kernel ? nullptr : work.call;

@@ -62,7 +62,7 @@ Json race_primary(const Request& request) {
         CUdeviceptr buffer = 0;
         cuda.cuDevicePrimaryCtxRetain(&context, request.device());
         cuda.cuCtxSetCurrent(context);
-        cuda.cuMemAlloc_v2(&buffer, 1);
+        cuda.cuMemAlloc_v2(&buffer, std::size_t{1});
         cuda.cuMemsetD8Async(buffer, std::uint8_t{0}, std::size_t{1}, CU_STREAM_PER_THREAD);
         cuda.cuStreamSynchronize(CU_STREAM_PER_THREAD);
         cuda.cuCtxSetCurrent(nullptr);
