@@ -10,7 +10,8 @@ files() {
     git ls-files -z --cached --others --exclude-standard -- "$@"
 }
 
-ensure_packages git clang-format-16 clang-tidy-16 shellcheck
+# From release 22 on, clang-tidy skips system headers, which more than halves its time.
+ensure_packages git clang-format-16 clang-tidy-22 shellcheck
 ensure_python test bench lint
 
 say "clang-format"
@@ -25,5 +26,5 @@ files '*.py' ':!tests/' | xargs -0 "$python" -m mypy
 
 say "clang-tidy"
 configure_deft "$@"
-files '*.c' '*.cpp' | xargs -0 -n 1 -P "$(nproc)" clang-tidy-16 -p "$build_dir" --quiet \
+files '*.c' '*.cpp' | xargs -0 -n 1 -P "$(nproc)" clang-tidy-22 -p "$build_dir" --quiet \
     --extra-arg=-Wno-unknown-warning-option --extra-arg=-fno-caret-diagnostics

@@ -20,6 +20,7 @@ def plot(results: Results, path: Path) -> None:
         return
     pairs = list(dict.fromkeys(row.key[1:3] for row in shared))
     methods = list(dict.fromkeys(row.key.method for row in shared))
+    throughputs = [row.throughput or 0 for row in shared]
     columns = min(2, len(pairs))
     lines = -(-len(pairs) // columns)
     figure = Figure(figsize=(2 + 4.5 * columns, 1.2 + 3 * lines), layout="constrained")
@@ -41,7 +42,7 @@ def plot(results: Results, path: Path) -> None:
             axes.axhline(alone[urgent], color="grey", linestyle="--", linewidth=1)
         axes.set(title=f"{urgent} beside {background}", ylabel="Urgent latency, ms", ylim=(0, None))
         axes.set_xlabel("Background throughput, % of alone")
-        axes.margins(x=0.15)
+        axes.set_xlim(100 * min(throughputs) - 5, 100 * max(1, *throughputs) + 3)
         axes.grid(alpha=0.3)
     figure.suptitle(f"{results.where}\nMarkers are p50, whiskers reach p99, the dashed line is p50 alone")
     figure.legend(handles=handles.values(), loc="outside lower center", ncols=min(5, len(handles)))

@@ -13,6 +13,7 @@ import select
 import sys
 import time
 import traceback
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -142,12 +143,12 @@ class Commands:
         return {"resident_kib": sum(int(line.split()[1]) for line in lines if line.startswith(b"Rss:"))}
 
 
-def obey(commands: Commands) -> None:
+def obey(answer: Callable[..., Reply]) -> None:
     send({"pid": os.getpid()})
     while line := sys.stdin.readline():
-        send(commands.obey(**json.loads(line)))
+        send(answer(**json.loads(line)))
 
 
 if __name__ == "__main__":
     framework, stream = sys.argv[1:]
-    obey(Commands(importlib.import_module(f"bench.workloads.{framework}").Runtime(stream == "side")))
+    obey(Commands(importlib.import_module(f"bench.workloads.{framework}").Runtime(stream == "side")).obey)

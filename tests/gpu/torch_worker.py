@@ -52,4 +52,5 @@ class Commands:
 
 
 if __name__ == "__main__":
-    obey(Commands())
+    commands = Commands()
+    obey(lambda command, **arguments: getattr(commands, command)(**arguments))
