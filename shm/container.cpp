@@ -73,7 +73,8 @@ bool born_after_first_process(const std::string& path) {
     if (fields.size() <= start_time_field) {
         return false;
     }
-    const double ticks = static_cast<double>(std::atoll(std::string(fields[start_time_field]).c_str()));
+    const double ticks =
+        static_cast<double>(std::strtoll(std::string(fields[start_time_field]).c_str(), nullptr, 10));
     const double started = seconds_on(CLOCK_REALTIME) - seconds_on(CLOCK_BOOTTIME) +
                            ticks / static_cast<double>(::sysconf(_SC_CLK_TCK));
     constexpr double tick_error = 0.02;  // Both times are rounded to a clock tick.

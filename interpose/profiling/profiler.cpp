@@ -50,8 +50,9 @@ std::optional<predictor::RequestSpan> requests_in(Entries entries, bool is_long)
 std::optional<predictor::Workload> Profiler::step(bool has_worked) {
     const bool went_quiet = std::exchange(worked_before_, has_worked) && !has_worked;
     if (!recorder_.running()) {
+        rest_left_ -= rest_left_ > 0 ? 1 : 0;
         // A quiet process must have its next request recorded.
-        if (rest_left_ == 0 || --rest_left_ == 0 || !has_worked) {
+        if (rest_left_ == 0 || !has_worked) {
             worked_for_ = 0;
             recorder_.start();
         }

@@ -105,7 +105,7 @@ void Activity::set_leniency(std::optional<nanoseconds> limit) {
 void Activity::limit_leniency(nanoseconds now) {
     if (membership_.status().lenient()) {
         const std::lock_guard lock(mutex_);
-        if (!leniency_ || now - latest().start > *leniency_) {
+        if (now - latest().start > leniency_.value_or(nanoseconds::min())) {
             membership_.stop_being_lenient();
         }
     }

@@ -15,7 +15,10 @@ using std::chrono::nanoseconds;
 
 void CompletionWatch::start_polling() {
     start_helper_thread("deft-poller", [this] {
+        // It may have looked already, so it counts as due only when it has gone back to sleep.
+        constexpr std::uint64_t awake = INT64_MAX;
         while (!passing_through.load()) {
+            next_poll_at_.store(awake, std::memory_order_relaxed);
             const std::uint32_t rings = doorbell_.load();
             const nanoseconds pause = poll();
             next_poll_at_.store(shm::to_word(shm::now() + pause), std::memory_order_relaxed);
@@ -25,15 +28,15 @@ void CompletionWatch::start_polling() {
 }
 
 void CompletionWatch::check() {
-    // A wake-up takes this thread several microseconds, so none is sent to a poller that is due anyway.
-    if (check_at(activity_.snapshot()) &&
-        shm::age(next_poll_at_.load(std::memory_order_relaxed), shm::now()) < -150us) {
-        hurry();
+    if (check_at(activity_.snapshot())) {
+        hurry(150us);
     }
 }
 
-void CompletionWatch::hurry() {
-    if (membership_.gate().outranks()) {
+void CompletionWatch::hurry(nanoseconds patience) {
+    // A wake-up takes this thread several microseconds, so none is sent to a poller that is due anyway.
+    if (membership_.gate().outranks() &&
+        shm::age(next_poll_at_.load(std::memory_order_relaxed), shm::now()) < -patience) {
         nudge();
     }
 }

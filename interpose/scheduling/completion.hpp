@@ -25,8 +25,8 @@ public:
     /// For the application's threads, when they have seen some work finish.
     void check();
 
-    /// Wakes the poller if anyone is waiting for this process to turn idle.
-    void hurry();
+    /// Has the poller look within `patience`, if anyone is waiting for this process to turn idle.
+    void hurry(std::chrono::nanoseconds patience);
 
     /// Wakes the poller for one look. Takes no lock, so the watchdog may call it.
     void nudge();

@@ -19,7 +19,7 @@ void give_up(const char* reason) noexcept;
 
 /// Runs Deft's share of a hook, so that no failure of it reaches the application.
 template <typename Action>
-void guarded(Action action) {
+void guarded(const Action& action) {
     try {
         action();
     } catch (const std::exception& error) {  // Not (...), which would swallow a thread's cancellation.

@@ -40,7 +40,8 @@ Submission::~Submission() {
         gpu.activity().submission_ends();
         // Only now, so that the system call overlaps the work on the GPU.
         if (change_ != Activity::Change::none) {
-            gpu.completion().hurry();
+            gpu.completion().hurry(
+                std::chrono::milliseconds(change_ == Activity::Change::burst_resumed ? 1 : 0));
         }
     }
 }

@@ -54,7 +54,7 @@ public:
     Request(Json arguments, const Route& route);
 
     template <typename Value>
-    [[nodiscard]] Value get(const char* key, Value otherwise) const {
+    [[nodiscard]] Value get(const char* key, const Value& otherwise) const {
         return arguments_.value(key, otherwise);
     }
     [[nodiscard]] std::string text(const char* key, const char* otherwise = "") const {

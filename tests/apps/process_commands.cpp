@@ -51,7 +51,7 @@ Json retain(const Request& request) {
 Json race_primary(const Request& request) {
     const Driver& cuda = request.cuda();
     std::atomic<bool> done{false};
-    const auto other = std::async(std::launch::async, [&] {
+    auto other = std::async(std::launch::async, [&] {
         while (!done) {
             retain(request);
             cuda.cuDevicePrimaryCtxRelease_v2(request.device());
@@ -69,6 +69,7 @@ Json race_primary(const Request& request) {
         cuda.cuDevicePrimaryCtxRelease_v2(request.device());
     }
     done = true;
+    other.get();
     return {};
 }
 

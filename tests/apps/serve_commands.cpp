@@ -21,7 +21,7 @@ void serve_one(const Request& request) {
 Json serve(const Request& request) {
     const int requests = request.get("requests", 0);
     const std::chrono::microseconds period(request.get("period_us", 0));
-    std::mt19937 engine(1);
+    std::mt19937 engine(1);  // NOLINT(bugprone-random-generator-seed): every run is to be the same.
     std::exponential_distribution<double> periods;
     auto next = Clock::now();
     for (int served = 0; requests == 0 ? !request.gpu().stop_serving.exchange(false) : served < requests;

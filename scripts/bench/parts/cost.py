@@ -1,20 +1,22 @@
 """How much slower a process is under a method when nothing competes with it."""
 
 import statistics
-from collections.abc import Iterator
+import time
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 
 from .. import stats
 from ..arrivals import Arrival
 from ..methods import DEFT, DEFT_NO_URGENT, TIME_SLICING
 from ..plan import Job, Selection
-from ..process import REPLY_SECONDS
-from ..rig import Rig
+from ..process import REPLY_SECONDS, Worker
+from ..rig import EXIT_SECONDS, Rig
 from ..store import Data, Key
 from ..workloads import WORKLOADS
 
 BACKGROUND_SECONDS = 0.06
 REQUESTS = 15
+FRESH_START_SECONDS = 25.0
 # Long enough for each request to find its process idle, as it does in the latency part.
 PAUSES = Arrival("pauses of 1.5-4.5 ms", gap=0.003)
 
@@ -25,6 +27,7 @@ class Cost(Job):
 
     cells: dict[Key, int]
     companion: str  # The idle urgent workload beside a background.
+    eager: str  # The urgent workload that is bound by the CPU.
 
     def needs(self, key: Key) -> list[tuple[str, str]]:
         beside = [(key.method, self.companion)] if key.background and key.method != DEFT_NO_URGENT else []
@@ -34,18 +37,40 @@ class Cost(Job):
         step = WORKLOADS[key.background or key.urgent].nominal_seconds
         if key.background:
             return 2 * self.cells[key] * max(step, BACKGROUND_SECONDS + step / 2) + 2 * step
-        return 2 * self.cells[key] * PAUSES.seconds(REQUESTS, step, step)
+        fresh = FRESH_START_SECONDS * (key.urgent == self.eager)
+        return fresh + 2 * self.cells[key] * PAUSES.seconds(REQUESTS, step, step)
 
     def run(self, rig: Rig) -> Iterator[tuple[Key, Data]]:
         for key, count in self.cells.items():
             with rig.guard():
-                pairs = [_pair(rig, key, number) for number in range(count)]
+                pairs = _fresh_pairs(rig, key, count) if key.urgent == self.eager else _pairs(rig, key, count)
                 yield key, {"samples": count, "pairs": pairs}
 
 
-def _pair(rig: Rig, key: Key, number: int) -> list[float]:
-    sides = [TIME_SLICING, key.method]
-    workers = {method: rig.worker(method, key.background or key.urgent) for method in sides}
+def _pairs(rig: Rig, key: Key, count: int) -> list[list[float]]:
+    workload, sides = key.background or key.urgent, (TIME_SLICING, key.method)
+    return [
+        _pair(key, number, {side: rig.worker(side, workload) for side in sides}) for number in range(count)
+    ]
+
+
+def _fresh_pairs(rig: Rig, key: Key, count: int) -> list[list[float]]:
+    """Processes bound by the CPU differ lastingly by several percent, so each pair has two of its own."""
+    spare = {side: rig.spare_workers(side, key.urgent, count) for side in (TIME_SLICING, key.method)}
+    everyone = [worker for workers in spare.values() for worker in workers]
+    for worker in everyone:
+        worker.call("steps", workload=key.urgent, count=REQUESTS)
+    pairs = [_pair(key, number, {side: spare[side][number] for side in spare}) for number in range(count)]
+    for worker in everyone:
+        worker.dismiss()
+    deadline = time.monotonic() + EXIT_SECONDS
+    for worker in everyone:
+        worker.wait(deadline)
+    return pairs
+
+
+def _pair(key: Key, number: int, workers: Mapping[str, Worker]) -> list[float]:
+    sides = list(workers)
     times = {}
     for method in reversed(sides) if number % 2 else sides:
         if key.background:
@@ -76,4 +101,4 @@ def jobs(selection: Selection) -> Iterator[Job]:
         for method in selection.methods if selection.full else selection.main_methods:
             if method != TIME_SLICING:
                 cells[Key("cost", "", urgent, "", method)] = selection.pairs
-    yield Cost(cells, selection.urgents[0])
+    yield Cost(cells, selection.urgents[0], selection.suite.eager_urgent)
