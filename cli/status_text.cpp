@@ -80,6 +80,17 @@ std::string deadline_notes(const std::vector<Process>& processes) {
     return text;
 }
 
+std::string graph_notes(const std::vector<Process>& processes) {
+    std::string text;
+    for (const Process& process : processes) {
+        if (process.member.graph_limit != shm::GraphLimit::none) {
+            text += fmt::format("  Note: a graph of {} cannot be preempted inside, because {}.\n",
+                                describe(process), shm::describe(process.member.graph_limit));
+        }
+    }
+    return text;
+}
+
 std::string never_idle_notes(const std::vector<Process>& processes) {
     std::string text;
     for (const Process& process : processes) {
@@ -109,9 +120,9 @@ std::string status_text(const Survey& survey) {
         if (gpu.processes.empty()) {
             continue;
         }
-        text += fmt::format("{}{}\n{}{}{}", text.empty() ? "" : "\n", printable(gpu.table.gpu_uuid),
+        text += fmt::format("{}{}\n{}{}{}{}", text.empty() ? "" : "\n", printable(gpu.table.gpu_uuid),
                             process_table(gpu.processes), never_idle_notes(gpu.processes),
-                            deadline_notes(gpu.processes));
+                            deadline_notes(gpu.processes), graph_notes(gpu.processes));
         any_invisible |= std::any_of(gpu.processes.begin(), gpu.processes.end(),
                                      [](const Process& process) { return !process.identity.pid; });
     }

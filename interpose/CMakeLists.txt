@@ -4,6 +4,11 @@ target_link_libraries(deft_interpose_logic PUBLIC deft_shm deft_predictor)
 
 add_library(deft_scheduling STATIC
   driver/api.cpp
+  graphs/executable.cpp
+  graphs/registry.cpp
+  graphs/topology.cpp
+  graphs/variant.cpp
+  graphs/variant_set.cpp
   profiling/kernel_names.cpp
   profiling/profile_store.cpp
   profiling/profiler.cpp

@@ -69,16 +69,16 @@ Timeline::Timeline(const Workload& workload, const PointPolicy* policy, const Ho
             spacer.restart();
         }
         host += real(launch.host_time);
-        const bool point =
-            policy != nullptr && spacer.point_before(policy->spacing, launch.gpu_time, launch.graph);
+        const bool point = policy != nullptr && (gates || !launch.graph_node) &&
+                           spacer.point_before(policy->spacing, launch.gpu_time, launch.graph);
         double ready = gpu_free;
         if (point && gates) {
-            host += real(policy->costs.gate_host);
+            host += launch.graph_node ? 0 : real(policy->costs.gate_host);
             ready = holds.finish(gpu_free, real(policy->costs.gate_gpu));
         } else if (point) {
             host = std::max(host + real(query_cost), gpu_free + real(policy->costs.sync));
         }
-        if (!gates) {
+        if (!gates && !launch.graph_node) {
             host = holds.finish(host, 0);  // Without gates it is the host that is held.
         }
         const double start = std::max(host, ready);

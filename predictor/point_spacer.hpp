@@ -19,7 +19,19 @@ public:
     /// Accounts for the next piece of work, and says whether a point goes before it. Work that is `alone`
     /// gets a point on both sides, as does work of unknown duration under a spacing by time.
     bool point_before(const Spacing& spacing, std::optional<std::chrono::nanoseconds> duration, bool alone) {
-        const std::int64_t so_far = since_point_.load(std::memory_order_relaxed);
+        const Step next = step(since_point_.load(std::memory_order_relaxed), spacing, duration, alone);
+        since_point_.store(next.since_point, std::memory_order_relaxed);
+        return next.point;
+    }
+
+    struct Step {
+        bool point = false;
+        std::int64_t since_point = 0;  ///< The larger, the sooner the next point.
+    };
+
+    /// The same, for a caller that keeps the state. It is 0 just after a point.
+    static Step step(std::int64_t so_far, const Spacing& spacing,
+                     std::optional<std::chrono::nanoseconds> duration, bool alone) {
         std::int64_t size = 1;
         bool due = so_far >= spacing.kernels;
         if (spacing.kernels == 0) {
@@ -28,8 +40,7 @@ public:
             due = worth_a_point(so_far, size, spacing.time.count() != 0 ? spacing.time : default_spacing);
         }
         due = due || alone || so_far == full;
-        since_point_.store(alone ? full : size + (due ? 0 : so_far), std::memory_order_relaxed);
-        return due;
+        return {due, alone ? full : size + (due ? 0 : so_far)};
     }
 
     /// Makes a point due before the next piece of work.

@@ -26,6 +26,7 @@ inline constexpr double highest_rate_hz = 1e6;
 // The bits of a launch's flags.
 inline constexpr unsigned after_wait_flag = 1;
 inline constexpr unsigned graph_flag = 2;
+inline constexpr unsigned graph_node_flag = 4;
 
 /// The one fault whose fix is not simply to delete the file.
 class NewerVersion : public std::runtime_error {

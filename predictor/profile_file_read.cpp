@@ -246,9 +246,10 @@ Demand read_demand(const Field& field) {
 Launch read_launch(const Field& row, std::size_t name_count) {
     const auto name = row.item(2).whole<std::uint32_t>(0, UINT32_MAX);
     row.item(2).require(name < name_count, "an index into workload.names");
-    const unsigned flags = row.item(3).whole(0U, after_wait_flag | graph_flag);
-    return {row.item(0).time(longest_launch), row.item(1).time(longest_launch), name,
-            (flags & after_wait_flag) != 0, (flags & graph_flag) != 0};
+    const unsigned flags = row.item(3).whole(0U, after_wait_flag | graph_flag | graph_node_flag);
+    return {
+        row.item(0).time(longest_launch), row.item(1).time(longest_launch), name,
+        (flags & after_wait_flag) != 0,   (flags & graph_flag) != 0,        (flags & graph_node_flag) != 0};
 }
 
 std::pair<WorkKey, nanoseconds> read_kernel(const Field& row) {

@@ -67,7 +67,8 @@ void add_workload(std::string& out, const Workload& workload) {
     add_array(out, workload.launches, [](const Launch& launch) {
         return fmt::format("[{},{},{},{}]", bounded(launch.gpu_time, longest_launch),
                            bounded(launch.host_time, longest_launch), launch.name,
-                           (launch.after_wait ? after_wait_flag : 0) | (launch.graph ? graph_flag : 0));
+                           (launch.after_wait ? after_wait_flag : 0) | (launch.graph ? graph_flag : 0) |
+                               (launch.graph_node ? graph_node_flag : 0));
     });
     out += "},\n";
 }

@@ -19,6 +19,7 @@ struct Launch {
     std::uint32_t name = 0;                 ///< An index into Workload::names.
     bool after_wait = false;                ///< The application had waited for all earlier work.
     bool graph = false;
+    bool graph_node = false;  ///< A later node of the graph before it, where only a gate can go.
 
     bool operator==(const Launch&) const = default;
 };

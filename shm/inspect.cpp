@@ -42,6 +42,8 @@ MemberInfo describe(const Slot& slot, std::uint32_t index, Status status) {
     info.min_share = slot.min_share_ppm.load(relaxed) / parts_per_million;
     info.launches = slot.launches.load(relaxed);
     info.graph_launches = slot.graph_launches.load(relaxed);
+    info.gated_graph_launches = slot.gated_graph_launches.load(relaxed);
+    info.graph_limit = static_cast<GraphLimit>(slot.graph_limit.load(relaxed));
     info.copies = slot.copies.load(relaxed);
     info.points = slot.points.load(relaxed);
     info.bursts = slot.bursts.load(relaxed);

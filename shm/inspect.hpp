@@ -7,6 +7,7 @@
 #include <string>
 #include <vector>
 
+#include "shm/graph_limit.hpp"
 #include "shm/notices.hpp"
 
 namespace deft::shm {
@@ -28,6 +29,8 @@ struct MemberInfo {
     double min_share = 0;
     std::uint64_t launches = 0;  ///< Kernels launched outside graphs.
     std::uint64_t graph_launches = 0;
+    std::uint64_t gated_graph_launches = 0;  ///< Those with gates inside.
+    GraphLimit graph_limit = GraphLimit::none;
     std::uint64_t copies = 0;  ///< Copies and fills.
     std::uint64_t points = 0;
     std::uint64_t bursts = 0;

@@ -106,6 +106,7 @@ struct alignas(cache_line) Slot {
     /// Predicted GPU time of the work that has finished, wrapping. The owner's GPU, or the owner in sync
     /// mode.
     alignas(cache_line) std::atomic<std::uint32_t> work_done_us;
+    std::atomic<std::uint32_t> graph_done_us;  ///< The owner's GPU: more of it, within the running graph.
 
     // Written by the owner as it runs, and read only by tools.
     alignas(cache_line) std::atomic<std::uint64_t> launches;
@@ -115,6 +116,8 @@ struct alignas(cache_line) Slot {
     std::atomic<std::uint64_t> bursts;
     std::atomic<std::uint64_t> anticipated;
     std::atomic<std::uint32_t> sync_mode;
+    std::atomic<std::uint32_t> graph_limit;  ///< The latest GraphLimit that a launch met.
+    std::atomic<std::uint64_t> gated_graph_launches;
 
     // Written by the owner before it sets the member bit, and read only by tools.
     alignas(cache_line) std::atomic<std::uint64_t> pid_namespace;

@@ -37,12 +37,13 @@ void Membership::occupy(const Applicant& applicant) const {
     const Status vacant{generation << Status::generation_shift};
     own.status.store(vacant.word);
 
-    for (auto* word :
-         {&own.active_since, &own.turn_wanted_at, &own.closed_at, &own.held_ns, &own.launches,
-          &own.graph_launches, &own.copies, &own.points, &own.bursts, &own.anticipated, &own.due_at}) {
+    for (auto* word : {&own.active_since, &own.turn_wanted_at, &own.closed_at, &own.held_ns, &own.launches,
+                       &own.graph_launches, &own.copies, &own.points, &own.bursts, &own.anticipated,
+                       &own.due_at, &own.gated_graph_launches}) {
         word->store(0, relaxed);
     }
-    for (auto* word : {&own.host_waiters, &own.work_done_us, &own.sync_mode, &own.deadline_us}) {
+    for (auto* word : {&own.host_waiters, &own.work_done_us, &own.sync_mode, &own.deadline_us,
+                       &own.graph_done_us, &own.graph_limit}) {
         word->store(0, relaxed);
     }
     own.min_share_ppm.store(static_cast<std::uint32_t>(std::lround(applicant.min_share * parts_per_million)),

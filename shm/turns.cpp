@@ -69,7 +69,9 @@ nanoseconds TurnTaker::step(nanoseconds now) {
 
 void TurnTaker::update_usage(nanoseconds now) {
     // Streams report out of order, so only a step forward counts.
-    const std::uint32_t reported = slot_.work_done_us.load(relaxed);
+    // Acquire: the GPU zeroes a graph's part before it adds that to the whole, so it is never counted twice.
+    const std::uint32_t whole = slot_.work_done_us.load(std::memory_order_acquire);
+    const std::uint32_t reported = whole + slot_.graph_done_us.load(relaxed);
     if (const auto advance = static_cast<std::int32_t>(reported - work_done_us_); advance > 0) {
         work_done_us_ = reported;
         usage_.work += std::chrono::microseconds(advance);

@@ -68,6 +68,33 @@ private:
     F(event_destroy,         cuEventDestroy_v2,                 cuEventDestroy_v4000) \
     F(host_register,         cuMemHostRegister_v2,              cuMemHostRegister_v6050) \
     F(host_device_pointer,   cuMemHostGetDevicePointer_v2,      cuMemHostGetDevicePointer_v3020) \
+    F(stream_wait_event,     cuStreamWaitEvent,                 cuStreamWaitEvent_v3020) \
+    F(graph_clone,           cuGraphClone,                      cuGraphClone_v10000) \
+    F(graph_destroy,         cuGraphDestroy,                    cuGraphDestroy_v10000) \
+    F(graph_nodes,           cuGraphGetNodes,                   cuGraphGetNodes_v10000) \
+    F(graph_add_gate,        cuGraphAddBatchMemOpNode,          cuGraphAddBatchMemOpNode_v11070) \
+    F(graph_add_event,       cuGraphAddEventRecordNode,         cuGraphAddEventRecordNode_v11010) \
+    F(graph_add_edges,       cuGraphAddDependencies_v2,         cuGraphAddDependencies_v12030) \
+    F(graph_remove_edges,    cuGraphRemoveDependencies_v2,      cuGraphRemoveDependencies_v12030) \
+    F(graph_instantiate,     cuGraphInstantiateWithFlags,       cuGraphInstantiateWithFlags_v11040) \
+    F(executable_update,     cuGraphExecUpdate_v2,              cuGraphExecUpdate_v12000) \
+    F(executable_destroy,    cuGraphExecDestroy,                cuGraphExecDestroy_v10000) \
+    F(node_type,             cuGraphNodeGetType,                cuGraphNodeGetType_v10000) \
+    F(node_parents,          cuGraphNodeGetDependencies_v2,     cuGraphNodeGetDependencies_v12030) \
+    F(node_child_graph,      cuGraphChildGraphNodeGetGraph,     cuGraphChildGraphNodeGetGraph_v10000) \
+    F(node_in_clone,         cuGraphNodeFindInClone,            cuGraphNodeFindInClone_v10000) \
+    F(node_enable,           cuGraphNodeSetEnabled,             cuGraphNodeSetEnabled_v11060) \
+    F(set_any_node,          cuGraphNodeSetParams,              cuGraphNodeSetParams_v12020) \
+    F(set_kernel_node_v1,    cuGraphKernelNodeSetParams,        cuGraphKernelNodeSetParams_v10000) \
+    F(set_kernel_node,       cuGraphKernelNodeSetParams_v2,     cuGraphKernelNodeSetParams_v12000) \
+    F(set_copy_node,         cuGraphMemcpyNodeSetParams,        cuGraphMemcpyNodeSetParams_v10000) \
+    F(set_fill_node,         cuGraphMemsetNodeSetParams,        cuGraphMemsetNodeSetParams_v10000) \
+    F(set_host_node,         cuGraphHostNodeSetParams,          cuGraphHostNodeSetParams_v10000) \
+    F(set_batch_node,        cuGraphBatchMemOpNodeSetParams,    cuGraphBatchMemOpNodeSetParams_v11070) \
+    F(set_record_node,       cuGraphEventRecordNodeSetEvent,    cuGraphEventRecordNodeSetEvent_v11010) \
+    F(set_wait_node,         cuGraphEventWaitNodeSetEvent,      cuGraphEventWaitNodeSetEvent_v11010) \
+    F(set_signal_node,       cuGraphExternalSemaphoresSignalNodeSetParams, cuGraphExternalSemaphoresSignalNodeSetParams_v11020) \
+    F(set_semaphore_node,    cuGraphExternalSemaphoresWaitNodeSetParams,   cuGraphExternalSemaphoresWaitNodeSetParams_v11020) \
     F(error_name,            cuGetErrorName,                    cuGetErrorName_v6000)
 // clang-format on
 

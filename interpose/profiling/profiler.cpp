@@ -28,13 +28,13 @@ std::size_t waits_in(Entries entries) {
         std::count_if(entries.begin(), entries.end(), [](const auto& entry) { return entry.after_wait; }));
 }
 
-std::optional<predictor::RequestSpan> requests_in(Entries entries, bool is_long) {
+std::optional<predictor::RequestSpan> requests_in(Entries entries, bool is_long, std::size_t most_entries) {
     std::vector<std::uint64_t> tokens;
     tokens.reserve(entries.size());
     for (const Recorder::Entry& entry : entries) {
         tokens.push_back(entry.function + (entry.after_wait ? 1 : 0));
     }
-    const auto found = predictor::find_requests(tokens, most_launches);
+    const auto found = predictor::find_requests(tokens, most_entries);
     if (!found || !(found->explains_all || is_long)) {
         return std::nullopt;
     }
@@ -43,6 +43,18 @@ std::optional<predictor::RequestSpan> requests_in(Entries entries, bool is_long)
         waits_in(entries.subspan(found->begin, found->end - found->begin)) >= found->count;
     const bool never_waits = is_long && waits_in(entries.subspan(1)) == 0;
     return each_waits || never_waits ? found : std::nullopt;
+}
+
+/// Puts the nodes in place of the last launch, `group` of them to a launch.
+void expand_graph(std::vector<predictor::Launch>& launches, std::span<const nanoseconds> nodes,
+                  std::size_t group) {
+    launches.back().gpu_time = 0ns;
+    for (std::size_t index = 0; index < nodes.size(); ++index) {
+        if (index > 0 && index % group == 0) {
+            launches.push_back({.name = launches.back().name, .graph_node = true});
+        }
+        launches.back().gpu_time += nodes[index];
+    }
 }
 
 }  // namespace
@@ -69,9 +81,11 @@ std::optional<predictor::Workload> Profiler::finish() {
 std::optional<predictor::Workload> Profiler::conclude(bool settle_for_anything) {
     const std::vector<Recorder::Entry> entries = recorder_.entries();
     const bool full = entries.size() >= Recorder::capacity;
-    auto found = requests_in(entries, settle_for_anything || full || worked_for_ >= long_recording);
+    const std::size_t most_entries = most_launches * entries.size() / (count_launches(entries) + 1) + 1;
+    auto found =
+        requests_in(entries, settle_for_anything || full || worked_for_ >= long_recording, most_entries);
     if (!found && !entries.empty() && (settle_for_anything || full)) {
-        found = {entries.size() - std::min(entries.size(), most_launches), entries.size(), 1};
+        found = {entries.size() - std::min(entries.size(), most_entries), entries.size(), 1};
     }
     if (!found) {
         return std::nullopt;
@@ -82,8 +96,18 @@ std::optional<predictor::Workload> Profiler::conclude(bool settle_for_anything) 
     return to_workload(Entries(entries).subspan(found->begin, found->end - found->begin), found->count);
 }
 
+std::size_t Profiler::count_launches(Entries entries) const {
+    std::size_t count = 0;
+    for (const Recorder::Entry& entry : entries) {
+        const GraphTimes::Nodes nodes = entry.graph != 0 ? graphs_.find(entry.graph) : nullptr;
+        count += nodes != nullptr ? nodes->size() : 1;
+    }
+    return count;
+}
+
 predictor::Workload Profiler::to_workload(Entries entries, std::uint32_t requests) {
     const nanoseconds event_time = durations_.of(Probe::nothing).median().value_or(0ns);
+    const std::size_t nodes_to_a_launch = count_launches(entries) / (2 * most_launches) + 1;
     predictor::Workload workload;
     workload.requests = requests;
     workload.launches.reserve(entries.size());
@@ -100,7 +124,10 @@ predictor::Workload Profiler::to_workload(Entries entries, std::uint32_t request
             gpu_time = std::max<nanoseconds>(*sampled - event_time, 1us);
         }
         workload.launches.push_back(
-            {gpu_time, nanoseconds(entry.host_ns), place->second, entry.after_wait, entry.graph});
+            {gpu_time, nanoseconds(entry.host_ns), place->second, entry.after_wait, entry.graph != 0});
+        if (const GraphTimes::Nodes nodes = entry.graph != 0 ? graphs_.find(entry.graph) : nullptr) {
+            expand_graph(workload.launches, *nodes, nodes_to_a_launch);
+        }
     }
     // The model starts with an empty GPU, so the launches start after a wait.
     auto& launches = workload.launches;

@@ -5,6 +5,7 @@
 #include <optional>
 #include <span>
 
+#include "interpose/profiling/graph_times.hpp"
 #include "interpose/profiling/kernel_names.hpp"
 #include "interpose/profiling/recorder.hpp"
 #include "interpose/profiling/sampler.hpp"
@@ -20,6 +21,7 @@ class Profiler {
 public:
     // For the launch path.
     Durations& durations() { return durations_; }
+    GraphTimes& graphs() { return graphs_; }
     KernelNames& names() { return names_; }
     Recorder& recorder() { return recorder_; }
 
@@ -42,9 +44,12 @@ private:
     std::optional<predictor::Workload> conclude(bool settle_for_anything);
     [[nodiscard]] predictor::Workload to_workload(std::span<const Recorder::Entry> entries,
                                                   std::uint32_t requests);
+    /// With each node of a graph that has gates inside.
+    [[nodiscard]] std::size_t count_launches(std::span<const Recorder::Entry> entries) const;
     void learn_gate_host_time(std::span<const Recorder::Entry> entries);
 
     Durations durations_;
+    GraphTimes graphs_;
     KernelNames names_;
     Recorder recorder_;
     std::atomic<bool> always_on_{false};

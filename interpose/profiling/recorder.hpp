@@ -21,10 +21,10 @@ public:
         predictor::WorkKey key = 0;
         predictor::WorkKey function = 0;
         const char* call = nullptr;  ///< The driver call, for work that is no kernel.
+        std::uint64_t graph = 0;     ///< The executable's handle, for a graph.
         std::uint32_t host_ns = 0;
         std::uint16_t gate_ns = 0;  ///< The host's time for the gate before it, or 0.
         bool after_wait = false;
-        bool graph = false;
     };
 
     struct CallTimes {

@@ -79,7 +79,6 @@ struct Submit {
 };
 
 using Launch = Submit<WorkKind::kernel>;
-using LaunchGraph = Submit<WorkKind::graph>;
 using Copy = Submit<WorkKind::copy>;
 
 struct BlockingCopy {

@@ -3,7 +3,7 @@
 //   ONE(name, symbol suffix, version, handler)
 //   BOTH(name, symbol suffix, version, per-thread suffix, per-thread version, handler)
 //
-// Versions are those of cudaTypedefs.h, so a wrong one does not compile. Handlers are in handlers.hpp.
+// Versions are those of cudaTypedefs.h, so a wrong one does not compile. Handlers are in *handlers.hpp.
 #pragma once
 
 // clang-format off
@@ -20,6 +20,27 @@
     ONE(cuLaunchGrid, , 2000, Launch) \
     ONE(cuLaunchGridAsync, , 2000, Launch) \
     BOTH(cuGraphLaunch, , 10000, _ptsz, 10000, LaunchGraph) \
+    /* Executable graphs */ \
+    ONE(cuGraphInstantiate, , 10000, Instantiate) \
+    ONE(cuGraphInstantiate, _v2, 11000, Instantiate) \
+    ONE(cuGraphInstantiateWithFlags, , 11040, Instantiate) \
+    BOTH(cuGraphInstantiateWithParams, , 12000, _ptsz, 12000, Instantiate) \
+    ONE(cuGraphExecUpdate, , 10020, UpdateGraph) \
+    ONE(cuGraphExecUpdate, _v2, 12000, UpdateGraph) \
+    ONE(cuGraphExecNodeSetParams, , 12020, UpdateNode<driver::set_any_node>) \
+    ONE(cuGraphExecKernelNodeSetParams, , 10010, UpdateNode<driver::set_kernel_node_v1>) \
+    ONE(cuGraphExecKernelNodeSetParams, _v2, 12000, UpdateNode<driver::set_kernel_node>) \
+    ONE(cuGraphExecMemcpyNodeSetParams, , 10020, UpdateNode<driver::set_copy_node>) \
+    ONE(cuGraphExecMemsetNodeSetParams, , 10020, UpdateNode<driver::set_fill_node>) \
+    ONE(cuGraphExecHostNodeSetParams, , 10020, UpdateNode<driver::set_host_node>) \
+    ONE(cuGraphExecBatchMemOpNodeSetParams, , 11070, UpdateNode<driver::set_batch_node>) \
+    ONE(cuGraphExecEventRecordNodeSetEvent, , 11010, UpdateNode<driver::set_record_node>) \
+    ONE(cuGraphExecEventWaitNodeSetEvent, , 11010, UpdateNode<driver::set_wait_node>) \
+    ONE(cuGraphExecExternalSemaphoresSignalNodeSetParams, , 11020, UpdateNode<driver::set_signal_node>) \
+    ONE(cuGraphExecExternalSemaphoresWaitNodeSetParams, , 11020, UpdateNode<driver::set_semaphore_node>) \
+    ONE(cuGraphExecChildGraphNodeSetParams, , 11010, UpdateNode<handlers::set_child_graph>) \
+    ONE(cuGraphNodeSetEnabled, , 11060, EnableNode) \
+    ONE(cuGraphExecDestroy, , 10000, DestroyExecutable) \
     /* Copies that may block. Those of version 2000 take 32-bit addresses, which no 64-bit context accepts */ \
     BOTH(cuMemcpy, , 4000, _ptds, 7000, BlockingCopy) \
     BOTH(cuMemcpyPeer, , 4000, _ptds, 7000, BlockingCopy) \

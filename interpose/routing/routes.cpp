@@ -5,6 +5,7 @@
 #include <cstring>
 
 #include "interpose/driver/loader.hpp"
+#include "interpose/graphs/registry.hpp"
 #include "interpose/scheduling/settings.hpp"
 
 namespace deft::routing {
@@ -64,7 +65,11 @@ void* stand_in_for(Hook& hook, void* function) {
     // A target never changes, since an entry that was handed out must keep its meaning.
     void* target = nullptr;
     hook.target(route).compare_exchange_strong(target, function, relaxed);
-    return target == nullptr || target == function ? hook.entry(route) : function;
+    if (target != nullptr && target != function) {
+        graphs::note_unhooked(hook.name);
+        return function;
+    }
+    return hook.entry(route);
 }
 
 void* route_entry(const EntryFinder& finder, const char* name, int version, void* function) {
@@ -79,6 +84,13 @@ void* route_entry(const EntryFinder& finder, const char* name, int version, void
             older_variant_hooked = older_variant_hooked || hook.version < version;
         }
     }
+    // Since CUDA 12, the name cuGraphInstantiate may stand for another function.
+    Hook* const alias =
+        std::strcmp(name, "cuGraphInstantiate") == 0 ? find_hook("cuGraphInstantiateWithFlags") : nullptr;
+    if (alias != nullptr && ask_for(finder, *alias) == function) {
+        return stand_in_for(*alias, function);
+    }
+    graphs::note_unhooked(name);
     if (older_variant_hooked) {
         warn_of_unknown_version(name, version);
     }

@@ -18,10 +18,10 @@ void CompletionWatch::start_polling() {
         // It may have looked already, so it counts as due only when it has gone back to sleep.
         constexpr std::uint64_t awake = INT64_MAX;
         while (!passing_through.load()) {
-            next_poll_at_.store(awake, std::memory_order_relaxed);
+            next_poll_at_.store(awake);
             const std::uint32_t rings = doorbell_.load();
             const nanoseconds pause = poll();
-            next_poll_at_.store(shm::to_word(shm::now() + pause), std::memory_order_relaxed);
+            next_poll_at_.store(shm::to_word(shm::now() + pause));
             shm::futex_wait(doorbell_, rings, pause);
         }
     });
@@ -35,8 +35,7 @@ void CompletionWatch::check() {
 
 void CompletionWatch::hurry(nanoseconds patience) {
     // A wake-up takes this thread several microseconds, so none is sent to a poller that is due anyway.
-    if (membership_.gate().outranks() &&
-        shm::age(next_poll_at_.load(std::memory_order_relaxed), shm::now()) < -patience) {
+    if (membership_.gate().outranks() && shm::age(next_poll_at_.load(), shm::now()) < -patience) {
         nudge();
     }
 }

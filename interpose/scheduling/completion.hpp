@@ -40,7 +40,7 @@ private:
     Activity& activity_;
     StreamSet& streams_;
     std::atomic<std::uint32_t> doorbell_{0};
-    /// When the poller will next look. Relaxed: an old value costs a needless or a slightly late wake-up.
+    /// When the poller will next look. Either a submission sees that it is awake, or it sees the submission.
     std::atomic<std::uint64_t> next_poll_at_{0};
 
     // The poller's own.

@@ -10,6 +10,9 @@ namespace deft::scheduling {
 
 class Gpu;
 
+/// On all GPUs.
+inline constinit std::atomic<unsigned> contexts_ended{0};
+
 /// What Deft keeps for one CUDA context. The object outlives its context, since a held launch may still point
 /// to it, and serves the next one that gets the same handle. Its stream and events end with the context.
 struct Context {
@@ -32,6 +35,8 @@ struct Context {
     profiling::Sampler sampler;
     /// Where its streams see the slot, or 0. Relaxed: a launch comes after the set-up of its context.
     std::atomic<CUdeviceptr> slot_address{0};
+    /// Advances when the context ends, so that others can tell that their handles went with it.
+    std::atomic<unsigned> generation{0};
 
 private:
     /// A registration ends with its context, so each context registers a view of its own.

@@ -61,6 +61,8 @@ void Gpu::forget(CUcontext handle) {
             invalidate_stream_caches();
             streams_.forget(context);
             drop_captures_in(context.handle);
+            context.generation.fetch_add(1);
+            contexts_ended.fetch_add(1);
             context.ready = context.independent = false;
         }
     }

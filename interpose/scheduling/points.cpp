@@ -1,11 +1,10 @@
 #include "interpose/scheduling/points.hpp"
 
 #include <algorithm>
-#include <array>
-#include <cstddef>
 #include <thread>
 
 #include "interpose/driver/api.hpp"
+#include "interpose/scheduling/gate_steps.hpp"
 #include "interpose/scheduling/settings.hpp"
 #include "shm/clock.hpp"
 #include "shm/gates.hpp"
@@ -48,13 +47,11 @@ void drain(Stream& stream) {
 }  // namespace
 
 bool PointPlacer::before(Stream& stream, const NextWork& work) {
-    const PackedSpacing spacing = spacing_.load(relaxed);
-    const bool due = stream.spacer.point_before({spacing.kernels, std::chrono::microseconds(spacing.micros)},
-                                                work.duration, work.alone);
+    const bool due = stream.spacer.point_before(spacing(), work.duration, work.graph);
     if (due) {
         membership_.slot().points.fetch_add(1, relaxed);
         const auto earlier_work_us = static_cast<std::uint32_t>(work.earlier_work / 1us);
-        if (!uses_gates() || !place_gate(stream, earlier_work_us)) {
+        if (!uses_gates() || !place_gate(stream, earlier_work_us, work.graph)) {
             place_sync_point(stream, earlier_work_us);
         }
     }
@@ -64,29 +61,25 @@ bool PointPlacer::before(Stream& stream, const NextWork& work) {
     return due;
 }
 
-bool PointPlacer::place_gate(Stream& stream, std::uint32_t earlier_work_us) {
+bool PointPlacer::place_gate(Stream& stream, std::uint32_t earlier_work_us, bool before_graph) {
     const CUdeviceptr slot = stream.context.slot_address.load(relaxed);
     if (slot == 0) {
         return false;
     }
-    // One batch, since a report adds 0.4 µs to a gate but takes 2 µs by itself.
-    std::array<CUstreamBatchMemOpParams, 2> steps{};
-    auto& report = steps[0].writeValue;
-    report.operation = CU_STREAM_MEM_OP_WRITE_VALUE_32;
-    report.address = slot + offsetof(shm::Slot, work_done_us);
-    report.value = earlier_work_us;
-    auto& gate = steps[1].waitValue;
-    gate.operation = CU_STREAM_MEM_OP_WAIT_VALUE_32;
-    gate.address = slot + offsetof(shm::Slot, gate);
-    gate.value = shm::Gate::open_bit;
-    gate.flags = CU_STREAM_WAIT_VALUE_AND;
-    const bool reports = earlier_work_us - work_reported_us_.load(relaxed) >= report_every_us;
-    if (reports) {
-        work_reported_us_.store(earlier_work_us, relaxed);
+    GateSteps steps(slot);
+    // A graph's gates count from the report before it, and the one after it takes their count over.
+    const bool after_graph = after_graph_.load(relaxed);
+    after_graph_.store(before_graph, relaxed);
+    if (after_graph) {
+        steps.report_graph(0);
     }
+    if (before_graph || after_graph || earlier_work_us - work_reported_us_.load(relaxed) >= report_every_us) {
+        work_reported_us_.store(earlier_work_us, relaxed);
+        steps.report_work(earlier_work_us);
+    }
+    steps.wait();
     Sampler::Sample* sample = stream.context.sampler.begin_point(stream.handle, Probe::gate);
-    const CUresult result =
-        driver::stream_memory_operations(stream.handle, reports ? 2 : 1, &steps[reports ? 0 : 1], 0);
+    const CUresult result = driver::stream_memory_operations(stream.handle, steps.count(), steps.data(), 0);
     Sampler::finish(sample, stream.handle, result == CUDA_SUCCESS);
     if (result != CUDA_SUCCESS) {
         // A context that a kernel has broken fails every call, which says nothing about gates.
@@ -109,6 +102,11 @@ void PointPlacer::place_sync_point(Stream& stream, std::uint32_t earlier_work_us
 void PointPlacer::set_mode(Mode mode) {
     // What happens to an MPS server when a client is killed at a gate is not known.
     use_gates(mode == Mode::gate || (mode == Mode::automatic && !under_mps_));
+}
+
+Spacing PointPlacer::spacing() const {
+    const PackedSpacing packed = spacing_.load(relaxed);
+    return {packed.kernels, std::chrono::microseconds(packed.micros)};
 }
 
 void PointPlacer::set_spacing(const Spacing& spacing) {

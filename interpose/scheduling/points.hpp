@@ -21,7 +21,7 @@ public:
 
     struct NextWork {
         std::optional<std::chrono::nanoseconds> duration;
-        bool alone = false;
+        bool graph = false;
         std::chrono::nanoseconds earlier_work{0};  ///< Predicted GPU time, on all streams.
     };
 
@@ -31,6 +31,7 @@ public:
 
     [[nodiscard]] bool uses_gates() const { return uses_gates_.load(std::memory_order_relaxed); }
     void set_mode(Mode mode);
+    [[nodiscard]] Spacing spacing() const;
     void set_spacing(const Spacing& spacing);
     void fall_back_to_sync(std::string_view failed_step, CUresult result, std::string_view fix);
 
@@ -41,7 +42,7 @@ private:
         std::uint32_t micros;
     };
 
-    bool place_gate(Stream& stream, std::uint32_t earlier_work_us);
+    bool place_gate(Stream& stream, std::uint32_t earlier_work_us, bool before_graph);
     void place_sync_point(Stream& stream, std::uint32_t earlier_work_us);
     void use_gates(bool wanted);
 
@@ -51,6 +52,7 @@ private:
     std::atomic<bool> uses_gates_{true};
     std::atomic<PackedSpacing> spacing_{};
     std::atomic<std::uint32_t> work_reported_us_{0};
+    std::atomic<bool> after_graph_{false};
 };
 
 }  // namespace deft::scheduling

@@ -74,7 +74,9 @@ void Submission::place_and_profile(const Work& work) {
     const bool drained = stream_->drained();
     const predictor::WorkKey key = stream_->keys.next(function.value_or(0), work.shape, drained);
     auto estimate = profiler.durations().kernels.estimate(key);
-    if (!sampler.enabled() && !estimate.duration) {
+    if (work.duration) {
+        estimate = {work.duration, false};
+    } else if (!sampler.enabled() && !estimate.duration) {
         estimate.duration = profiling::typical_kernel;  // It would stay unknown, and get a point each time.
     }
     const auto earlier_work =
@@ -93,13 +95,13 @@ void Submission::place_and_profile(const Work& work) {
         return;
     }
     const auto placed = recorded ? shm::now() : entered;
-    sample_ = sampler.begin_launch(stream_->handle, key, estimate);
+    sample_ = work.duration ? nullptr : sampler.begin_launch(stream_->handle, key, estimate);
     if (recorded) {
         Recording& recording = recording_.emplace(Recording{});
         recording.entry.key = key;
         recording.entry.function = *function;
         recording.entry.call = is_kernel ? nullptr : work.call;
-        recording.entry.graph = kind_ == WorkKind::graph;
+        recording.entry.graph = kind_ == WorkKind::graph ? work.shape : 0;
         if (has_point_ && gpu.points().uses_gates()) {
             recording.entry.gate_ns =
                 static_cast<std::uint16_t>(std::min<std::int64_t>((placed - entered).count(), UINT16_MAX));

@@ -15,6 +15,8 @@ struct Work {
     const char* call = nullptr;     ///< The driver function's name.
     CUfunction function = nullptr;  ///< For a kernel.
     predictor::WorkKey shape = 0;
+    /// For a graph with gates inside, where a sample would include the holds.
+    std::optional<std::chrono::nanoseconds> duration{};
 };
 
 /// Spans one call that gives the GPU work. It does nothing for a call that is being captured.
@@ -30,6 +32,12 @@ public:
     [[nodiscard]] bool needs_preparing() const {
         return profiled_ || change_ == Activity::Change::burst_began;
     }
+
+    /// Null if the call is not scheduled.
+    [[nodiscard]] Stream* stream() const { return stream_ != nullptr && !abandoned() ? stream_ : nullptr; }
+    [[nodiscard]] bool outranked() const { return outranked_; }
+    /// All earlier work on this GPU had finished.
+    [[nodiscard]] bool found_gpu_drained() const { return change_ != Activity::Change::none; }
 
     /// Places a point if one is due, and starts to time the work if the profile needs that.
     void prepare(const Work& work);

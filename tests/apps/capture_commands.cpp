@@ -68,6 +68,9 @@ Json launch_graph(const Request& request) {
     lock.unlock();
     for (int count = request.get("count", 1); count > 0; --count) {
         request.cuda().cuGraphLaunch(executable, request.stream());
+        if (request.get("sync", false)) {
+            request.cuda().cuStreamSynchronize(request.stream());
+        }
     }
     return {};
 }

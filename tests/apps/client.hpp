@@ -37,6 +37,7 @@ struct Objects {
     std::map<std::string, CUstream> streams;
     std::map<std::string, CUevent> events;
     std::map<std::string, CUgraphExec> graphs;
+    std::map<std::string, CUgraph> sources;  ///< Of the graphs that were built by hand.
 };
 
 struct Gpu {
@@ -85,6 +86,7 @@ void launch_kernel(const Request& request, const std::string& kernel, std::vecto
 
 Commands capture_commands();
 Commands copy_commands();
+Commands graph_commands();
 Commands launch_commands();
 Commands process_commands();
 Commands serve_commands();

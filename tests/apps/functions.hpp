@@ -77,5 +77,17 @@
     PLAIN(cuGraphGetNodes, cuGraphGetNodes, 10000, 0) \
     PLAIN(cuGraphNodeGetType, cuGraphNodeGetType, 10000, 0) \
     PLAIN(cuGraphInstantiateWithFlags, cuGraphInstantiateWithFlags, 11040, 0) \
+    PLAIN(cuGraphCreate, cuGraphCreate, 10000, 0) \
+    PLAIN(cuGraphDestroy, cuGraphDestroy, 10000, 0) \
+    PLAIN(cuGraphExecDestroy, cuGraphExecDestroy, 10000, 0) \
+    PLAIN(cuGraphAddKernelNode_v2, cuGraphAddKernelNode, 12000, 0) \
+    PLAIN(cuGraphAddChildGraphNode, cuGraphAddChildGraphNode, 10000, 0) \
+    PLAIN(cuGraphChildGraphNodeGetGraph, cuGraphChildGraphNodeGetGraph, 10000, 0) \
+    PLAIN(cuGraphAddMemAllocNode, cuGraphAddMemAllocNode, 11040, 0) \
+    PLAIN(cuGraphAddDependencies_v2, cuGraphAddDependencies, 12030, 0) \
+    PLAIN(cuGraphExecUpdate_v2, cuGraphExecUpdate, 12000, 0) \
+    PLAIN(cuGraphExecKernelNodeSetParams_v2, cuGraphExecKernelNodeSetParams, 12000, 0) \
+    PLAIN(cuGraphExecChildGraphNodeSetParams, cuGraphExecChildGraphNodeSetParams, 11010, 0) \
+    PLAIN(cuGraphNodeSetEnabled, cuGraphNodeSetEnabled, 11060, 0) \
     TWINS(cuGraphLaunch, cuGraphLaunch, 10000, 0, _ptsz)
 // clang-format on

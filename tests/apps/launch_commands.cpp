@@ -64,7 +64,7 @@ Json release(const Request& request) {
     if (request.get("by_kernel", false)) {
         launch_kernel(request, "set_flag", {flag_address(request)});
     } else {
-        request.gpu().page.flag = 1;
+        request.gpu().page.flag = request.get("value", 1U);
     }
     return {};
 }

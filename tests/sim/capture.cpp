@@ -4,6 +4,7 @@
 #include <utility>
 
 #include "tests/sim/entry.hpp"
+#include "tests/sim/graph.hpp"
 #include "tests/sim/stream.hpp"
 
 namespace deft::sim {
@@ -32,7 +33,9 @@ bool all_joined(const Graph& graph, Frontier reached) {
         if (!reached.contains(index)) {
             return false;
         }
-        reached.insert(graph.nodes[index].parents.begin(), graph.nodes[index].parents.end());
+        for (const Edge& edge : graph.nodes[index].parents) {
+            reached.insert(edge.from);
+        }
     }
     return true;
 }
@@ -61,7 +64,7 @@ void end(Stream& stream, CUgraph* graph) {
     require(all_joined(capture.graph, stream.frontier), CUDA_ERROR_STREAM_CAPTURE_UNJOINED);
     require(capture.mode == CU_STREAM_CAPTURE_MODE_RELAXED || capture.thread == &this_thread(),
             CUDA_ERROR_STREAM_CAPTURE_WRONG_THREAD);
-    hand_out(graph, &capture.graph);
+    *graph = publish(capture.graph);
 }
 
 CUstreamCaptureStatus status_of(const Stream& stream) {

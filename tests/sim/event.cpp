@@ -2,6 +2,7 @@
 #include "tests/sim/capture.hpp"
 #include "tests/sim/engine.hpp"
 #include "tests/sim/entry.hpp"
+#include "tests/sim/graph.hpp"
 #include "tests/sim/stream.hpp"
 
 namespace deft::sim {
@@ -106,5 +107,11 @@ SIM_ENTRY(cuEventElapsedTime, 12080, cuEventElapsedTime_v2, (float* milliseconds
 SIM_TWINS(cuStreamWaitEvent, 3020, cuStreamWaitEvent, _ptsz,
           (CUstream stream, CUevent handle, unsigned flags),
           { wait_event(stream_of(stream), object_of<Event>(handle), flags); })
+
+SIM_ENTRY(cuGraphAddEventRecordNode, 11010, cuGraphAddEventRecordNode,
+          (CUgraphNode * node, CUgraph graph, const CUgraphNode* parents, std::size_t count, CUevent event), {
+              const auto run = [event](Stream& stream) { record(event, stream); };
+              *node = add_node(graph, {parents, count}, Node{CU_GRAPH_NODE_TYPE_EVENT_RECORD, run});
+          })
 
 }  // namespace deft::sim

@@ -5,6 +5,7 @@
 #include <string_view>
 
 #include "tests/sim/entry.hpp"
+#include "tests/sim/graph.hpp"
 #include "tests/sim/memory.hpp"
 #include "tests/sim/stream.hpp"
 
@@ -86,15 +87,26 @@ void start(const Function& function, const Arguments& arguments, CUstream handle
     submit(stream, std::move(work));
 }
 
-void launch(CUfunction handle, void** parameters, CUstream stream,
-            std::initializer_list<unsigned> dimensions) {
-    const auto& function = object_of<Function>(handle);
+Arguments read_arguments(const Function& function, void** parameters) {
     require(parameters != nullptr);
     Arguments arguments{};
     for (std::size_t index = 0; index < function.kernel->argument_count; ++index) {
         std::memcpy(&arguments.at(index), parameters[index], sizeof(std::uint64_t));
     }
-    start(function, arguments, stream, std::min(dimensions) > 0);
+    return arguments;
+}
+
+void launch(CUfunction handle, void** parameters, CUstream stream,
+            std::initializer_list<unsigned> dimensions) {
+    const auto& function = object_of<Function>(handle);
+    start(function, read_arguments(function, parameters), stream, std::min(dimensions) > 0);
+}
+
+Node kernel_node(const CUDA_KERNEL_NODE_PARAMS_v2& parameters) {
+    const auto& function = object_of<Function>(parameters.func);
+    Work work = function.kernel->work(read_arguments(function, parameters.kernelParams));
+    work.type = CU_GRAPH_NODE_TYPE_KERNEL;
+    return node_for(work);
 }
 
 void launch_preset(CUfunction handle, int width, int height, CUstream stream) {
@@ -191,5 +203,20 @@ SIM_ENTRY(cuLaunchGrid, 2000, cuLaunchGrid, (CUfunction function, int width, int
 SIM_ENTRY(cuLaunchGridAsync, 2000, cuLaunchGridAsync,
           (CUfunction function, int width, int height, CUstream stream),
           { launch_preset(function, width, height, stream); })
+
+SIM_ENTRY(cuGraphAddKernelNode, 12000, cuGraphAddKernelNode_v2,
+          (CUgraphNode * node, CUgraph graph, const CUgraphNode* parents, std::size_t count,
+           const CUDA_KERNEL_NODE_PARAMS_v2* parameters),
+          {
+              *node = add_node(graph, {parents, count}, kernel_node(*parameters));
+          })
+
+SIM_ENTRY(cuGraphKernelNodeSetParams, 12000, cuGraphKernelNodeSetParams_v2,
+          (CUgraphNode node, const CUDA_KERNEL_NODE_PARAMS_v2* parameters),
+          { take_parameters(node_of(node), kernel_node(*parameters)); })
+
+SIM_ENTRY(cuGraphExecKernelNodeSetParams, 12000, cuGraphExecKernelNodeSetParams_v2,
+          (CUgraphExec executable, CUgraphNode node, const CUDA_KERNEL_NODE_PARAMS_v2* parameters),
+          { take_parameters(node_in(executable, node), kernel_node(*parameters)); })
 
 }  // namespace deft::sim

@@ -81,14 +81,26 @@ struct Stream : Owned {
     Frontier frontier;
 };
 
+struct Graph;
+
+struct Edge {
+    std::size_t from;
+    CUgraphEdgeData data{};
+};
+
 struct Node {
-    Work work;
-    Frontier parents;
+    CUgraphNodeType type = CU_GRAPH_NODE_TYPE_EMPTY;
+    std::function<void(Stream&)> run{};  ///< Submits its work.
+    std::vector<Edge> parents{};
+    Graph* child = nullptr;
+    const Node* origin = nullptr;  ///< What it is a copy of.
+    bool enabled = true;
 };
 
 struct Graph {
-    std::vector<Node> nodes;
+    std::deque<Node> nodes;
     OperationPtr last_launch;
+    bool destroyed = false;
 };
 
 struct Capture {

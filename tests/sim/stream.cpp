@@ -5,6 +5,7 @@
 #include "tests/sim/capture.hpp"
 #include "tests/sim/engine.hpp"
 #include "tests/sim/entry.hpp"
+#include "tests/sim/graph.hpp"
 #include "tests/sim/memory.hpp"
 
 namespace deft::sim {
@@ -78,6 +79,25 @@ void write_value(CUstream handle, CUdeviceptr address, std::uint32_t value, unsi
                                                }});
 }
 
+void run_batch(CUstream handle, std::span<const CUstreamBatchMemOpParams> steps, unsigned flags) {
+    require(flags == 0 && !steps.empty() && steps.size() < 256);
+    for (const auto& step : steps) {
+        if (step.operation == CU_STREAM_MEM_OP_WAIT_VALUE_32) {
+            wait_value(handle, step.waitValue.address, step.waitValue.value, step.waitValue.flags);
+        } else {
+            require(step.operation == CU_STREAM_MEM_OP_WRITE_VALUE_32, CUDA_ERROR_NOT_SUPPORTED);
+            write_value(handle, step.writeValue.address, step.writeValue.value, step.writeValue.flags);
+        }
+    }
+}
+
+Node batch_node(const CUDA_BATCH_MEM_OP_NODE_PARAMS& batch) {
+    require(!settings().no_memops, CUDA_ERROR_NOT_SUPPORTED);
+    return {CU_GRAPH_NODE_TYPE_BATCH_MEM_OP,
+            [steps = std::vector(batch.paramArray, batch.paramArray + batch.count), flags = batch.flags](
+                Stream& stream) { run_batch(reinterpret_cast<CUstream>(&stream), steps, flags); }};
+}
+
 }  // namespace
 
 Stream& stream_of(CUstream handle) {
@@ -94,9 +114,16 @@ Stream& stream_of(CUstream handle) {
     return *stream;
 }
 
+Node node_for(const Work& work) {
+    return {work.type, [work](Stream& stream) { submit(stream, work); }};
+}
+
 OperationPtr submit(Stream& stream, Work work, std::vector<OperationPtr> after) {
     if (Capture* capture = live_capture(stream)) {
-        capture->graph.nodes.push_back({std::move(work), stream.frontier});
+        Node& node = capture->graph.nodes.emplace_back(node_for(work));
+        for (const std::size_t parent : stream.frontier) {
+            node.parents.push_back({parent});
+        }
         stream.frontier = {capture->graph.nodes.size() - 1};
         return nullptr;
     }
@@ -179,16 +206,14 @@ SIM_TWINS(cuStreamWriteValue32, 11070, cuStreamWriteValue32_v2, _ptsz,
 
 SIM_TWINS(cuStreamBatchMemOp, 11070, cuStreamBatchMemOp_v2, _ptsz,
           (CUstream handle, unsigned count, CUstreamBatchMemOpParams* steps, unsigned flags), {
-              require(flags == 0 && count > 0 && count < 256);
-              for (const auto& step : std::span(steps, count)) {
-                  if (step.operation == CU_STREAM_MEM_OP_WAIT_VALUE_32) {
-                      wait_value(handle, step.waitValue.address, step.waitValue.value, step.waitValue.flags);
-                  } else {
-                      require(step.operation == CU_STREAM_MEM_OP_WRITE_VALUE_32, CUDA_ERROR_NOT_SUPPORTED);
-                      write_value(handle, step.writeValue.address, step.writeValue.value,
-                                  step.writeValue.flags);
-                  }
-              }
+              run_batch(handle, {steps, count}, flags);
+          })
+
+SIM_ENTRY(cuGraphAddBatchMemOpNode, 11070, cuGraphAddBatchMemOpNode,
+          (CUgraphNode * node, CUgraph graph, const CUgraphNode* parents, std::size_t count,
+           const CUDA_BATCH_MEM_OP_NODE_PARAMS* batch),
+          {
+              *node = add_node(graph, {parents, count}, batch_node(*batch));
           })
 
 }  // namespace deft::sim

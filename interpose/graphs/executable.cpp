@@ -1,0 +1,203 @@
+#include "interpose/graphs/executable.hpp"
+
+#include <algorithm>
+#include <utility>
+
+#include "interpose/scheduling/settings.hpp"
+
+namespace deft::graphs {
+namespace {
+
+using namespace std::chrono_literals;
+constexpr auto relaxed = std::memory_order_relaxed;
+
+/// The driver pairs two graphs' nodes from their last ones backwards. With one last node in each graph, there
+/// is only one way to do that.
+bool has_one_pairing(const predictor::GraphShape& shape) {
+    std::vector<bool> is_last(shape.size(), true);
+    std::ptrdiff_t graphs = 1;
+    for (const predictor::GraphNode& node : shape) {
+        graphs += node.role == predictor::GraphNode::Role::child_graph ? 1 : 0;
+        for (const std::uint32_t parent : node.parents) {
+            is_last[parent] = false;
+        }
+    }
+    return std::count(is_last.begin(), is_last.end(), true) == graphs;
+}
+
+}  // namespace
+
+Executable::Executable(CUgraphExec plain, CUgraph graph, unsigned long long flags) : plain_(plain) {
+    attempt([&] {
+        constexpr unsigned long long kept =
+            CUDA_GRAPH_INSTANTIATE_FLAG_AUTO_FREE_ON_LAUNCH | CUDA_GRAPH_INSTANTIATE_FLAG_USE_NODE_PRIORITY;
+        if ((flags & ~(kept | CUDA_GRAPH_INSTANTIATE_FLAG_UPLOAD)) != 0) {
+            throw Unusable{(flags & CUDA_GRAPH_INSTANTIATE_FLAG_DEVICE_LAUNCH) != 0 ? Limit::device_launch
+                                                                                    : Limit::not_copyable};
+        }
+        source_.flags = flags & kept;
+        const std::vector<NodeHandle> nodes = list_nodes(graph);
+        first_shape_ = source_.shape = read_shape(nodes);
+        source_.copy = Copy(graph, nodes);
+        for (const NodeHandle& handle : nodes) {
+            indices_.emplace(handle.node, static_cast<std::uint32_t>(indices_.size()));
+        }
+    });
+}
+
+Executable::~Executable() {
+    // It may have been this graph's, and the driver may have freed the copy with it.
+    if (scheduling::contexts_ended.load() != contexts_ended_) {
+        abandon(source_.copy.graph);
+    }
+}
+
+void Executable::attempt(const std::function<void()>& action) {
+    guarded([&] {
+        try {
+            action();
+        } catch (const Unusable& unusable) {
+            limit_ = unusable.limit;
+            variants_.reset();
+            source_.copy = {};
+        }
+    });
+}
+
+std::uint32_t Executable::index_of(CUgraphNode node) const {
+    const auto found = indices_.find(node);
+    if (found == indices_.end() || !indices_hold_) {
+        throw Unusable{Limit::update_not_followed};
+    }
+    return found->second;
+}
+
+void Executable::graph_updated(CUgraph graph, bool outranked) {
+    const std::lock_guard lock(mutex_);
+    if (limit_ != Limit::none && limit_ != Limit::update_not_followed) {
+        return;
+    }
+    attempt([&] {
+        // Copying doubles the cost of an update, which an urgent process may make for every token.
+        const std::chrono::nanoseconds now = shm::now();
+        if (now - std::exchange(updated_at_, now) < 100ms && !outranked) {
+            throw Unusable{Limit::update_not_followed};
+        }
+        const std::vector<NodeHandle> nodes = list_nodes(graph);
+        predictor::GraphShape shape = read_shape(nodes);
+        // Which nodes are disabled outlasts an update, and the indices must still name the same ones.
+        const bool indices_held =
+            std::exchange(indices_hold_, shape == first_shape_ && has_one_pairing(shape));
+        if (any_disabled_ && !(indices_hold_ && indices_held && limit_ == Limit::none)) {
+            throw Unusable{Limit::update_not_followed};
+        }
+        source_.copy = Copy(graph, nodes);
+        const bool same_shape = std::exchange(source_.shape, std::move(shape)) == source_.shape;
+        limit_ = Limit::none;
+        if (variants_) {
+            const driver::Scope scope(variants_->context().handle);
+            variants_->source_replaced(source_, same_shape);
+        }
+    });
+}
+
+void Executable::node_updated(CUgraphNode node, const NodeUpdate& update) {
+    const std::lock_guard lock(mutex_);
+    if (limit_ != Limit::none) {
+        return;
+    }
+    attempt([&] {
+        const std::uint32_t index = index_of(node);
+        if (source_.shape[index].role == predictor::GraphNode::Role::child_graph) {
+            throw Unusable{Limit::update_not_followed};  // CUDA cannot replace a child within a graph.
+        }
+        check(update.in_graph(source_.copy.nodes[index].node), Limit::update_not_followed);
+        if (variants_) {
+            variants_->for_each([&](const Variant& variant) {
+                check(update.in_executable(variant.executable(), variant.node(index)),
+                      Limit::update_not_followed);
+            });
+        }
+    });
+}
+
+void Executable::node_enabled(CUgraphNode node, bool enabled) {
+    const std::lock_guard lock(mutex_);
+    any_disabled_ = any_disabled_ || !enabled;
+    if (limit_ != Limit::none) {
+        return;
+    }
+    attempt([&] {
+        const std::uint32_t index = index_of(node);
+        if (enabled) {
+            source_.disabled.erase(index);
+        } else {
+            source_.disabled.insert(index);
+        }
+        if (variants_) {
+            variants_->for_each([&](const Variant& variant) {
+                check(driver::node_enable(variant.executable(), variant.node(index), enabled ? 1 : 0),
+                      Limit::update_not_followed);
+            });
+        }
+    });
+}
+
+const Variant* Executable::choose(const scheduling::Submission& submission) {
+    scheduling::Context& context = submission.stream()->context;
+    const bool uses_gates = context.gpu.points().uses_gates() && context.slot_address.load(relaxed) != 0;
+    if (!uses_gates || limit_ != Limit::none) {
+        const Limit limit = uses_gates ? limit_ : Limit::sync_mode;
+        context.gpu.membership().slot().graph_limit.store(static_cast<std::uint32_t>(limit), relaxed);
+        variants_.reset();
+        return nullptr;
+    }
+    if (!variants_ || variants_->context_ended()) {
+        variants_.emplace(plain_, context);
+    }
+    const bool can_keep_order = order_.knows_last_launch() || submission.found_gpu_drained();
+    return can_keep_order && &variants_->context() == &context ? variants_->choose(source_) : nullptr;
+}
+
+CUresult Executable::launch(scheduling::Submission& submission, scheduling::Work work,
+                            const std::function<CUresult(CUgraphExec)>& real_launch) {
+    const std::lock_guard lock(mutex_);
+    const scheduling::Stream& stream = *submission.stream();
+    const Variant* variant = nullptr;
+    {
+        const driver::Scope scope(stream.context.handle);
+        if (submission.outranked()) {
+            attempt([&] { variant = choose(submission); });
+        }
+        attempt([&] { order_.before(stream.handle, variant != nullptr); });
+        variant = variants_ ? variant : nullptr;
+    }
+    if (variants_ && submission.outranked()) {
+        work.duration = variants_->duration();
+    }
+    if (submission.needs_preparing()) {
+        submission.prepare(work);
+    }
+    const bool diverted = variant != nullptr && real_launch(variant->executable()) == CUDA_SUCCESS;
+    const CUresult result = submission.conclude(diverted ? CUDA_SUCCESS : real_launch(plain_));
+    if (result != CUDA_SUCCESS || submission.stream() == nullptr) {
+        return result;
+    }
+    const driver::Scope scope(stream.context.handle);
+    attempt([&] {
+        const bool may_divert = submission.outranked() && variants_.has_value();
+        order_.after(stream.handle, stream.context, diverted, may_divert);
+        if (variant != nullptr && !diverted) {
+            throw Unusable{Limit::refused};
+        }
+        if (diverted) {
+            stream.context.gpu.membership().slot().gated_graph_launches.fetch_add(1, relaxed);
+        }
+        if (may_divert && &variants_->context() == &stream.context) {
+            variants_->launched(source_, variant, stream.handle);
+        }
+    });
+    return result;
+}
+
+}  // namespace deft::graphs

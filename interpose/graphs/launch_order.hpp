@@ -1,0 +1,57 @@
+#pragma once
+
+#include "interpose/graphs/handles.hpp"
+#include "interpose/scheduling/context.hpp"
+
+namespace deft::graphs {
+
+/// CUDA runs the launches of one executable one after another, whatever their streams. This keeps that true
+/// when some of them go to a variant. Use it within a driver::Scope of the stream's context.
+class LaunchOrder {
+public:
+    LaunchOrder() = default;
+    ~LaunchOrder() { drop_event_if_dead(); }
+    LaunchOrder(const LaunchOrder&) = delete;
+    LaunchOrder& operator=(const LaunchOrder&) = delete;
+
+    /// False if the last launch may be running, on a stream that Deft did not note.
+    [[nodiscard]] bool knows_last_launch() const { return marked_; }
+
+    void before(CUstream stream, bool to_variant) {
+        drop_event_if_dead();
+        if (marked_ && (to_variant || diverted_)) {
+            check(driver::stream_wait_event(stream, last_launch_.get(), 0));
+        }
+    }
+
+    /// Without `mark`, the launch went to the application's executable, and nothing is recorded.
+    void after(CUstream stream, const scheduling::Context& context, bool to_variant, bool mark) {
+        diverted_ = to_variant;
+        marked_ = false;
+        if (mark) {
+            if (last_launch_ == nullptr || context_ != &context) {
+                last_launch_ = create_event(CU_EVENT_DISABLE_TIMING);
+                context_ = &context;
+                generation_ = context.generation.load();
+            }
+            check(driver::event_record(last_launch_.get(), stream));
+            marked_ = true;
+        }
+    }
+
+private:
+    void drop_event_if_dead() {
+        if (context_ != nullptr && context_->generation.load() != generation_) {
+            abandon(last_launch_);
+            marked_ = false;
+        }
+    }
+
+    Owned<CUevent> last_launch_;
+    const scheduling::Context* context_ = nullptr;
+    unsigned generation_ = 0;
+    bool marked_ = false;
+    bool diverted_ = false;
+};
+
+}  // namespace deft::graphs

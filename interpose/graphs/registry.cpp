@@ -1,0 +1,114 @@
+#include "interpose/graphs/registry.hpp"
+
+#include <array>
+#include <atomic>
+#include <utility>
+
+#include "interpose/scheduling/scheduler.hpp"
+
+namespace deft::graphs {
+namespace {
+
+constinit std::atomic<bool> ever_outranked{false};
+constinit std::atomic<bool> blind_to_updates{false};
+
+/// One of many, so that threads which launch different graphs rarely share a lock.
+struct alignas(64) Shard {
+    std::mutex mutex;
+    std::unordered_map<CUgraphExec, std::shared_ptr<Executable>> executables;
+};
+
+Shard& shard_of(CUgraphExec executable) {
+    static auto* const shards = new std::array<Shard, 64>();  // Never freed: hooks run after destructors.
+    return (*shards)[(predictor::combine(0, reinterpret_cast<std::uintptr_t>(executable)) >> 32U) %
+                     shards->size()];
+}
+
+/// Returns the one that was there. Null removes it.
+std::shared_ptr<Executable> replace(CUgraphExec executable, std::shared_ptr<Executable> next) {
+    Shard& shard = shard_of(executable);
+    const std::lock_guard lock(shard.mutex);
+    auto previous = shard.executables.extract(executable);
+    if (next != nullptr) {
+        shard.executables.emplace(executable, std::move(next));
+    }
+    return previous ? std::move(previous.mapped()) : nullptr;
+}
+
+std::shared_ptr<Executable> find(CUgraphExec executable) {
+    Shard& shard = shard_of(executable);
+    const std::lock_guard lock(shard.mutex);
+    const auto found = shard.executables.find(executable);
+    return found != shard.executables.end() ? found->second : nullptr;
+}
+
+/// In relaxed capture mode, since another graph may be being captured.
+template <typename Action>
+void unless_passing_through(const Action& action) {
+    if (!passing_through.load()) {
+        const driver::Scope scope(driver::current_context());
+        guarded(action);
+    }
+}
+
+template <typename Action>
+void with_executable(CUgraphExec handle, const Action& action) {
+    unless_passing_through([&] {
+        if (const auto executable = find(handle)) {
+            action(*executable);
+        }
+    });
+}
+
+}  // namespace
+
+void instantiated(CUgraphExec executable, CUgraph graph, unsigned long long flags) {
+    unless_passing_through([&] {
+        if (!blind_to_updates.load()) {
+            replace(executable, std::make_shared<Executable>(executable, graph, flags));
+        }
+    });
+}
+
+void graph_updated(CUgraphExec executable, CUgraph graph) {
+    bool outranked = false;
+    scheduling::Scheduler::for_each_gpu(
+        [&outranked](scheduling::Gpu& gpu) { outranked = outranked || gpu.membership().gate().outranked(); });
+    with_executable(executable, [&](Executable& found) { found.graph_updated(graph, outranked); });
+}
+
+void node_updated(CUgraphExec executable, CUgraphNode node, const NodeUpdate& update) {
+    with_executable(executable, [&](Executable& found) { found.node_updated(node, update); });
+}
+
+void node_enabled(CUgraphExec executable, CUgraphNode node, bool enabled) {
+    with_executable(executable, [&](Executable& found) { found.node_enabled(node, enabled); });
+}
+
+void forget(CUgraphExec executable) {
+    unless_passing_through([&] { replace(executable, nullptr); });
+}
+
+std::shared_ptr<Executable> find_for_launch(CUgraphExec executable,
+                                            const scheduling::Submission& submission) {
+    // Relaxed: the application has itself ordered two launches of one executable.
+    if (submission.outranked() && !ever_outranked.load(std::memory_order_relaxed)) {
+        ever_outranked.store(true, std::memory_order_relaxed);
+    }
+    if (submission.stream() == nullptr || !ever_outranked.load(std::memory_order_relaxed) ||
+        blind_to_updates.load(std::memory_order_relaxed)) {
+        return nullptr;
+    }
+    std::shared_ptr<Executable> found;
+    guarded([&] { found = find(executable); });
+    return found;
+}
+
+void note_unhooked(std::string_view name) {
+    if ((name.starts_with("cuGraphExec") && name.find("Get") == std::string_view::npos) ||
+        name.starts_with("cuGraphNodeSetEnabled")) {
+        blind_to_updates.store(true);
+    }
+}
+
+}  // namespace deft::graphs

@@ -1,0 +1,27 @@
+// The application's executable graphs, by handle. None of these throws.
+#pragma once
+
+#include <memory>
+#include <string_view>
+
+#include "interpose/graphs/executable.hpp"
+
+namespace deft::graphs {
+
+// Call each after the driver has accepted the application's call.
+void instantiated(CUgraphExec executable, CUgraph graph, unsigned long long flags);
+void graph_updated(CUgraphExec executable, CUgraph graph);
+void node_updated(CUgraphExec executable, CUgraphNode node, const NodeUpdate& update);
+void node_enabled(CUgraphExec executable, CUgraphNode node, bool enabled);
+
+/// Call before the driver destroys it, since another thread may get the same handle at once.
+void forget(CUgraphExec executable);
+
+/// Null if the launch is none of Deft's concern, which takes no lock to tell in a process never outranked.
+std::shared_ptr<Executable> find_for_launch(CUgraphExec executable, const scheduling::Submission& submission);
+
+/// The application has got a driver function that Deft does not hook. If that may change an executable, no
+/// variant can be trusted any more.
+void note_unhooked(std::string_view name);
+
+}  // namespace deft::graphs

@@ -1,0 +1,102 @@
+#include "interpose/graphs/variant.hpp"
+
+#include <utility>
+
+#include "interpose/scheduling/gate_steps.hpp"
+
+namespace deft::graphs {
+namespace {
+
+/// `add(node, graph, parents, count)` makes a node. Nothing ever goes after a graph's last nodes, so no
+/// kernel gains a successor that could hold up another branch.
+template <typename Add>
+void insert_before(const NodeHandle& target, Add add) {
+    const Edges edges = edges_into(target.node);
+    CUgraphNode added = nullptr;
+    check(add(&added, target.graph, edges.from.empty() ? nullptr : edges.from.data(), edges.from.size()));
+    check(driver::graph_add_edges(target.graph, &added, &target.node, nullptr, 1));
+    // The driver runs a plain chain faster. Other edges stay, since they carry more than an order.
+    for (std::size_t edge = 0; edge < edges.from.size(); ++edge) {
+        if (is_plain(edges.data[edge])) {
+            check(driver::graph_remove_edges(target.graph, &edges.from[edge], &target.node, nullptr, 1));
+        }
+    }
+}
+
+}  // namespace
+
+Variant::Variant(const Source& source, const scheduling::Context& context,
+                 std::vector<predictor::GraphGate> gates, bool timed)
+    : context_(context), gates_(std::move(gates)) {
+    for (std::size_t index = 0; timed && index < source.shape.size(); ++index) {
+        const bool fixed = source.shape[index].inlet == predictor::GraphNode::Inlet::fixed;
+        events_.push_back(fixed ? nullptr : create_event(CU_EVENT_DEFAULT));
+    }
+    copy_ = instrument(source);
+    CUgraphExec executable = nullptr;
+    check(driver::graph_instantiate(&executable, copy_.graph.get(), source.flags));
+    executable_.reset(executable);
+    for (const std::uint32_t index : source.disabled) {
+        check(driver::node_enable(executable, node(index), 0));
+    }
+}
+
+Copy Variant::instrument(const Source& source) const {
+    Copy copy(source.copy.graph.get(), source.copy.nodes);
+    for (const predictor::GraphGate& gate : gates_) {
+        scheduling::GateSteps steps(context_.slot_address.load(std::memory_order_relaxed));
+        if (gate.done_us != 0) {
+            steps.report_graph(gate.done_us);
+        }
+        steps.wait();
+        CUDA_BATCH_MEM_OP_NODE_PARAMS batch{};
+        batch.ctx = context_.handle;
+        batch.count = steps.count();
+        batch.paramArray = steps.data();
+        insert_before(copy.nodes[gate.node],
+                      [&](auto... place) { return driver::graph_add_gate(place..., &batch); });
+    }
+    for (std::size_t index = 0; index < events_.size(); ++index) {
+        if (CUevent event = events_[index].get()) {
+            insert_before(copy.nodes[index],
+                          [event](auto... place) { return driver::graph_add_event(place..., event); });
+        }
+    }
+    return copy;
+}
+
+bool Variant::update(const Source& source) {
+    CUgraphExecUpdateResultInfo details{};
+    return driver::executable_update(executable(), instrument(source).graph.get(), &details) == CUDA_SUCCESS;
+}
+
+predictor::GraphTiming Variant::timing(CUevent end) const {
+    CUevent previous = nullptr;
+    std::chrono::nanoseconds time{0};
+    // From each event to the next, since a float would round a long graph's times too coarsely.
+    const auto time_of = [&](CUevent event) -> std::optional<std::chrono::nanoseconds> {
+        float ms = 0;
+        if (event == nullptr ||
+            (previous != nullptr && driver::event_elapsed_time(&ms, previous, event) != CUDA_SUCCESS)) {
+            return std::nullopt;
+        }
+        previous = event;
+        return time += std::chrono::nanoseconds(static_cast<std::int64_t>(ms * 1e6));
+    };
+    predictor::GraphTiming timing;
+    for (const Owned<CUevent>& event : events_) {
+        timing.starts.push_back(time_of(event.get()));
+    }
+    timing.end = time_of(end);
+    return timing;
+}
+
+void Variant::abandon() {
+    graphs::abandon(executable_);
+    graphs::abandon(copy_.graph);
+    for (Owned<CUevent>& event : events_) {
+        graphs::abandon(event);
+    }
+}
+
+}  // namespace deft::graphs

@@ -1,0 +1,111 @@
+#include "interpose/graphs/variant_set.hpp"
+
+#include <numeric>
+#include <utility>
+
+#include "shm/clock.hpp"
+
+namespace deft::graphs {
+namespace {
+
+using namespace std::chrono_literals;
+using std::chrono::nanoseconds;
+
+constexpr unsigned timings_wanted = 3;
+// A graph that is updated as a whole may do other work now.
+constexpr nanoseconds time_again_after = 30s;
+// Building a variant takes the host about 10 µs a node, which may be at most this part of its time.
+constexpr int rest_factor = 50;
+
+}  // namespace
+
+VariantSet::~VariantSet() {
+    context_.gpu.profiler().graphs().set(key_, nullptr);
+    if (context_ended()) {
+        abandon(timed_done_);
+        for (Variant* variant : {timed_.get(), spaced_.get(), retired_.get()}) {
+            if (variant != nullptr) {
+                variant->abandon();
+            }
+        }
+    }
+}
+
+const Variant* VariantSet::choose(const Source& source) {
+    if (timing_ && driver::event_query(timed_done_.get()) != CUDA_ERROR_NOT_READY) {
+        collect_times(source);
+    }
+    if (!timing_ && timings_ < timings_wanted && context_.sampler.enabled()) {
+        if (timed_ == nullptr) {
+            timed_done_ = create_event(CU_EVENT_DEFAULT);
+            auto gates = predictor::place_gates(source.shape, durations_, context_.gpu.points().spacing());
+            timed_ = std::make_unique<Variant>(source, context_, std::move(gates), true);
+        }
+        return timed_.get();
+    }
+    if (!has_plan_) {
+        respace(source);
+    }
+    return spaced_.get();
+}
+
+void VariantSet::launched(const Source& source, const Variant* variant, CUstream stream) {
+    retired_.reset();
+    if (variant != nullptr && variant == timed_.get()) {
+        check(driver::event_record(timed_done_.get(), stream));
+        timing_ = true;
+        return;
+    }
+    if (timings_ >= timings_wanted) {
+        timed_.reset();
+    }
+    if (spaced_for_ != context_.gpu.points().spacing() && shm::now() >= respace_after_) {
+        respace(source);
+    }
+}
+
+void VariantSet::collect_times(const Source& source) {
+    if (timings_++ == 0) {
+        durations_.clear();
+    }
+    timing_ = false;
+    timed_at_ = shm::now();
+    predictor::learn_durations(source.shape, timed_->timing(timed_done_.get()), timed_->gates(), durations_);
+    spaced_for_.reset();
+    auto nodes = std::make_shared<std::vector<nanoseconds>>(predictor::as_sequence(source.shape, durations_));
+    duration_ = std::accumulate(nodes->begin(), nodes->end(), 0ns);
+    context_.gpu.profiler().graphs().set(key_, std::move(nodes));
+}
+
+void VariantSet::respace(const Source& source) {
+    const nanoseconds start = shm::now();
+    const Spacing spacing = context_.gpu.points().spacing();
+    auto gates = predictor::place_gates(source.shape, durations_, spacing);
+    if (spaced_ == nullptr || spaced_->gates() != gates) {
+        auto next =
+            gates.empty() ? nullptr : std::make_unique<Variant>(source, context_, std::move(gates), false);
+        retired_ = std::exchange(spaced_, std::move(next));
+    }
+    has_plan_ = true;
+    spaced_for_ = spacing;
+    respace_after_ = start + rest_factor * (shm::now() - start);
+}
+
+void VariantSet::source_replaced(const Source& source, bool same_shape) {
+    if (timed_ != nullptr && !(same_shape && timed_->update(source))) {
+        timed_.reset();
+        timing_ = false;
+    }
+    if (!same_shape || (spaced_ != nullptr && !spaced_->update(source))) {
+        retired_ = std::move(spaced_);
+        has_plan_ = false;
+    }
+    if (!same_shape) {
+        durations_.clear();
+    }
+    if (!same_shape || shm::now() - timed_at_ > time_again_after) {
+        timings_ = 0;
+    }
+}
+
+}  // namespace deft::graphs

@@ -1,0 +1,70 @@
+#pragma once
+
+#include <chrono>
+#include <memory>
+#include <optional>
+
+#include "interpose/graphs/variant.hpp"
+#include "interpose/scheduling/gpu.hpp"
+
+namespace deft::graphs {
+
+/// The variants of one executable in one context: a timed one for its first launches, then one whose gates
+/// follow the process's spacing. Every method may throw Unusable, and needs a driver::Scope of the context.
+class VariantSet {
+public:
+    VariantSet(CUgraphExec plain, scheduling::Context& context)
+        : key_(reinterpret_cast<std::uintptr_t>(plain)),
+          context_(context),
+          generation_(context.generation.load()) {}
+    ~VariantSet();
+    VariantSet(const VariantSet&) = delete;
+    VariantSet& operator=(const VariantSet&) = delete;
+
+    [[nodiscard]] scheduling::Context& context() const { return context_; }
+    [[nodiscard]] bool context_ended() const { return context_.generation.load() != generation_; }
+
+    /// What to launch; null if the graph needs no gate inside.
+    const Variant* choose(const Source& source);
+
+    /// Call after a launch of what choose() gave. It does the slow work, while the GPU is busy.
+    void launched(const Source& source, const Variant* variant, CUstream stream);
+
+    /// The whole graph's; empty until it has been timed.
+    [[nodiscard]] std::optional<std::chrono::nanoseconds> duration() const { return duration_; }
+
+    void source_replaced(const Source& source, bool same_shape);
+
+    template <typename Action>
+    void for_each(Action action) const {
+        for (const Variant* variant : {timed_.get(), spaced_.get()}) {
+            if (variant != nullptr) {
+                action(*variant);
+            }
+        }
+    }
+
+private:
+    void collect_times(const Source& source);
+    void respace(const Source& source);
+
+    std::uint64_t key_;
+    scheduling::Context& context_;
+    unsigned generation_;
+
+    std::unique_ptr<Variant> timed_;
+    Owned<CUevent> timed_done_;
+    bool timing_ = false;  ///< A timed launch has not been read yet.
+    unsigned timings_ = 0;
+    std::chrono::nanoseconds timed_at_{0};
+    predictor::NodeTimes durations_;
+    std::optional<std::chrono::nanoseconds> duration_;
+
+    std::unique_ptr<Variant> spaced_;
+    std::unique_ptr<Variant> retired_;   ///< Kept for one more launch, since it is probably still running.
+    std::optional<Spacing> spaced_for_;  ///< Empty if there is no plan, or it rests on other durations.
+    bool has_plan_ = false;
+    std::chrono::nanoseconds respace_after_{0};
+};
+
+}  // namespace deft::graphs

@@ -1,0 +1,99 @@
+// The hooks on executable graphs. Each makes the application's own call first, and keeps its result.
+#pragma once
+
+#include "interpose/graphs/registry.hpp"
+#include "interpose/routing/handlers.hpp"
+
+namespace deft::routing::handlers {
+
+struct Instantiate {
+    template <typename... Rest>
+    static CUresult call(Real<CUgraphExec*, CUgraph, Rest...> real, CUgraphExec* executable, CUgraph graph,
+                         Rest... rest) {
+        const CUresult result = real.function(executable, graph, rest...);
+        if (result == CUDA_SUCCESS) {
+            graphs::instantiated(*executable, graph, flags_in(rest...));
+        }
+        return result;
+    }
+
+    static unsigned long long flags_in(unsigned long long flags) { return flags; }
+    static unsigned long long flags_in(const CUDA_GRAPH_INSTANTIATE_PARAMS* parameters) {
+        return parameters->flags;
+    }
+    static unsigned long long flags_in(CUgraphNode* /*error*/, char* /*log*/, std::size_t /*size*/) {
+        return 0;
+    }
+};
+
+struct LaunchGraph {
+    static CUresult call(Real<CUgraphExec, CUstream> real, CUgraphExec executable, CUstream stream) {
+        Submission submission(stream_of(real, executable, stream), WorkKind::graph);
+        if (const auto known = graphs::find_for_launch(executable, submission)) {
+            return known->launch(
+                submission, describe(real.name, executable),
+                [&real, stream](CUgraphExec chosen) { return real.function(chosen, stream); });
+        }
+        if (submission.needs_preparing()) {
+            submission.prepare(describe(real.name, executable));
+        }
+        return submission.conclude(real.function(executable, stream));
+    }
+};
+
+struct UpdateGraph {
+    template <typename... Rest>
+    static CUresult call(Real<CUgraphExec, CUgraph, Rest...> real, CUgraphExec executable, CUgraph graph,
+                         Rest... rest) {
+        const CUresult result = real.function(executable, graph, rest...);
+        if (result == CUDA_SUCCESS) {
+            graphs::graph_updated(executable, graph);
+        }
+        return result;
+    }
+};
+
+/// `SetInGraph` is the driver's function that makes the same change in a graph.
+template <auto& SetInGraph>
+struct UpdateNode {
+    /// A copy or a fill also names its context, which an update cannot change.
+    template <typename Parameters, typename... Context>
+    static CUresult call(Real<CUgraphExec, CUgraphNode, Parameters, Context...> real, CUgraphExec executable,
+                         CUgraphNode node, Parameters parameters, Context... context) {
+        const auto set = [&](CUgraphExec target, CUgraphNode in_target) {
+            return real.function(target, in_target, parameters, context...);
+        };
+        const CUresult result = set(executable, node);
+        if (result == CUDA_SUCCESS) {
+            graphs::node_updated(
+                executable, node,
+                {[parameters](CUgraphNode copy) { return SetInGraph(copy, parameters); }, std::cref(set)});
+        }
+        return result;
+    }
+};
+
+/// CUDA has no such function.
+inline CUresult set_child_graph(CUgraphNode /*node*/, CUgraph /*child*/) {
+    return CUDA_ERROR_NOT_SUPPORTED;
+}
+
+struct EnableNode {
+    static CUresult call(Real<CUgraphExec, CUgraphNode, unsigned> real, CUgraphExec executable,
+                         CUgraphNode node, unsigned enabled) {
+        const CUresult result = real.function(executable, node, enabled);
+        if (result == CUDA_SUCCESS) {
+            graphs::node_enabled(executable, node, enabled != 0);
+        }
+        return result;
+    }
+};
+
+struct DestroyExecutable {
+    static CUresult call(Real<CUgraphExec> real, CUgraphExec executable) {
+        graphs::forget(executable);
+        return real.function(executable);
+    }
+};
+
+}  // namespace deft::routing::handlers
