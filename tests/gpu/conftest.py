@@ -30,6 +30,7 @@ def started():
             running["nvcc"] = {
                 name: pool.submit(scenarios.runtime_program, name) for name in scenarios.RUNTIMES
             }
+            running["nvcc"]["graph updates"] = pool.submit(scenarios.graph_updates)
         yield running
 
 

@@ -117,15 +117,29 @@ def pytorch(role, observations):
                 observe("profile", model=model)
 
 
+@contextlib.contextmanager
+def _compiled(source, runtime):
+    nvcc = Path(shutil.which("nvcc")).resolve()
+    with tempfile.TemporaryDirectory() as folder:
+        program = f"{folder}/program"
+        flags = ["-std=c++17", *RUNTIMES[runtime], "-Xlinker", f"-rpath={nvcc.parents[1] / 'lib64'}"]
+        subprocess.run([nvcc, *flags, HERE / source, "-o", program], timeout=START_SECONDS, check=True)
+        yield program
+
+
 def runtime_program(runtime):
     """The number of kernels that ran, and the program's status."""
-    nvcc = Path(shutil.which("nvcc")).resolve()
-    with tempfile.TemporaryDirectory() as folder, Table() as table:
-        program = f"{folder}/launches"
-        flags = ["-std=c++17", *RUNTIMES[runtime], "-Xlinker", f"-rpath={nvcc.parents[1] / 'lib64'}"]
-        subprocess.run([nvcc, *flags, HERE / "launches.cu", "-o", program], timeout=START_SECONDS, check=True)
+    with _compiled("launches.cu", runtime) as program, Table() as table:
         worker = table.start("launches", [program], ROLES["urgent"])
         return worker.receive(COMMAND_SECONDS)["ran"], table.status("launches")
+
+
+def graph_updates():
+    """The updates that did not take effect without Deft and with it, and the program's status."""
+    with _compiled("graphs.cu", "static") as program, Table() as table, _busy_urgent_process(table):
+        roles = {"plain": {}, "gated": ROLES["gate"] | {"DEFT_SYNC_EVERY": "1"}}
+        workers = [table.start(name, [program], options) for name, options in roles.items()]
+        return [worker.receive(COMMAND_SECONDS)["wrong"] for worker in workers], table.status("gated")
 
 
 def examples():

@@ -37,6 +37,7 @@ def test_outputs_are_bit_identical(torch_runs, model, way, role):
     assert plain["meaningful"]
     assert deft["digests"] == plain["digests"]
     assert increase(deft, "graph_launches") == (len(deft["digests"]) if way == "graph" else 0)
+    assert (increase(deft, "gated_graph_launches") > 0) == ((way, role) == ("graph", "gate"))
     assert (increase(deft, "points") > 0) == (role in BACKGROUND_ROLES)
 
 
