@@ -72,6 +72,7 @@ void DemandEstimator::update(std::span<const Burst> bursts, std::size_t fresh, c
     const std::uint64_t kind = usual_kind(latest(bursts, fresh > 0 ? 32 : 0));
     if (fresh > 0) {
         learn_latency(bursts, kind);
+        learn_gpu_time(latest(bursts, 16), kind);
     }
     if (bursts.size() > 1) {
         demand_.rate_hz = arrival_rate(bursts, now);
@@ -107,11 +108,18 @@ void DemandEstimator::learn_latency(std::span<const Burst> bursts, std::uint64_t
     } else if (contended.size() >= least_samples) {
         demand_.latency = std::max(fastest(contended) - demand_.switch_cost, fastest(contended) / 2);
     }
+}
 
-    heaviest_.reset();
-    for (const Burst& burst : latest(bursts, 16)) {
-        if (burst.kind == kind && burst.gpu_time > 0ns) {
-            Burst& most = heaviest_ ? *heaviest_ : heaviest_.emplace();
+void DemandEstimator::learn_gpu_time(std::span<const Burst> bursts, std::uint64_t kind) {
+    const auto profiled = [kind](const Burst& burst) { return burst.kind == kind && burst.gpu_time > 0ns; };
+    // The old figure outlasts a pause in profiling, and the few bursts that such a pause may have cut short.
+    const auto count = static_cast<std::size_t>(std::count_if(bursts.begin(), bursts.end(), profiled));
+    if (count >= least_samples || (heaviest_ && heaviest_->kind != kind)) {
+        heaviest_.reset();
+    }
+    for (const Burst& burst : bursts) {
+        if (profiled(burst)) {
+            Burst& most = heaviest_ ? *heaviest_ : heaviest_.emplace(burst);
             most.gpu_time = std::max(most.gpu_time, burst.gpu_time);
             most.waits = std::max(most.waits, burst.waits);
         }

@@ -15,7 +15,7 @@ namespace deft::predictor {
 struct Burst {
     std::chrono::nanoseconds start{0};
     std::chrono::nanoseconds length{0};
-    std::chrono::nanoseconds gpu_time{0};  ///< Predicted; 0 unless the process profiles its kernels.
+    std::chrono::nanoseconds gpu_time{0};  ///< Predicted; 0 unless the burst was profiled.
     std::uint64_t kind = 0;                ///< Equal for bursts that do about the same work.
     std::uint32_t waits = 0;               ///< How often its work drained.
     bool contended = false;                ///< Another process was active on the GPU when it began.
@@ -39,6 +39,9 @@ public:
     /// at most. Such a request need hold nobody.
     [[nodiscard]] std::optional<std::chrono::nanoseconds> safe_without_holding(unsigned others) const;
 
+    /// True if that question is open for want of a profiled burst.
+    [[nodiscard]] bool lacks_gpu_time() const { return demand_.deadline && !heaviest_; }
+
 private:
     /// A kind of burst when undisturbed.
     struct Baseline {
@@ -48,6 +51,7 @@ private:
     };
 
     void learn_latency(std::span<const Burst> bursts, std::uint64_t kind);
+    void learn_gpu_time(std::span<const Burst> bursts, std::uint64_t kind);
     void count_misses(std::span<const Burst> fresh, std::uint64_t kind, bool relative);
 
     Demand demand_;

@@ -15,7 +15,8 @@ using std::chrono::nanoseconds;
 using Entries = std::span<const Recorder::Entry>;
 
 // In steps.
-constexpr unsigned rest = 2;
+constexpr unsigned shortest_rest = 2;
+constexpr unsigned longest_rest = 1200;
 constexpr unsigned shortest_recording = 3;
 constexpr unsigned long_recording = 12;
 // From the call of a launch until its kernel starts, on an idle GPU.
@@ -59,12 +60,16 @@ void expand_graph(std::vector<predictor::Launch>& launches, std::span<const nano
 
 }  // namespace
 
-std::optional<predictor::Workload> Profiler::step(bool has_worked) {
+std::optional<predictor::Workload> Profiler::step(bool has_worked, bool plan_depends_on_it) {
     const bool went_quiet = std::exchange(worked_before_, has_worked) && !has_worked;
+    if (plan_depends_on_it) {
+        last_rest_ = 0;
+        rest_left_ = std::min(rest_left_, shortest_rest);
+    }
     if (!recorder_.running()) {
         rest_left_ -= rest_left_ > 0 ? 1 : 0;
         // A quiet process must have its next request recorded.
-        if (rest_left_ == 0 || !has_worked) {
+        if (rest_left_ == 0 || (plan_depends_on_it && !has_worked)) {
             worked_for_ = 0;
             recorder_.start();
         }
@@ -91,7 +96,7 @@ std::optional<predictor::Workload> Profiler::conclude(bool settle_for_anything) 
         return std::nullopt;
     }
     recorder_.stop();
-    rest_left_ = rest;
+    rest_left_ = last_rest_ = std::clamp(2 * last_rest_, shortest_rest, longest_rest);
     learn_gate_host_time(entries);
     return to_workload(Entries(entries).subspan(found->begin, found->end - found->begin), found->count);
 }

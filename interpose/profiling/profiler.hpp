@@ -25,14 +25,18 @@ public:
     KernelNames& names() { return names_; }
     Recorder& recorder() { return recorder_; }
 
-    /// A process that is never preempted is profiled only if it has a name or a deadline.
-    [[nodiscard]] bool always_on() const { return always_on_.load(std::memory_order_relaxed); }
+    /// A process that is not outranked is profiled only if it has a name or a deadline, and only while it
+    /// records, since that slows an eager model by several percent.
+    [[nodiscard]] bool wants_launches() const {
+        return always_on_.load(std::memory_order_relaxed) && recorder_.running();
+    }
     void set_always_on(bool on) { always_on_.store(on, std::memory_order_relaxed); }
 
     // For the planner alone.
 
     /// Records by turns, and returns a workload when a recording is complete. Call it ten times a second.
-    std::optional<predictor::Workload> step(bool has_worked);
+    /// Unless a plan depends on the recordings, each rest is twice as long as the last.
+    std::optional<predictor::Workload> step(bool has_worked, bool plan_depends_on_it);
 
     /// Whatever has been recorded, at exit.
     std::optional<predictor::Workload> finish();
@@ -56,6 +60,7 @@ private:
 
     // In steps.
     unsigned rest_left_ = 0;
+    unsigned last_rest_ = 0;
     unsigned worked_for_ = 0;  ///< During this recording.
     bool worked_before_ = false;
 

@@ -123,6 +123,12 @@ struct Wait {
     }
 };
 
+struct WaitForStream {
+    static CUresult call(Real<CUstream> real, CUstream stream) {
+        return scheduling::wait_for_stream(stream_of(real, stream), real.function, stream);
+    }
+};
+
 struct BeginCapture {
     template <typename... Args>
     static CUresult call(Real<Args...> real, Args... args) {

@@ -13,6 +13,20 @@ void check_for_completion() {
     });
 }
 
+CUresult wait_for_stream(CUstream handle, CUresult (*wait)(CUstream), CUstream argument) {
+    Stream* const stream = find_known_stream(handle);
+    const std::uint64_t submitted = stream != nullptr ? stream->submitted.load() : 0;
+    const CUresult result = wait(argument);
+    if (result == CUDA_SUCCESS) {
+        // Looked up again, since it may have been destroyed meanwhile.
+        if (stream != nullptr && find_known_stream(handle) == stream) {
+            stream->finished.store(submitted);
+        }
+        check_for_completion();
+    }
+    return result;
+}
+
 void capture_begins(CUstream origin) {
     if (!passing_through.load()) {
         check_for_completion();  // The last chance to ask the legacy stream.

@@ -13,6 +13,9 @@ using DriverCall = std::function<CUresult()>;
 /// The application has seen some work finish.
 void check_for_completion();
 
+/// Makes the application's wait for a stream. Its answer spares Deft a question of its own.
+CUresult wait_for_stream(CUstream handle, CUresult (*wait)(CUstream), CUstream argument);
+
 void capture_begins(CUstream origin);
 void capture_ended(CUstream origin);
 

@@ -98,8 +98,9 @@ void Planning::step(nanoseconds now, bool last) {
 
     const std::uint64_t submissions = activity_.snapshot().submissions();
     const bool has_worked = std::exchange(submissions_seen_, submissions) != submissions;
-    auto workload =
-        last && profile_.workload.launches.empty() ? profiler_.finish() : profiler_.step(has_worked);
+    const bool needs_profile = membership_.gate().outranked() || estimator_.lacks_gpu_time();
+    auto workload = last && profile_.workload.launches.empty() ? profiler_.finish()
+                                                               : profiler_.step(has_worked, needs_profile);
     const bool new_workload = workload.has_value();
     if (workload) {
         profile_.workload = std::move(*workload);

@@ -56,20 +56,43 @@ Stream* look_up(CUstream handle, CUcontext context_handle) {
     return context != nullptr ? &context->gpu.streams().find_or_add(*context, handle, thread) : nullptr;
 }
 
+/// What the cache must hold for this handle now.
+Entry wanted_entry(CUstream handle) {
+    const bool is_default = handle == CU_STREAM_LEGACY || handle == CU_STREAM_PER_THREAD;
+    // Relaxed: an application that uses a handle again has itself ordered that after the destruction.
+    return {handle, is_default ? driver::current_context() : nullptr,
+            current_epoch.load(std::memory_order_relaxed)};
+}
+
+Entry& place_of(const Entry& wanted, Cache& cache) {
+    const std::uint64_t hash = predictor::combine(reinterpret_cast<std::uintptr_t>(wanted.handle),
+                                                  reinterpret_cast<std::uintptr_t>(wanted.context));
+    return cache[hash >> (64 - cache_bits)];
+}
+
+bool matches(const Entry& entry, const Entry& wanted) {
+    return entry.handle == wanted.handle && entry.context == wanted.context && entry.epoch == wanted.epoch;
+}
+
 }  // namespace
 
 Stream* find_stream(CUstream handle) {
-    const bool is_default = handle == CU_STREAM_LEGACY || handle == CU_STREAM_PER_THREAD;
-    CUcontext context = is_default ? driver::current_context() : nullptr;
-    const std::uint64_t hash = predictor::combine(reinterpret_cast<std::uintptr_t>(handle),
-                                                  reinterpret_cast<std::uintptr_t>(context));
-    Entry& entry = (own_cache != nullptr ? *own_cache : create_cache())[hash >> (64 - cache_bits)];
-    // Relaxed: an application that uses a handle again has itself ordered that after the destruction.
-    const std::uint64_t epoch = current_epoch.load(std::memory_order_relaxed);
-    if (entry.handle != handle || entry.context != context || entry.epoch != epoch) [[unlikely]] {
-        entry = {handle, context, epoch, look_up(handle, context)};
+    Entry wanted = wanted_entry(handle);
+    Entry& entry = place_of(wanted, own_cache != nullptr ? *own_cache : create_cache());
+    if (!matches(entry, wanted)) [[unlikely]] {
+        wanted.stream = look_up(handle, wanted.context);
+        entry = wanted;
     }
     return entry.stream;
+}
+
+Stream* find_known_stream(CUstream handle) {
+    if (own_cache == nullptr || passing_through.load(std::memory_order_relaxed)) {
+        return nullptr;
+    }
+    const Entry wanted = wanted_entry(handle);
+    const Entry& entry = place_of(wanted, *own_cache);
+    return matches(entry, wanted) ? entry.stream : nullptr;
 }
 
 void invalidate_stream_caches() {

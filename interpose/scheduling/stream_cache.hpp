@@ -8,6 +8,9 @@ namespace deft::scheduling {
 /// `handle` is not 0 and is in no capture. Null if the stream is not scheduled.
 Stream* find_stream(CUstream handle);
 
+/// The same, but null unless this thread has lately submitted to it. `handle` may be in a capture.
+Stream* find_known_stream(CUstream handle);
+
 /// Call before a stream's or a context's state is dropped.
 void invalidate_stream_caches();
 

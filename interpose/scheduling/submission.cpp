@@ -29,7 +29,7 @@ Submission::Submission(CUstream handle, WorkKind kind) : kind_(kind) {
             Gpu& gpu = stream_->context.gpu;
             change_ = gpu.activity().submission_begins();
             outranked_ = gpu.membership().gate().outranked();
-            profiled_ = outranked_ || gpu.profiler().always_on();
+            profiled_ = outranked_ || gpu.profiler().wants_launches();
         }
     });
 }

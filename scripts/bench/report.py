@@ -122,7 +122,7 @@ def _cost(results: Results) -> Iterator[str]:
             "The slow-down against a plain process, from pairs in the order ABBA: of a background's mean "
             "step, or of an urgent model's median request. The interval covers the noise between pairs, "
             "not any lasting difference between two processes, except for the eager urgent model, where each "
-            "pair has processes of its own."
+            "pair has processes of its own, with no DEFT_NAME."
         )
         yield text.table(["Workload", "Method", "Beside", "Pairs", "Slow-down (95% interval)"], lines)
 

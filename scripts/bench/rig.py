@@ -107,12 +107,12 @@ class Rig:
             team.workers[role] = self._spawn(team, workload)
         return team.workers[role]
 
-    def _spawn(self, team: Team, workload: str) -> Worker:
+    def _spawn(self, team: Team, workload: str, named: bool = True) -> Worker:
         method, role = team.method, WORKLOADS[workload].role
         environment = {
             **self._environment,
             "DEFT_DIR": str(team.table),
-            "DEFT_NAME": role,
+            "DEFT_NAME": role if named else "",
             "DEFT_PROFILE_DIR": f"{team.table}-profiles",
             **method.environment(role, self._build_dir),
             **(self._start_mps().variables if method.name == MPS else {}),
@@ -176,11 +176,12 @@ class Rig:
         self._warm.add((worker, workload))
         return worker
 
-    def spare_workers(self, method: str, workload: str, count: int) -> list[Worker]:
+    def spare_workers(self, method: str, workload: str, count: int, named: bool = True) -> list[Worker]:
         """Further workers in the method's table, for the caller to use up."""
         self._require(method)
         workers = [
-            self._spawn(self._teams[method, WORKLOADS[workload].framework], workload) for _ in range(count)
+            self._spawn(self._teams[method, WORKLOADS[workload].framework], workload, named)
+            for _ in range(count)
         ]
         for worker in workers:
             worker.receive(START_SECONDS)

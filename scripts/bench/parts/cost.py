@@ -56,7 +56,10 @@ def _pairs(rig: Rig, key: Key, count: int) -> list[list[float]]:
 
 def _fresh_pairs(rig: Rig, key: Key, count: int) -> list[list[float]]:
     """Processes bound by the CPU differ lastingly by several percent, so each pair has two of its own."""
-    spare = {side: rig.spare_workers(side, key.urgent, count) for side in (TIME_SLICING, key.method)}
+    # Without a name, as by default: a named process would spend most of so short a life on its profile.
+    spare = {
+        side: rig.spare_workers(side, key.urgent, count, named=False) for side in (TIME_SLICING, key.method)
+    }
     everyone = [worker for workers in spare.values() for worker in workers]
     for worker in everyone:
         worker.call("steps", workload=key.urgent, count=REQUESTS)
