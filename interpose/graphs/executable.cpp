@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <utility>
 
-#include "interpose/scheduling/settings.hpp"
+#include "interpose/scheduling/scheduler.hpp"
 
 namespace deft::graphs {
 namespace {
@@ -25,9 +25,38 @@ bool has_one_pairing(const predictor::GraphShape& shape) {
     return std::count(is_last.begin(), is_last.end(), true) == graphs;
 }
 
+/// An executable may be launched on any GPU.
+bool other_gpus_drained(const scheduling::Gpu& own) {
+    bool drained = true;
+    scheduling::Scheduler::for_each_gpu([&](scheduling::Gpu& gpu) {
+        drained = drained && (&gpu == &own || !gpu.activity().snapshot().running());
+    });
+    return drained;
+}
+
 }  // namespace
 
+template <typename Action>
+void Executable::attempt(const Action& action) {
+    guarded([&] {
+        if (variants_ && variants_->context_ended()) {
+            variants_.reset();
+        }
+        try {
+            action();
+        } catch (const Unusable& unusable) {
+            limit_ = unusable.limit;
+            variants_.reset();
+            source_.copy = {};
+        }
+    });
+}
+
 Executable::Executable(CUgraphExec plain, CUgraph graph, unsigned long long flags) : plain_(plain) {
+    CUcontext current = driver::current_context();
+    if (const auto* context = current != nullptr ? scheduling::Scheduler::adopt(current, false) : nullptr) {
+        life_ = scheduling::ContextLife(*context);
+    }
     attempt([&] {
         constexpr unsigned long long kept =
             CUDA_GRAPH_INSTANTIATE_FLAG_AUTO_FREE_ON_LAUNCH | CUDA_GRAPH_INSTANTIATE_FLAG_USE_NODE_PRIORITY;
@@ -46,22 +75,9 @@ Executable::Executable(CUgraphExec plain, CUgraph graph, unsigned long long flag
 }
 
 Executable::~Executable() {
-    // It may have been this graph's, and the driver may have freed the copy with it.
-    if (scheduling::contexts_ended.load() != contexts_ended_) {
-        abandon(source_.copy.graph);
+    if (life_.ended()) {
+        abandon(source_.copy.graph);  // The driver may have freed it with the context.
     }
-}
-
-void Executable::attempt(const std::function<void()>& action) {
-    guarded([&] {
-        try {
-            action();
-        } catch (const Unusable& unusable) {
-            limit_ = unusable.limit;
-            variants_.reset();
-            source_.copy = {};
-        }
-    });
 }
 
 std::uint32_t Executable::index_of(CUgraphNode node) const {
@@ -113,10 +129,7 @@ void Executable::node_updated(CUgraphNode node, const NodeUpdate& update) {
         }
         check(update.in_graph(source_.copy.nodes[index].node), Limit::update_not_followed);
         if (variants_) {
-            variants_->for_each([&](const Variant& variant) {
-                check(update.in_executable(variant.executable(), variant.node(index)),
-                      Limit::update_not_followed);
-            });
+            variants_->update_node(index, update.in_executable);
         }
     });
 }
@@ -135,16 +148,17 @@ void Executable::node_enabled(CUgraphNode node, bool enabled) {
             source_.disabled.insert(index);
         }
         if (variants_) {
-            variants_->for_each([&](const Variant& variant) {
-                check(driver::node_enable(variant.executable(), variant.node(index), enabled ? 1 : 0),
-                      Limit::update_not_followed);
+            variants_->update_node(index, [enabled](CUgraphExec executable, CUgraphNode twin) {
+                return driver::node_enable(executable, twin, enabled ? 1 : 0);
             });
         }
     });
 }
 
-const Variant* Executable::choose(const scheduling::Submission& submission) {
-    scheduling::Context& context = submission.stream()->context;
+const Variant* Executable::choose(scheduling::Context& context, bool found_gpu_drained) {
+    if (limit_ == Limit::none && blind_to_updates.load(relaxed)) {
+        throw Unusable{Limit::update_not_followed};
+    }
     const bool uses_gates = context.gpu.points().uses_gates() && context.slot_address.load(relaxed) != 0;
     if (!uses_gates || limit_ != Limit::none) {
         const Limit limit = uses_gates ? limit_ : Limit::sync_mode;
@@ -152,22 +166,27 @@ const Variant* Executable::choose(const scheduling::Submission& submission) {
         variants_.reset();
         return nullptr;
     }
-    if (!variants_ || variants_->context_ended()) {
+    if (!variants_) {
         variants_.emplace(plain_, context);
     }
-    const bool can_keep_order = order_.knows_last_launch() || submission.found_gpu_drained();
+    const bool can_keep_order =
+        order_.knows_last_launch() || (found_gpu_drained && other_gpus_drained(context.gpu));
     return can_keep_order && &variants_->context() == &context ? variants_->choose(source_) : nullptr;
 }
 
 CUresult Executable::launch(scheduling::Submission& submission, scheduling::Work work,
                             const std::function<CUresult(CUgraphExec)>& real_launch) {
     const std::lock_guard lock(mutex_);
-    const scheduling::Stream& stream = *submission.stream();
+    const scheduling::Stream* const scheduled = submission.stream();
+    if (scheduled == nullptr) {
+        return submission.conclude(real_launch(plain_));  // The process has just begun to exit.
+    }
+    const scheduling::Stream& stream = *scheduled;
     const Variant* variant = nullptr;
     {
         const driver::Scope scope(stream.context.handle);
         if (submission.outranked()) {
-            attempt([&] { variant = choose(submission); });
+            attempt([&] { variant = choose(stream.context, submission.found_gpu_drained()); });
         }
         attempt([&] { order_.before(stream.handle, variant != nullptr); });
         variant = variants_ ? variant : nullptr;

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <atomic>
 #include <chrono>
 #include <functional>
 #include <mutex>
@@ -11,6 +12,9 @@
 #include "interpose/scheduling/submission.hpp"
 
 namespace deft::graphs {
+
+/// Set once the application has a way to change an executable that Deft does not see.
+inline constinit std::atomic<bool> blind_to_updates{false};
 
 /// A change to one node, in both of the forms that the driver takes.
 struct NodeUpdate {
@@ -39,12 +43,13 @@ public:
 
 private:
     /// Runs the action, and gives the gates up if it throws Unusable.
-    void attempt(const std::function<void()>& action);
+    template <typename Action>
+    void attempt(const Action& action);
     [[nodiscard]] std::uint32_t index_of(CUgraphNode node) const;
-    const Variant* choose(const scheduling::Submission& submission);
+    const Variant* choose(scheduling::Context& context, bool found_gpu_drained);
 
     CUgraphExec plain_;
-    unsigned contexts_ended_ = scheduling::contexts_ended.load();
+    scheduling::ContextLife life_;  ///< Of the context in which it was instantiated.
     std::mutex mutex_;
     Limit limit_ = Limit::none;  ///< Unless none, there is no copy and no variant.
     Source source_;

@@ -15,7 +15,7 @@ public:
     LaunchOrder& operator=(const LaunchOrder&) = delete;
 
     /// False if the last launch may be running, on a stream that Deft did not note.
-    [[nodiscard]] bool knows_last_launch() const { return marked_; }
+    [[nodiscard]] bool knows_last_launch() const { return marked_ && !life_.ended(); }
 
     void before(CUstream stream, bool to_variant) {
         drop_event_if_dead();
@@ -29,10 +29,9 @@ public:
         diverted_ = to_variant;
         marked_ = false;
         if (mark) {
-            if (last_launch_ == nullptr || context_ != &context) {
+            if (last_launch_ == nullptr || !life_.is_of(context)) {
                 last_launch_ = create_event(CU_EVENT_DISABLE_TIMING);
-                context_ = &context;
-                generation_ = context.generation.load();
+                life_ = scheduling::ContextLife(context);
             }
             check(driver::event_record(last_launch_.get(), stream));
             marked_ = true;
@@ -41,15 +40,14 @@ public:
 
 private:
     void drop_event_if_dead() {
-        if (context_ != nullptr && context_->generation.load() != generation_) {
+        if (life_.ended()) {
             abandon(last_launch_);
             marked_ = false;
         }
     }
 
     Owned<CUevent> last_launch_;
-    const scheduling::Context* context_ = nullptr;
-    unsigned generation_ = 0;
+    scheduling::ContextLife life_;
     bool marked_ = false;
     bool diverted_ = false;
 };

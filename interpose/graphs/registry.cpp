@@ -10,7 +10,6 @@ namespace deft::graphs {
 namespace {
 
 constinit std::atomic<bool> ever_outranked{false};
-constinit std::atomic<bool> blind_to_updates{false};
 
 /// One of many, so that threads which launch different graphs rarely share a lock.
 struct alignas(64) Shard {
@@ -85,8 +84,23 @@ void node_enabled(CUgraphExec executable, CUgraphNode node, bool enabled) {
     with_executable(executable, [&](Executable& found) { found.node_enabled(node, enabled); });
 }
 
-void forget(CUgraphExec executable) {
-    unless_passing_through([&] { replace(executable, nullptr); });
+CUresult destroy(CUgraphExec executable, CUresult (*real_destroy)(CUgraphExec)) {
+    // Also while Deft passes calls through, since the copies hold the graph's user objects.
+    if (!scheduling::Scheduler::exists()) {
+        return real_destroy(executable);
+    }
+    // Taken out first, since another thread may get the same handle as soon as the driver is done.
+    std::shared_ptr<Executable> known;
+    guarded([&] { known = replace(executable, nullptr); });
+    const CUresult result = real_destroy(executable);
+    if (known != nullptr) {
+        const driver::Scope scope(driver::current_context());
+        if (result != CUDA_SUCCESS) {
+            guarded([&] { replace(executable, known); });
+        }
+        known.reset();
+    }
+    return result;
 }
 
 std::shared_ptr<Executable> find_for_launch(CUgraphExec executable,
@@ -95,8 +109,7 @@ std::shared_ptr<Executable> find_for_launch(CUgraphExec executable,
     if (submission.outranked() && !ever_outranked.load(std::memory_order_relaxed)) {
         ever_outranked.store(true, std::memory_order_relaxed);
     }
-    if (submission.stream() == nullptr || !ever_outranked.load(std::memory_order_relaxed) ||
-        blind_to_updates.load(std::memory_order_relaxed)) {
+    if (submission.stream() == nullptr || !ever_outranked.load(std::memory_order_relaxed)) {
         return nullptr;
     }
     std::shared_ptr<Executable> found;
@@ -104,9 +117,13 @@ std::shared_ptr<Executable> find_for_launch(CUgraphExec executable,
     return found;
 }
 
+bool changes_executables(std::string_view name) {
+    return (name.starts_with("cuGraphExec") && name.find("Get") == std::string_view::npos) ||
+           name.starts_with("cuGraphNodeSetEnabled");
+}
+
 void note_unhooked(std::string_view name) {
-    if ((name.starts_with("cuGraphExec") && name.find("Get") == std::string_view::npos) ||
-        name.starts_with("cuGraphNodeSetEnabled")) {
+    if (changes_executables(name)) {
         blind_to_updates.store(true);
     }
 }

@@ -14,11 +14,13 @@ void graph_updated(CUgraphExec executable, CUgraph graph);
 void node_updated(CUgraphExec executable, CUgraphNode node, const NodeUpdate& update);
 void node_enabled(CUgraphExec executable, CUgraphNode node, bool enabled);
 
-/// Call before the driver destroys it, since another thread may get the same handle at once.
-void forget(CUgraphExec executable);
+/// Makes the application's call.
+CUresult destroy(CUgraphExec executable, CUresult (*real_destroy)(CUgraphExec));
 
 /// Null if the launch is none of Deft's concern, which takes no lock to tell in a process never outranked.
 std::shared_ptr<Executable> find_for_launch(CUgraphExec executable, const scheduling::Submission& submission);
+
+bool changes_executables(std::string_view driver_function);
 
 /// The application has got a driver function that Deft does not hook. If that may change an executable, no
 /// variant can be trusted any more.

@@ -66,6 +66,8 @@ Copy Variant::instrument(const Source& source) const {
 }
 
 bool Variant::update(const Source& source) {
+    // It would keep the old graph's user objects alive, and NCCL waits for the end of those.
+    copy_ = {};
     CUgraphExecUpdateResultInfo details{};
     return driver::executable_update(executable(), instrument(source).graph.get(), &details) == CUDA_SUCCESS;
 }

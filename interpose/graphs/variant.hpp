@@ -28,8 +28,10 @@ public:
 
     [[nodiscard]] CUgraphExec executable() const { return executable_.get(); }
     [[nodiscard]] const std::vector<predictor::GraphGate>& gates() const { return gates_; }
-    /// As updates of the executable must name it.
-    [[nodiscard]] CUgraphNode node(std::uint32_t index) const { return copy_.nodes[index].node; }
+    /// As updates of the executable must name it; null after update().
+    [[nodiscard]] CUgraphNode node(std::uint32_t index) const {
+        return copy_.nodes.empty() ? nullptr : copy_.nodes[index].node;
+    }
 
     /// Of the last launch, which `end` came after and must have finished.
     [[nodiscard]] predictor::GraphTiming timing(CUevent end) const;

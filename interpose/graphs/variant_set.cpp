@@ -92,16 +92,11 @@ void VariantSet::respace(const Source& source) {
 }
 
 void VariantSet::source_replaced(const Source& source, bool same_shape) {
-    if (timed_ != nullptr && !(same_shape && timed_->update(source))) {
-        timed_.reset();
-        timing_ = false;
-    }
-    if (!same_shape || (spaced_ != nullptr && !spaced_->update(source))) {
-        retired_ = std::move(spaced_);
-        has_plan_ = false;
-    }
+    retired_.reset();
+    drop_unless([&](Variant& variant) { return same_shape && variant.update(source); });
     if (!same_shape) {
         durations_.clear();
+        has_plan_ = false;
     }
     if (!same_shape || shm::now() - timed_at_ > time_again_after) {
         timings_ = 0;

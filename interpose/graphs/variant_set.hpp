@@ -14,15 +14,13 @@ namespace deft::graphs {
 class VariantSet {
 public:
     VariantSet(CUgraphExec plain, scheduling::Context& context)
-        : key_(reinterpret_cast<std::uintptr_t>(plain)),
-          context_(context),
-          generation_(context.generation.load()) {}
+        : key_(reinterpret_cast<std::uintptr_t>(plain)), context_(context), life_(context) {}
     ~VariantSet();
     VariantSet(const VariantSet&) = delete;
     VariantSet& operator=(const VariantSet&) = delete;
 
     [[nodiscard]] scheduling::Context& context() const { return context_; }
-    [[nodiscard]] bool context_ended() const { return context_.generation.load() != generation_; }
+    [[nodiscard]] bool context_ended() const { return life_.ended(); }
 
     /// What to launch; null if the graph needs no gate inside.
     const Variant* choose(const Source& source);
@@ -35,22 +33,34 @@ public:
 
     void source_replaced(const Source& source, bool same_shape);
 
+    /// Calls `action(executable, node)` for each variant, or drops one that can no longer name its nodes.
     template <typename Action>
-    void for_each(Action action) const {
-        for (const Variant* variant : {timed_.get(), spaced_.get()}) {
-            if (variant != nullptr) {
-                action(*variant);
-            }
-        }
+    void update_node(std::uint32_t index, const Action& action) {
+        drop_unless([&](const Variant& variant) {
+            CUgraphNode node = variant.node(index);
+            return node != nullptr && action(variant.executable(), node) == CUDA_SUCCESS;
+        });
     }
 
 private:
+    /// What is dropped is built again from the source at the next launch.
+    template <typename Keep>
+    void drop_unless(const Keep& keep) {
+        if (timed_ != nullptr && !keep(*timed_)) {
+            timed_.reset();
+            timing_ = false;
+        }
+        if (spaced_ != nullptr && !keep(*spaced_)) {
+            spaced_.reset();
+            has_plan_ = false;
+        }
+    }
     void collect_times(const Source& source);
     void respace(const Source& source);
 
     std::uint64_t key_;
     scheduling::Context& context_;
-    unsigned generation_;
+    scheduling::ContextLife life_;
 
     std::unique_ptr<Variant> timed_;
     Owned<CUevent> timed_done_;

@@ -1,9 +1,10 @@
-// The dlsym hook. It keeps no state, and a lookup that Deft has no part in reaches the next dlsym by a jump:
-// RTLD_NEXT and RTLD_DEFAULT go by the return address, which must still be the caller's.
+// The dlsym hook. No answer depends on an earlier one, and a lookup that Deft has no part in reaches the next
+// dlsym by a jump: RTLD_NEXT and RTLD_DEFAULT go by the return address, which must still be the caller's.
 #include <dlfcn.h>
 #include <link.h>
 
 #include "interpose/driver/loader.hpp"
+#include "interpose/graphs/registry.hpp"
 #include "interpose/routing/routes.hpp"
 
 namespace deft::routing {
@@ -109,6 +110,11 @@ Answer look_in_scope(Hook& hook, bool after_caller, const void* caller) {
 extern "C" [[gnu::used]] Answer deft_answer_dlsym(void* handle, const char* symbol, const void* caller) {
     Hook* hook = find_hook(symbol);
     if (hook == nullptr) {
+        // Some programs try names with suffixes, so it counts only if the driver has it.
+        if (symbol != nullptr && graphs::changes_executables(symbol) &&
+            loader::driver_symbol(symbol) != nullptr) {
+            graphs::note_unhooked(symbol);
+        }
         return forward();
     }
     if (handle == RTLD_DEFAULT || handle == RTLD_NEXT) {

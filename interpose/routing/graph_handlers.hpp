@@ -91,8 +91,7 @@ struct EnableNode {
 
 struct DestroyExecutable {
     static CUresult call(Real<CUgraphExec> real, CUgraphExec executable) {
-        graphs::forget(executable);
-        return real.function(executable);
+        return graphs::destroy(executable, real.function);
     }
 };
 

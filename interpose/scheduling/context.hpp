@@ -10,9 +10,6 @@ namespace deft::scheduling {
 
 class Gpu;
 
-/// On all GPUs.
-inline constinit std::atomic<unsigned> contexts_ended{0};
-
 /// What Deft keeps for one CUDA context. The object outlives its context, since a held launch may still point
 /// to it, and serves the next one that gets the same handle. Its stream and events end with the context.
 struct Context {
@@ -35,14 +32,30 @@ struct Context {
     profiling::Sampler sampler;
     /// Where its streams see the slot, or 0. Relaxed: a launch comes after the set-up of its context.
     std::atomic<CUdeviceptr> slot_address{0};
-    /// Advances when the context ends, so that others can tell that their handles went with it.
-    std::atomic<unsigned> generation{0};
+    std::atomic<unsigned> generation{0};  ///< Advances when the context ends.
 
 private:
     /// A registration ends with its context, so each context registers a view of its own.
     shm::SlotPage slot_page_;
     CUstream own_stream_ = nullptr;
     CUevent own_event_ = nullptr;
+};
+
+/// Tells whether handles that were made in a context have ended with it.
+class ContextLife {
+public:
+    ContextLife() = default;
+    explicit ContextLife(const Context& context)
+        : context_(&context), generation_(context.generation.load()) {}
+
+    [[nodiscard]] bool ended() const {
+        return context_ != nullptr && context_->generation.load() != generation_;
+    }
+    [[nodiscard]] bool is_of(const Context& context) const { return context_ == &context; }
+
+private:
+    const Context* context_ = nullptr;
+    unsigned generation_ = 0;
 };
 
 }  // namespace deft::scheduling

@@ -62,7 +62,6 @@ void Gpu::forget(CUcontext handle) {
             streams_.forget(context);
             drop_captures_in(context.handle);
             context.generation.fetch_add(1);
-            contexts_ended.fetch_add(1);
             context.ready = context.independent = false;
         }
     }

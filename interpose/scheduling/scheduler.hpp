@@ -27,6 +27,9 @@ public:
         }
     }
 
+    /// False before the first context, with DEFT_MODE=off, and in a forked child.
+    static bool exists() { return instance.load() != nullptr; }
+
     /// Null if the process has not joined that GPU.
     static Gpu* find_gpu(CUdevice device);
 

@@ -63,8 +63,9 @@ Json thread_mode(const Request& request) {
 }
 
 Json launch_graph(const Request& request) {
-    std::unique_lock lock(request.gpu().mutex);
-    CUgraphExec executable = request.gpu().objects.graphs.at(request.text("graph"));
+    Gpu& owner = Request::gpu_at(request.get("graph_device", request.device()));
+    std::unique_lock lock(owner.mutex);
+    CUgraphExec executable = owner.objects.graphs.at(request.text("graph"));
     lock.unlock();
     for (int count = request.get("count", 1); count > 0; --count) {
         request.cuda().cuGraphLaunch(executable, request.stream());

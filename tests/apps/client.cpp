@@ -23,9 +23,9 @@ const Driver& Request::cuda() const {
     return *driver;
 }
 
-Gpu& Request::gpu() const {
+Gpu& Request::gpu_at(int device) {
     static auto* const gpus = new std::array<Gpu, 8>;
-    return gpus->at(static_cast<std::size_t>(device()));
+    return gpus->at(static_cast<std::size_t>(device));
 }
 
 Objects& Request::use() const {

@@ -66,7 +66,8 @@ public:
     /// Loads the driver on first use.
     [[nodiscard]] const Driver& cuda() const;
     /// Makes no CUDA call.
-    [[nodiscard]] Gpu& gpu() const;
+    [[nodiscard]] Gpu& gpu() const { return gpu_at(device()); }
+    static Gpu& gpu_at(int device);
     /// Makes the device's context current.
     Objects& use() const;
     [[nodiscard]] CUstream stream() const;

@@ -233,3 +233,25 @@ def test_a_turn_ends_inside_a_graph(rig):
     client.do("launch_graph")
     wait_until(lambda: client.completed() > len(graph.ran))
     assert stays(lambda: client.completed() < len(graph.ran) + 100, seconds=1)
+
+
+def test_a_process_may_exit_while_its_threads_launch_a_graph(stage):
+    client = stage.start(mode="sync")
+    client.do("build_graph", nodes=kernels(1, 2))
+    with stage.urgent_work():
+        for thread in ("first", "second"):
+            client.do("launch_graph", count=1_000_000, thread=thread, wait=False)
+        wait_for_state(client, "held")
+        assert (client.exit(), client.stderr()) == (0, "")
+
+
+@pytest.mark.sim_only  # Only there does a graph run in any context.
+def test_a_graph_outlives_the_context_that_launched_it(stage):
+    client = stage.start(devices=(0, 1), env={"SIMCUDA_DEVICES": "2"})
+    client.do("build_graph", device=1, nodes=kernels(1, 2))
+    client.do("launch_graph", device=0, graph_device=1, sync=True)
+    assert client.status(0)["gated_graph_launches"] == 1
+    client.do("close", device=0, how="reset")
+    client.do("update_graph", device=1, nodes=kernels(3, 4))
+    client.do("launch_graph", device=1, sync=True)
+    assert client.checksum(1) == checksum_of([1, 2, 3, 4])

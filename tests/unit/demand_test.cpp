@@ -145,5 +145,19 @@ TEST_CASE_METHOD(Server, "Only a deadline with room for every time slice needs n
     CHECK_FALSE(estimator.safe_without_holding(1).has_value());
 }
 
+TEST_CASE_METHOD(Server, "What a burst asks of the GPU is remembered while it is not profiled") {
+    slo.time = 6ms;
+    Burst unprofiled = calm;
+    unprofiled.gpu_time = 0ns;
+    serve(10, unprofiled);
+    CHECK(estimator.lacks_gpu_time());
+    serve(10, calm);
+    serve(40, unprofiled);
+    CHECK(estimator.safe_without_holding(1).has_value());
+    unprofiled.kind = 2;
+    serve(40, unprofiled);
+    CHECK(estimator.lacks_gpu_time());
+}
+
 }  // namespace
 }  // namespace deft::predictor
