@@ -178,8 +178,9 @@ CUresult Executable::launch(scheduling::Submission& submission, scheduling::Work
                             const std::function<CUresult(CUgraphExec)>& real_launch) {
     const std::lock_guard lock(mutex_);
     const scheduling::Stream* const scheduled = submission.stream();
-    if (scheduled == nullptr) {
-        return submission.conclude(real_launch(plain_));  // The process has just begun to exit.
+    // The process has just begun to exit, or this is a capture that Deft missed.
+    if (scheduled == nullptr || !driver::runs_work(scheduled->handle)) {
+        return submission.conclude(real_launch(plain_));
     }
     const scheduling::Stream& stream = *scheduled;
     const Variant* variant = nullptr;

@@ -28,7 +28,7 @@ public:
     /// A process that is not outranked is profiled only if it has a name or a deadline, and only while it
     /// records, since that slows an eager model by several percent.
     [[nodiscard]] bool wants_launches() const {
-        return always_on_.load(std::memory_order_relaxed) && recorder_.running();
+        return always_on_.load(std::memory_order_relaxed) && recorder_.has_room();
     }
     void set_always_on(bool on) { always_on_.store(on, std::memory_order_relaxed); }
 

@@ -17,7 +17,11 @@ void Recorder::launched(Entry entry, const CallTimes& times, bool stream_was_dra
 
     const nanoseconds now = shm::now();
     const std::unique_lock lock(mutex_, std::try_to_lock);
-    if (!lock || entries_.size() == entries_.capacity()) {
+    if (!lock) {
+        return;
+    }
+    if (entries_.size() == capacity) {
+        has_room_.store(false, std::memory_order_relaxed);
         return;
     }
     nanoseconds gap =
@@ -45,7 +49,8 @@ void Recorder::start() {
     entries_.clear();
     entries_.reserve(capacity);
     after_wait_ = false;
-    running_.store(true, std::memory_order_relaxed);
+    running_ = true;
+    has_room_.store(true, std::memory_order_relaxed);
 }
 
 std::vector<Recorder::Entry> Recorder::entries() const {

@@ -32,26 +32,32 @@ public:
         std::chrono::nanoseconds passed_on{0};  ///< To the driver.
     };
 
-    [[nodiscard]] bool running() const { return running_.load(std::memory_order_relaxed); }
+    [[nodiscard]] bool has_room() const { return has_room_.load(std::memory_order_relaxed); }
 
     /// Call when the driver has returned. It fills in `host_ns` and `after_wait`.
     void launched(Entry entry, const CallTimes& times, bool stream_was_drained);
 
     /// The application has waited, and all its work is done if `drained`.
     void waited(bool drained) {
-        if (running()) {
+        if (has_room()) {
             note_wait(drained);
         }
     }
 
+    // For the planner alone.
+    [[nodiscard]] bool running() const { return running_; }
     void start();
-    void stop() { running_.store(false, std::memory_order_relaxed); }
+    void stop() {
+        running_ = false;
+        has_room_.store(false, std::memory_order_relaxed);
+    }
     [[nodiscard]] std::vector<Entry> entries() const;
 
 private:
     void note_wait(bool drained);
 
-    std::atomic<bool> running_{false};  ///< Relaxed: the lock guards the rest.
+    bool running_ = false;
+    std::atomic<bool> has_room_{false};  ///< Relaxed: the lock guards the rest.
 
     mutable std::mutex mutex_;
     std::vector<Entry> entries_;

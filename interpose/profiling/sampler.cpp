@@ -1,6 +1,7 @@
 #include "interpose/profiling/sampler.hpp"
 
 #include <algorithm>
+#include <utility>
 
 #include "interpose/driver/api.hpp"
 
@@ -48,19 +49,23 @@ void Sampler::restart() {
 
 Sampler::Sample* Sampler::begin_launch(CUstream stream, predictor::WorkKey key,
                                        const predictor::KernelProfile::Estimate& estimate) {
+    const std::uint64_t launches = launches_.load(relaxed) + 1;
+    launches_.store(launches, relaxed);
+    constexpr unsigned collect_every = 16;
+    if (launches % collect_every == 0) {
+        collect();
+    }
+    if (!estimate.needs_samples && !by_chance(launches, refresh_odds)) {
+        return nullptr;
+    }
     const std::unique_lock lock(mutex_, std::try_to_lock);
     if (!lock || !enabled()) {
         return nullptr;
     }
-    constexpr unsigned collect_every = 16;
-    if (++launches_ % collect_every == 0) {
-        collect_locked();
-    }
-    budget_ = std::min(budget_ + 1, full_budget);
+    const std::uint64_t paid = std::exchange(launches_paid_, launches);
+    budget_ = std::min<std::uint64_t>(budget_ + std::max(launches, paid) - paid, full_budget);
     // Half of the budget is kept for work that was never timed.
-    const unsigned reserved = estimate.duration ? full_budget / 2 : 0;
-    if (budget_ < reserved + sample_price ||
-        !(estimate.needs_samples || by_chance(launches_, refresh_odds))) {
+    if (budget_ < (estimate.duration ? full_budget / 2 : 0) + sample_price) {
         return nullptr;
     }
     Sample* sample = open(stream, key, std::nullopt);
@@ -82,14 +87,17 @@ Sampler::Sample* Sampler::begin_point(CUstream stream, Probe kind) {
         return nullptr;
     }
     // Two events take time even with nothing between them, and every other sample includes it.
-    finish(open(stream, 0, Probe::nothing), stream, true);
+    if (Sample* empty = open(stream, 0, Probe::nothing)) {
+        finish(*empty, stream, true);
+    }
     return open(stream, 0, kind);
 }
 
 Sampler::Sample* Sampler::open(CUstream stream, predictor::WorkKey key, std::optional<Probe> probe) {
     Sample& sample = ring_[begun_ % ring_.size()];
-    if (begun_ - collected_ == ring_.size() || !ensure_event(sample.start) || !ensure_event(sample.end) ||
-        driver::event_record(sample.start, stream) != CUDA_SUCCESS) {
+    const driver::Scope scope(context_);
+    if (begun_ - collected_ == ring_.size() || !driver::runs_work(stream) || !ensure_event(sample.start) ||
+        !ensure_event(sample.end) || driver::event_record(sample.start, stream) != CUDA_SUCCESS) {
         return nullptr;
     }
     ++begun_;
@@ -99,17 +107,17 @@ Sampler::Sample* Sampler::open(CUstream stream, predictor::WorkKey key, std::opt
     return &sample;
 }
 
-void Sampler::finish(Sample* sample, CUstream stream, bool succeeded) {
-    if (sample != nullptr) {
-        // During a blocking copy, another thread may have begun a capture that forbids the legacy stream.
-        const bool recorded = succeeded && driver::runs_work(stream) &&
-                              driver::event_record(sample->end, stream) == CUDA_SUCCESS;
-        sample->phase = recorded ? Sample::Phase::recorded : Sample::Phase::failed;
-    }
+void Sampler::finish(Sample& sample, CUstream stream, bool succeeded) const {
+    const driver::Scope scope(context_);
+    // During a blocking copy, another thread may have begun a capture that forbids the legacy stream.
+    const bool recorded =
+        succeeded && driver::runs_work(stream) && driver::event_record(sample.end, stream) == CUDA_SUCCESS;
+    sample.phase = recorded ? Sample::Phase::recorded : Sample::Phase::failed;
 }
 
 void Sampler::collect() {
-    if (const std::unique_lock lock(mutex_, std::try_to_lock); lock) {
+    if (const std::unique_lock lock(mutex_, std::try_to_lock); lock && collected_ != begun_) {
+        const driver::Scope scope(context_);
         collect_locked();
     }
 }

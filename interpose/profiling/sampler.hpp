@@ -36,7 +36,7 @@ struct Durations {
 };
 
 /// Times a few of one context's launches and points, each between two events. It never waits: what finds it
-/// busy or full goes untimed. Call it inside a driver::Scope.
+/// busy or full goes untimed.
 class Sampler {
 public:
     struct Sample {
@@ -49,7 +49,7 @@ public:
         std::atomic<Phase> phase{Phase::open};
     };
 
-    explicit Sampler(Durations& durations) : durations_(durations) {}
+    Sampler(CUcontext context, Durations& durations) : context_(context), durations_(durations) {}
 
     /// For a new context: forgets the last one's events.
     void restart();
@@ -57,11 +57,11 @@ public:
     /// False if timing would be unsafe in this context.
     [[nodiscard]] bool enabled() const { return enabled_.load(std::memory_order_relaxed); }
 
-    // Call one of these before each launch or point, and pass what it returns to finish() afterwards.
+    // Call one of these before each launch or point, and pass any sample to finish() afterwards.
     Sample* begin_launch(CUstream stream, predictor::WorkKey key,
                          const predictor::KernelProfile::Estimate& estimate);
     Sample* begin_point(CUstream stream, Probe kind);
-    static void finish(Sample* sample, CUstream stream, bool succeeded);
+    void finish(Sample& sample, CUstream stream, bool succeeded) const;
 
     /// Moves finished samples into the durations.
     void collect();
@@ -76,16 +76,19 @@ private:
     Sample* open(CUstream stream, predictor::WorkKey key, std::optional<Probe> probe);
     void collect_locked();
 
+    CUcontext context_;
     Durations& durations_;
+    /// Relaxed, and with no atomic addition: a lost count only moves a sample.
+    std::atomic<std::uint64_t> launches_{0};
     std::atomic<bool> enabled_{false};  ///< Relaxed: a launch comes after the set-up of its context.
 
     std::mutex mutex_;
     std::array<Sample, 256> ring_;
     std::size_t begun_ = 0;
     std::size_t collected_ = 0;
-    std::uint64_t launches_ = 0;
+    std::uint64_t launches_paid_ = 0;        ///< Those that the budget has counted.
     std::array<std::uint64_t, 3> points_{};  ///< By Probe.
-    unsigned budget_ = full_budget;
+    std::uint64_t budget_ = full_budget;
 };
 
 }  // namespace deft::profiling

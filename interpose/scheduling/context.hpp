@@ -14,7 +14,7 @@ class Gpu;
 /// to it, and serves the next one that gets the same handle. Its stream and events end with the context.
 struct Context {
     Context(Gpu& owner, CUcontext context, profiling::Durations& durations)
-        : gpu(owner), handle(context), sampler(durations) {}
+        : gpu(owner), handle(context), sampler(context, durations) {}
 
     /// Makes all that Deft needs in the context, now, since later it could wait behind the application's
     /// kernels. Returns the result of letting its streams reach the process's slot.

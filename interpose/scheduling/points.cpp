@@ -47,8 +47,10 @@ void drain(Stream& stream) {
 }  // namespace
 
 bool PointPlacer::before(Stream& stream, const NextWork& work) {
-    const bool due = stream.spacer.point_before(spacing(), work.duration, work.graph);
+    const bool due =
+        stream.spacer.point_before(spacing(), work.duration, work.graph) && driver::runs_work(stream.handle);
     if (due) {
+        const driver::Scope scope(stream.context.handle);
         membership_.slot().points.fetch_add(1, relaxed);
         const auto earlier_work_us = static_cast<std::uint32_t>(work.earlier_work / 1us);
         if (!uses_gates() || !place_gate(stream, earlier_work_us, work.graph)) {
@@ -80,7 +82,9 @@ bool PointPlacer::place_gate(Stream& stream, std::uint32_t earlier_work_us, bool
     steps.wait();
     Sampler::Sample* sample = stream.context.sampler.begin_point(stream.handle, Probe::gate);
     const CUresult result = driver::stream_memory_operations(stream.handle, steps.count(), steps.data(), 0);
-    Sampler::finish(sample, stream.handle, result == CUDA_SUCCESS);
+    if (sample != nullptr) {
+        stream.context.sampler.finish(*sample, stream.handle, result == CUDA_SUCCESS);
+    }
     if (result != CUDA_SUCCESS) {
         // A context that a kernel has broken fails every call, which says nothing about gates.
         const CUresult health = driver::stream_query(stream.handle);
@@ -95,7 +99,9 @@ bool PointPlacer::place_gate(Stream& stream, std::uint32_t earlier_work_us, bool
 void PointPlacer::place_sync_point(Stream& stream, std::uint32_t earlier_work_us) {
     Sampler::Sample* sample = stream.context.sampler.begin_point(stream.handle, Probe::sync);
     drain(stream);
-    Sampler::finish(sample, stream.handle, true);
+    if (sample != nullptr) {
+        stream.context.sampler.finish(*sample, stream.handle, true);
+    }
     membership_.slot().work_done_us.store(earlier_work_us, relaxed);
 }
 

@@ -26,7 +26,7 @@ public:
     };
 
     /// Places a point before the stream's next work if one is due, and says whether it did. In sync mode this
-    /// blocks while the process is held. Call it inside a driver::Scope.
+    /// blocks while the process is held.
     bool before(Stream& stream, const NextWork& work);
 
     [[nodiscard]] bool uses_gates() const { return uses_gates_.load(std::memory_order_relaxed); }

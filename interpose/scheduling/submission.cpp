@@ -20,7 +20,9 @@ std::atomic<std::uint64_t>& counter_for(shm::Slot& slot, WorkKind kind) {
 }  // namespace
 
 Submission::Submission(CUstream handle, WorkKind kind) : kind_(kind) {
-    if (passing_through.load(std::memory_order_relaxed) || !driver::runs_work(handle)) {
+    // A capture that Deft missed would only be counted as work: whatever adds to a stream asks again.
+    if (passing_through.load(std::memory_order_relaxed) ||
+        (open_captures.load(std::memory_order_relaxed) > 0 && !driver::runs_work(handle))) {
         return;
     }
     guarded([&] {
@@ -64,9 +66,8 @@ void Submission::place_and_profile(const Work& work) {
     Gpu& gpu = stream_->context.gpu;
     profiling::Profiler& profiler = gpu.profiler();
     profiling::Sampler& sampler = stream_->context.sampler;
-    const bool recorded = profiler.recorder().running();
+    const bool recorded = profiler.recorder().has_room();
     const auto entered = recorded ? shm::now() : std::chrono::nanoseconds(0);
-    const driver::Scope scope(stream_->context.handle);
 
     const bool is_kernel = work.function != nullptr;
     const auto function =
@@ -113,9 +114,11 @@ void Submission::place_and_profile(const Work& work) {
 
 void Submission::finish_profiling(bool succeeded) {
     profiling::Profiler& profiler = stream_->context.gpu.profiler();
-    const driver::Scope scope(stream_->context.handle);
-    profiling::Sampler::finish(sample_, stream_->handle, succeeded);
+    if (sample_ != nullptr) {
+        stream_->context.sampler.finish(*sample_, stream_->handle, succeeded);
+    }
     if (succeeded && unnamed_ != nullptr) {
+        const driver::Scope scope(stream_->context.handle);
         profiler.names().learn(unnamed_);
     }
     // After the launch, so that the GPU need not wait for it.

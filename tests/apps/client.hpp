@@ -87,6 +87,7 @@ void launch_kernel(const Request& request, const std::string& kernel, std::vecto
 
 Commands capture_commands();
 Commands copy_commands();
+Commands cost_commands();
 Commands graph_commands();
 Commands launch_commands();
 Commands process_commands();

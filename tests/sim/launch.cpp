@@ -82,6 +82,9 @@ void start(const Function& function, const Arguments& arguments, CUstream handle
     Stream& stream = stream_of(handle);
     require(function.context == stream.context, CUDA_ERROR_INVALID_HANDLE);
     require(has_threads);
+    if (settings().instant) {
+        return;
+    }
     Work work = function.kernel->work(arguments);
     work.type = CU_GRAPH_NODE_TYPE_KERNEL;
     submit(stream, std::move(work));

@@ -28,6 +28,7 @@ const Settings& settings() {
         .version = number_setting("SIMCUDA_VERSION", 13000),
         .no_memops = number_setting("SIMCUDA_NO_MEMOPS") != 0,
         .no_host_register = number_setting("SIMCUDA_NO_HOST_REGISTER") != 0,
+        .instant = number_setting("SIMCUDA_INSTANT") != 0,
         .mps = number_setting("SIMCUDA_MPS") != 0,
         .reenter_dlsym = number_setting("SIMCUDA_REENTER_DLSYM") != 0,
     };

@@ -143,6 +143,7 @@ struct Settings {
     int version;
     bool no_memops;
     bool no_host_register;
+    bool instant;
     bool mps;
     bool reenter_dlsym;
 };
