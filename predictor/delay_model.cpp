@@ -69,7 +69,8 @@ Timeline::Timeline(const Workload& workload, const PointPolicy* policy, const Ho
             spacer.restart();
         }
         host += real(launch.host_time);
-        const bool point = policy != nullptr && (gates || !launch.graph_node) &&
+        const bool can_stop = gates || !launch.graph_node;
+        const bool point = policy != nullptr && can_stop &&
                            spacer.point_before(policy->spacing, launch.gpu_time, launch.graph);
         double ready = gpu_free;
         if (point && gates) {
@@ -78,11 +79,11 @@ Timeline::Timeline(const Workload& workload, const PointPolicy* policy, const Ho
         } else if (point) {
             host = std::max(host + real(query_cost), gpu_free + real(policy->costs.sync));
         }
-        if (!gates && !launch.graph_node) {
+        if (!gates && can_stop) {
             host = holds.finish(host, 0);  // Without gates it is the host that is held.
         }
         const double start = std::max(host, ready);
-        points_ += point ? 1 : 0;
+        points_ += static_cast<std::size_t>(point);
         if (point || start > gpu_free || runs_.empty()) {
             runs_.push_back({nanoseconds(0), index});
         }

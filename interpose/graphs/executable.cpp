@@ -104,7 +104,7 @@ void Executable::graph_updated(CUgraph graph, bool outranked) {
         // Which nodes are disabled outlasts an update, and the indices must still name the same ones.
         const bool indices_held =
             std::exchange(indices_hold_, shape == first_shape_ && has_one_pairing(shape));
-        if (any_disabled_ && !(indices_hold_ && indices_held && limit_ == Limit::none)) {
+        if (any_disabled_ && (!indices_hold_ || !indices_held || limit_ != Limit::none)) {
             throw Unusable{Limit::update_not_followed};
         }
         source_.copy = Copy(graph, nodes);

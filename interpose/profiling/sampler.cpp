@@ -51,7 +51,7 @@ Sampler::Sample* Sampler::begin_launch(CUstream stream, predictor::WorkKey key,
                                        const predictor::KernelProfile::Estimate& estimate) {
     const std::uint64_t launches = launches_.load(relaxed) + 1;
     launches_.store(launches, relaxed);
-    constexpr unsigned collect_every = 16;
+    constexpr unsigned collect_every = 64;
     if (launches % collect_every == 0) {
         collect();
     }
