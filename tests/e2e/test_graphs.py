@@ -255,3 +255,29 @@ def test_a_graph_outlives_the_context_that_launched_it(stage):
     client.do("update_graph", device=1, nodes=kernels(3, 4))
     client.do("launch_graph", device=1, sync=True)
     assert client.checksum(1) == checksum_of([1, 2, 3, 4])
+
+
+def enqueue_like_tensorrt(client):
+    """Forks from the user's stream to an auxiliary one, and joins again. The branches do not overlap."""
+    client.do("launch", stream="side", form="ex")
+    client.do("record", stream="side", event="fork")
+    client.do("wait_event", stream="side2", event="fork")
+    client.do("fill", stream="side", asynchronous=True)
+    client.do("launch", stream="side2", count=2, form="ex")
+    client.do("record", stream="side2", event="join")
+    client.do("wait_event", stream="side", event="join")
+    client.do("launch", stream="side")
+
+
+def test_tensorrts_call_pattern_is_held_when_enqueued_and_when_captured(stage):
+    client = stage.start()
+    with stage.urgent_work():
+        enqueue_like_tensorrt(client)
+        wait_for_state(client, "held")
+        assert stays(lambda: client.completed() == 0)
+    client.do("sync", stream="side")
+    client.do("begin_capture", stream="side", mode="thread_local")
+    enqueue_like_tensorrt(client)
+    assert client.do("end_capture", stream="side")["nodes"] == {"kernel": 4, "fill": 1}
+    stage.assert_held(client, "launch_graph", kernels=4, stream="side")
+    assert (client.checksum(), client.status()["gated_graph_launches"]) == (checksum_of(range(1, 9)), 1)
