@@ -188,8 +188,7 @@ struct RetainPrimary {
 /// submission adopts it again.
 struct DestroyContext {
     static CUresult call(Real<CUcontext> real, CUcontext context) {
-        scheduling::context_ends(context);
-        return real.function(context);
+        return scheduling::destroy_context(context, [&] { return real.function(context); });
     }
 
     static CUresult call(Real<CUgreenCtx> real, CUgreenCtx green) {
@@ -199,8 +198,7 @@ struct DestroyContext {
 
 struct ResetPrimary {
     static CUresult call(Real<CUdevice> real, CUdevice device) {
-        scheduling::primary_context_ends(device);
-        return real.function(device);
+        return scheduling::reset_primary_context(device, [&] { return real.function(device); });
     }
 };
 

@@ -54,16 +54,15 @@ void context_begins(CUcontext context, bool independent) {
     guarded([&] { Scheduler::adopt(context, independent); });
 }
 
-void context_ends(CUcontext context) {
-    if (context != nullptr) {
-        Scheduler::for_each_gpu([context](Gpu& gpu) { gpu.forget(context); });
-    }
+CUresult destroy_context(CUcontext context, const DriverCall& destroy) {
+    Gpu* owner = nullptr;
+    Scheduler::for_each_gpu([&](Gpu& gpu) { owner = gpu.knows(context) ? &gpu : owner; });
+    return owner != nullptr ? owner->end_context(context, destroy) : destroy();
 }
 
-void primary_context_ends(CUdevice device) {
-    if (Gpu* gpu = Scheduler::find_gpu(device)) {
-        gpu->forget(nullptr);
-    }
+CUresult reset_primary_context(CUdevice device, const DriverCall& reset) {
+    Gpu* gpu = Scheduler::find_gpu(device);
+    return gpu != nullptr ? gpu->end_context(nullptr, reset) : reset();
 }
 
 CUresult retain_primary_context(CUdevice device, const DriverCall& retain) {
@@ -83,8 +82,8 @@ CUresult destroy_green_context(CUgreenCtx green, const DriverCall& destroy) {
         const driver::Scope scope(context);
         driver::context_device(&device);
     }
-    context_ends(context);
-    return release_primary_context(device, destroy);
+    const auto release = [&] { return release_primary_context(device, destroy); };
+    return destroy_context(context, std::cref(release));
 }
 
 }  // namespace deft::scheduling

@@ -19,13 +19,13 @@ CUresult wait_for_stream(CUstream handle, CUresult (*wait)(CUstream), CUstream a
 void capture_begins(CUstream origin);
 void capture_ended(CUstream origin);
 
-/// Each `_ends` comes before the driver's call, while the handle is still good.
+/// Comes before the driver's call, while the handle is still good.
 void stream_ends(CUstream stream);
 void context_begins(CUcontext context, bool independent);
-void context_ends(CUcontext context);
-void primary_context_ends(CUdevice device);
 
 /// Each makes the call. The last release destroys the primary context, and a green context holds a reference.
+CUresult destroy_context(CUcontext context, const DriverCall& destroy);
+CUresult reset_primary_context(CUdevice device, const DriverCall& reset);
 CUresult retain_primary_context(CUdevice device, const DriverCall& retain);
 CUresult release_primary_context(CUdevice device, const DriverCall& release);
 CUresult destroy_green_context(CUgreenCtx green, const DriverCall& destroy);

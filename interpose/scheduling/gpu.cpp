@@ -54,6 +54,20 @@ Context& Gpu::adopt(CUcontext handle, bool independent) {
     return context;
 }
 
+bool Gpu::knows(CUcontext handle) {
+    const std::lock_guard lock(contexts_mutex_);
+    return std::any_of(contexts_.begin(), contexts_.end(), [handle](const Context& context) {
+        return context.ready && context.handle == handle;
+    });
+}
+
+CUresult Gpu::end_context(CUcontext handle, const DriverCall& destroy) {
+    // The driver may wait for gated work, and the pause keeps the process active, so that it gets turns.
+    const StreamSet::Pause pause(streams_);
+    forget(handle);
+    return destroy();
+}
+
 void Gpu::forget(CUcontext handle) {
     const std::lock_guard lock(contexts_mutex_);
     for (Context& context : contexts_) {

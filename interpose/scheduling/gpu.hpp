@@ -34,8 +34,10 @@ public:
     /// Makes a context ready for scheduling, unless it already is.
     Context& adopt(CUcontext handle, bool independent);
 
-    /// Call before the context is destroyed. A null handle stands for all that end with the primary one.
-    void forget(CUcontext handle);
+    [[nodiscard]] bool knows(CUcontext handle);
+
+    /// Forgets the context and makes the call. A null handle stands for all that end with the primary one.
+    CUresult end_context(CUcontext handle, const DriverCall& destroy);
 
     /// Each makes the call. A release forgets the primary context if that was its last reference.
     CUresult retain_primary(const DriverCall& retain);
@@ -46,6 +48,8 @@ public:
     std::chrono::nanoseconds tend(std::chrono::nanoseconds now);
 
 private:
+    void forget(CUcontext handle);
+
     CUdevice device_;
     shm::Membership membership_;
     Activity activity_{membership_};

@@ -88,13 +88,16 @@ def test_a_release_that_is_not_the_last_changes_nothing(stage):
     stage.assert_held(client, stream="side")
 
 
-@pytest.mark.parametrize("how", ["release", "reset"])
-def test_a_context_ends_while_its_work_is_held(stage, how):
-    client = stage.start()
+@pytest.mark.parametrize(("context", "how"), [ENDINGS[0], ENDINGS[2], ENDINGS[4]])
+def test_a_context_ends_while_its_work_is_held(stage, context, how):
+    client = stage.start(devices=())
+    client.open(context=context)
     with stage.urgent_work():
         client.do("launch", count=3, thread="held", wait=False)
-        client.do("close", how=how, thread="held", wait=False)
         wait_for_state(client, "held")
+        client.do("close", how=how, thread="held", wait=False)
+        # The simulated driver waits for the work, and only an active process gets turns to finish it.
+        assert stage.rig.gpu or stays(lambda: client.status()["state"] == "held")
     client.do("join", thread="held")
     wait_for_state(client, "idle")
     client.open()
