@@ -53,7 +53,6 @@ Value most_of_parents(const GraphNode& node, const std::vector<Value>& values) {
 }  // namespace
 
 std::vector<GraphGate> place_gates(const GraphShape& shape, const NodeTimes& durations, Spacing spacing) {
-    constexpr nanoseconds report_every = 500us;
     constexpr unsigned overlap_worth = 4;  // In spacings.
     if (spacing.kernels == 0 && durations.empty()) {
         spacing = {.kernels = 4};

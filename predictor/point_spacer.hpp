@@ -12,6 +12,9 @@ namespace deft::predictor {
 /// What `auto` stands for until there is a profile to plan from.
 inline constexpr std::chrono::microseconds default_spacing{200};
 
+/// How finely the minimum share sees progress. Not every gate carries a report, since each costs a little.
+inline constexpr std::chrono::microseconds report_every{500};
+
 /// Decides where one stream's preemption points go. Threads that share a stream may race here, which at
 /// worst moves a point, so all accesses are relaxed.
 class PointSpacer {

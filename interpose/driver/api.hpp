@@ -2,6 +2,9 @@
 #pragma once
 
 #include <atomic>
+#include <chrono>
+#include <cstdint>
+#include <optional>
 
 #include "interpose/driver/cuda.hpp"
 #include "interpose/driver/loader.hpp"
@@ -117,6 +120,15 @@ bool has_one_work_queue();
 inline bool runs_work(CUstream stream) {
     CUstreamCaptureStatus status = CU_STREAM_CAPTURE_STATUS_NONE;
     return stream_capture_status(stream, &status) == CUDA_SUCCESS && status == CU_STREAM_CAPTURE_STATUS_NONE;
+}
+
+/// Negative if `end` came first; empty if either has not been reached.
+inline std::optional<std::chrono::nanoseconds> time_between(CUevent start, CUevent end) {
+    float ms = 0;
+    if (event_elapsed_time(&ms, start, end) != CUDA_SUCCESS) {
+        return std::nullopt;
+    }
+    return std::chrono::nanoseconds(static_cast<std::int64_t>(ms * 1e6));
 }
 
 inline CUcontext current_context() {

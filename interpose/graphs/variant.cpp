@@ -77,13 +77,16 @@ predictor::GraphTiming Variant::timing(CUevent end) const {
     std::chrono::nanoseconds time{0};
     // From each event to the next, since a float would round a long graph's times too coarsely.
     const auto time_of = [&](CUevent event) -> std::optional<std::chrono::nanoseconds> {
-        float ms = 0;
-        if (event == nullptr ||
-            (previous != nullptr && driver::event_elapsed_time(&ms, previous, event) != CUDA_SUCCESS)) {
+        if (event == nullptr) {
+            return std::nullopt;
+        }
+        const auto step =
+            previous != nullptr ? driver::time_between(previous, event) : std::chrono::nanoseconds(0);
+        if (!step) {
             return std::nullopt;
         }
         previous = event;
-        return time += std::chrono::nanoseconds(static_cast<std::int64_t>(ms * 1e6));
+        return time += *step;
     };
     predictor::GraphTiming timing;
     for (const Owned<CUevent>& event : events_) {

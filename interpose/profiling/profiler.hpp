@@ -28,9 +28,9 @@ public:
     /// A process that is not outranked is profiled only if it has a name or a deadline, and only while it
     /// records, since that slows an eager model by several percent.
     [[nodiscard]] bool wants_launches() const {
-        return always_on_.load(std::memory_order_relaxed) && recorder_.has_room();
+        return wanted_.load(std::memory_order_relaxed) && recorder_.has_room();
     }
-    void set_always_on(bool on) { always_on_.store(on, std::memory_order_relaxed); }
+    void set_wanted(bool wanted) { wanted_.store(wanted, std::memory_order_relaxed); }
 
     // For the planner alone.
 
@@ -56,7 +56,7 @@ private:
     GraphTimes graphs_;
     KernelNames names_;
     Recorder recorder_;
-    std::atomic<bool> always_on_{false};
+    std::atomic<bool> wanted_{false};
 
     // In steps.
     unsigned rest_left_ = 0;

@@ -87,9 +87,7 @@ Sampler::Sample* Sampler::begin_point(CUstream stream, Probe kind) {
         return nullptr;
     }
     // Two events take time even with nothing between them, and every other sample includes it.
-    if (Sample* empty = open(stream, 0, Probe::nothing)) {
-        finish(*empty, stream, true);
-    }
+    finish(open(stream, 0, Probe::nothing), stream, true);
     return open(stream, 0, kind);
 }
 
@@ -107,7 +105,7 @@ Sampler::Sample* Sampler::open(CUstream stream, predictor::WorkKey key, std::opt
     return &sample;
 }
 
-void Sampler::finish(Sample& sample, CUstream stream, bool succeeded) const {
+void Sampler::close(Sample& sample, CUstream stream, bool succeeded) const {
     const driver::Scope scope(context_);
     // During a blocking copy, another thread may have begun a capture that forbids the legacy stream.
     const bool recorded =
@@ -130,16 +128,15 @@ void Sampler::collect_locked() {
             (phase == Sample::Phase::recorded && driver::event_query(sample.end) == CUDA_ERROR_NOT_READY)) {
             return;
         }
-        float ms = 0;
-        if (phase == Sample::Phase::failed ||
-            driver::event_elapsed_time(&ms, sample.start, sample.end) != CUDA_SUCCESS) {
+        const auto time =
+            phase == Sample::Phase::failed ? std::nullopt : driver::time_between(sample.start, sample.end);
+        if (!time) {
             continue;
         }
-        const nanoseconds time(static_cast<std::int64_t>(ms * 1e6));
         if (sample.probe) {
-            durations_.of(*sample.probe).add(time);
+            durations_.of(*sample.probe).add(*time);
         } else {
-            durations_.kernels.add_sample(sample.key, time);
+            durations_.kernels.add_sample(sample.key, *time);
         }
     }
 }

@@ -57,11 +57,15 @@ public:
     /// False if timing would be unsafe in this context.
     [[nodiscard]] bool enabled() const { return enabled_.load(std::memory_order_relaxed); }
 
-    // Call one of these before each launch or point, and pass any sample to finish() afterwards.
+    // Call one of these before each launch or point, and pass what it returns to finish() afterwards.
     Sample* begin_launch(CUstream stream, predictor::WorkKey key,
                          const predictor::KernelProfile::Estimate& estimate);
     Sample* begin_point(CUstream stream, Probe kind);
-    void finish(Sample& sample, CUstream stream, bool succeeded) const;
+    void finish(Sample* sample, CUstream stream, bool succeeded) const {
+        if (sample != nullptr) {
+            close(*sample, stream, succeeded);
+        }
+    }
 
     /// Moves finished samples into the durations.
     void collect();
@@ -74,6 +78,7 @@ private:
     static constexpr unsigned refresh_odds = 128;
 
     Sample* open(CUstream stream, predictor::WorkKey key, std::optional<Probe> probe);
+    void close(Sample& sample, CUstream stream, bool succeeded) const;
     void collect_locked();
 
     CUcontext context_;

@@ -93,7 +93,7 @@ void Planning::finish() {
 void Planning::step(nanoseconds now, bool last) {
     const shm::Tuning tuning = membership_.slot().tuning.load();
     points_.set_mode(tuning.wanted_mode());
-    profiler_.set_always_on(store_.enabled() || tuning.slo() != Deadline{});
+    profiler_.set_wanted(store_.enabled() || tuning.slo() != Deadline{});
     publish_demand(tuning.slo(), now);
 
     const std::uint64_t submissions = activity_.snapshot().submissions();

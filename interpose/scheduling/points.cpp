@@ -18,9 +18,6 @@ using profiling::Sampler;
 using std::chrono::nanoseconds;
 constexpr auto relaxed = std::memory_order_relaxed;
 
-// How finely the minimum share sees progress. Not every gate carries a report, since each costs a little.
-constexpr std::uint32_t report_every_us = 500;
-
 /// Waits for the stream's work, but not for long: a kernel may be waiting for a launch that comes later.
 /// Each wait in vain halves the next, so such a stream stalls for about 100 ms in all.
 void drain(Stream& stream) {
@@ -75,16 +72,16 @@ bool PointPlacer::place_gate(Stream& stream, std::uint32_t earlier_work_us, bool
     if (after_graph) {
         steps.report_graph(0);
     }
-    if (before_graph || after_graph || earlier_work_us - work_reported_us_.load(relaxed) >= report_every_us) {
+    if (before_graph || after_graph ||
+        std::chrono::microseconds(earlier_work_us - work_reported_us_.load(relaxed)) >=
+            predictor::report_every) {
         work_reported_us_.store(earlier_work_us, relaxed);
         steps.report_work(earlier_work_us);
     }
     steps.wait();
     Sampler::Sample* sample = stream.context.sampler.begin_point(stream.handle, Probe::gate);
     const CUresult result = driver::stream_memory_operations(stream.handle, steps.count(), steps.data(), 0);
-    if (sample != nullptr) {
-        stream.context.sampler.finish(*sample, stream.handle, result == CUDA_SUCCESS);
-    }
+    stream.context.sampler.finish(sample, stream.handle, result == CUDA_SUCCESS);
     if (result != CUDA_SUCCESS) {
         // A context that a kernel has broken fails every call, which says nothing about gates.
         const CUresult health = driver::stream_query(stream.handle);
@@ -99,9 +96,7 @@ bool PointPlacer::place_gate(Stream& stream, std::uint32_t earlier_work_us, bool
 void PointPlacer::place_sync_point(Stream& stream, std::uint32_t earlier_work_us) {
     Sampler::Sample* sample = stream.context.sampler.begin_point(stream.handle, Probe::sync);
     drain(stream);
-    if (sample != nullptr) {
-        stream.context.sampler.finish(*sample, stream.handle, true);
-    }
+    stream.context.sampler.finish(sample, stream.handle, true);
     membership_.slot().work_done_us.store(earlier_work_us, relaxed);
 }
 

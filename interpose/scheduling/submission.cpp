@@ -114,9 +114,7 @@ void Submission::place_and_profile(const Work& work) {
 
 void Submission::finish_profiling(bool succeeded) {
     profiling::Profiler& profiler = stream_->context.gpu.profiler();
-    if (sample_ != nullptr) {
-        stream_->context.sampler.finish(*sample_, stream_->handle, succeeded);
-    }
+    stream_->context.sampler.finish(sample_, stream_->handle, succeeded);
     if (succeeded && unnamed_ != nullptr) {
         const driver::Scope scope(stream_->context.handle);
         profiler.names().learn(unnamed_);
