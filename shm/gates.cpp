@@ -18,11 +18,6 @@ constexpr auto relaxed = std::memory_order_relaxed;  // See layout.hpp.
 // overwritten. The next heartbeat then settles what is left.
 constexpr int most_attempts = 1000;
 
-policy::Contender contender(const Slot& slot, Status status) {
-    return {status.priority(), status.active(), status.lenient(), slot.deadline_us.load(relaxed) != 0,
-            slot.due_at.load(relaxed)};
-}
-
 /// One reading of all that gates depend on.
 class Standings {
 public:
@@ -42,8 +37,13 @@ public:
         }
         const policy::Contender process = contender(slot, status);
         const bool in_turn = turn_.belongs_to(index) && age(turn_.start_ns(), now_) < policy::abandoned_turn;
-        return (in_turn || !ranking_.holds(process) ? Gate::open_bit : 0) |
-               (ranking_.has_above(process) ? Gate::outranked_bit : 0) |
+        std::uint32_t passage = Gate::open_bit;
+        if (!in_turn && ranking_.holds(process)) {
+            passage = 0;
+        } else if (!in_turn && ranking_.waits_in_line(process)) {
+            passage = Gate::waits_in_line_bit;
+        }
+        return passage | (ranking_.has_above(process) ? Gate::outranked_bit : 0) |
                (ranking_.has_below(process) ? Gate::outranks_bit : 0);
     }
 
@@ -68,17 +68,17 @@ bool swap_gate(Slot& slot, Gate seen, std::uint32_t flags, nanoseconds now) {
     if (!slot.gate.compare_exchange_strong(expected, wanted.word)) {
         return false;
     }
-    if (seen.open() && !wanted.open()) {
+    if (!seen.open() && wanted.open() && slot.host_waiters.load() != 0) {
+        futex_wake_all(slot.gate);
+    }
+    if (!seen.held() && wanted.held()) {
         slot.closed_at.store(to_word(now), relaxed);
-    } else if (!wanted.open()) {
+    } else if (wanted.held()) {
         // Zero if the closer died, or a slow opener came after it. The minimum share would then never begin.
         if (slot.closed_at.load(relaxed) == 0) {
             slot.closed_at.store(to_word(now), relaxed);
         }
-    } else if (!seen.open()) {
-        if (slot.host_waiters.load() != 0) {
-            futex_wake_all(slot.gate);
-        }
+    } else if (seen.held()) {
         slot.held_ns.fetch_add(to_word(current_wait(slot, slot.closed_at.exchange(0, relaxed), now)),
                                relaxed);
     }
@@ -112,6 +112,12 @@ void settle(Table& table, std::uint32_t first, std::uint32_t end, int limit) {
 
 }  // namespace
 
+policy::Contender contender(const Slot& slot, Status status) {
+    return {status.priority(),         status.active(),
+            status.lenient(),          slot.deadline_us.load(relaxed) != 0,
+            slot.due_at.load(relaxed), status.rotates() ? slot.ticket.load() : 0};
+}
+
 void settle_gates_below(Table& table, int priority) {
     settle(table, 0, table.slots_used(), priority);
 }
@@ -135,7 +141,7 @@ void wait_at_gate(Slot& slot) {
 
 nanoseconds time_held(const Slot& slot, nanoseconds now) {
     std::uint64_t held = slot.held_ns.load(relaxed);
-    if (!Gate{slot.gate.load()}.open()) {
+    if (Gate{slot.gate.load()}.held()) {
         held += to_word(current_wait(slot, slot.closed_at.load(relaxed), now));
     }
     // Halved in range, so that callers can add and subtract even a damaged value.

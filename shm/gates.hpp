@@ -10,11 +10,14 @@
 #include <chrono>
 #include <cstdint>
 
+#include "policy/ranking.hpp"
 #include "shm/layout.hpp"
 
 namespace deft::shm {
 
-/// After a member turned active or idle: with its priority, or with one more if it has a deadline.
+policy::Contender contender(const Slot& slot, Status status);
+
+/// After a member turned active or idle: with its priority, or with one more if that concerns its equals.
 void settle_gates_below(Table& table, int priority);
 
 /// After a join, a leave or a change of priority.
@@ -26,7 +29,7 @@ void settle_gate(Table& table, std::uint32_t slot);
 /// Returns once the slot's gate is open.
 void wait_at_gate(Slot& slot);
 
-/// The time that the member has spent active behind a closed gate, the current wait included.
+/// The time that the member has spent active behind a held gate, the current wait included.
 std::chrono::nanoseconds time_held(const Slot& slot, std::chrono::nanoseconds now);
 
 }  // namespace deft::shm

@@ -23,7 +23,7 @@ MemberState state_of(const Slot& slot, Status status, nanoseconds now) {
     if (!status.active()) {
         return MemberState::idle;
     }
-    return Gate{slot.gate.load()}.open() ? MemberState::active : MemberState::held;
+    return Gate{slot.gate.load()}.held() ? MemberState::held : MemberState::active;
 }
 
 MemberInfo describe(const Slot& slot, std::uint32_t index, Status status) {

@@ -6,10 +6,10 @@
 // Any member may write anything here and may die at any instruction, so every field is one lock-free word,
 // and no reader indexes or waits by a value without bounding it. Times are shm::now() in nanoseconds.
 //
-// Memory order: `slots_used`, `turn`, `status`, `gate` and `host_waiters` are sequentially consistent. Each
-// party writes one of them and then reads another, and of two such parties at least one must see the other's
-// write; acquire and release do not promise that. All other fields are relaxed: they are statistics or hints,
-// or are published by a later write to `status` or `turn`.
+// Memory order: `slots_used`, `turn`, `status`, `ticket`, `gate` and `host_waiters` are sequentially
+// consistent. Each party writes one of them and then reads another, and of two such parties at least one must
+// see the other's write; acquire and release do not promise that. All other fields are relaxed: they are
+// statistics or hints, or are published by a later write to `status` or `turn`.
 #pragma once
 
 #include <array>
@@ -36,6 +36,8 @@ struct Status {
     static constexpr std::uint64_t member_bit = 1U << 8U;
     static constexpr std::uint64_t active_bit = 1U << 9U;
     static constexpr std::uint64_t lenient_bit = 1U << 10U;  ///< Active, but it holds no lower priority.
+    /// The owner keeps its `ticket` true. One of an earlier release may have inherited a stale one.
+    static constexpr std::uint64_t rotates_bit = 1U << 11U;
     static constexpr unsigned generation_shift = 32;
 
     std::uint64_t word = 0;
@@ -44,6 +46,7 @@ struct Status {
     [[nodiscard]] bool member() const { return (word & member_bit) != 0; }
     [[nodiscard]] bool active() const { return (word & active_bit) != 0; }
     [[nodiscard]] bool lenient() const { return (word & lenient_bit) != 0; }
+    [[nodiscard]] bool rotates() const { return (word & rotates_bit) != 0; }
     /// Counts the slot's owners, so that a slot and a generation name one process.
     [[nodiscard]] std::uint32_t generation() const {
         return static_cast<std::uint32_t>(word >> generation_shift);
@@ -58,11 +61,14 @@ struct Gate {
     static constexpr std::uint32_t open_bit = 1;  ///< The bit that the GPU waits for.
     static constexpr std::uint32_t outranked_bit = 2;
     static constexpr std::uint32_t outranks_bit = 4;
+    static constexpr std::uint32_t waits_in_line_bit = 8;  ///< Closed, but only for an equal in a crowd.
     static constexpr std::uint32_t flag_mask = 0xf;
 
     std::uint32_t word = 0;
 
     [[nodiscard]] bool open() const { return (word & open_bit) != 0; }
+    /// Closed for a more urgent process.
+    [[nodiscard]] bool held() const { return (word & (open_bit | waits_in_line_bit)) == 0; }
     [[nodiscard]] bool outranked() const { return (word & outranked_bit) != 0; }
     [[nodiscard]] bool outranks() const { return (word & outranks_bit) != 0; }
     [[nodiscard]] Gate next(std::uint32_t flags) const { return {((word | flag_mask) + 1) | flags}; }
@@ -97,11 +103,12 @@ struct alignas(cache_line) Slot {
     std::atomic<std::uint32_t> min_share_ppm;   ///< Owner, when joining.
     std::atomic<std::uint32_t> deadline_us;     ///< Owner, who then settles all gates: for a burst, or 0.
     std::atomic<std::uint64_t> due_at;  ///< Owner, who then settles its equals' gates: the burst's deadline.
+    std::atomic<std::uint64_t> ticket;  ///< Owner, through rotation.hpp: its place in line, a time, or 0.
 
     alignas(cache_line) std::atomic<std::uint32_t> gate;  ///< A Gate. Anyone, through settle_gates().
     std::atomic<std::uint32_t> host_waiters;              ///< Owner: its threads asleep on `gate`.
-    std::atomic<std::uint64_t> closed_at;  ///< Whoever leaves the gate closed; the opener zeroes it.
-    std::atomic<std::uint64_t> held_ns;    ///< Whoever opens the gate.
+    std::atomic<std::uint64_t> closed_at;  ///< Whoever leaves the gate held; zeroed when it is freed.
+    std::atomic<std::uint64_t> held_ns;    ///< Whoever frees the gate.
 
     /// Predicted GPU time of the work that has finished, wrapping. The owner's GPU, or the owner in sync
     /// mode.

@@ -39,7 +39,7 @@ void Membership::occupy(const Applicant& applicant) const {
 
     for (auto* word : {&own.active_since, &own.turn_wanted_at, &own.closed_at, &own.held_ns, &own.launches,
                        &own.graph_launches, &own.copies, &own.points, &own.bursts, &own.anticipated,
-                       &own.due_at, &own.gated_graph_launches}) {
+                       &own.due_at, &own.ticket, &own.gated_graph_launches}) {
         word->store(0, relaxed);
     }
     for (auto* word : {&own.host_waiters, &own.work_done_us, &own.sync_mode, &own.deadline_us,
@@ -63,7 +63,8 @@ void Membership::occupy(const Applicant& applicant) const {
     }
     // Opens the vacant gate, so that a close below is timed like any other.
     settle_gate(*table_, index_);
-    own.status.store(vacant.with_priority(applicant.priority).word | Status::member_bit);
+    own.status.store(vacant.with_priority(applicant.priority).word | Status::member_bit |
+                     (applicant.rotates ? Status::rotates_bit : 0));
     settle_all_gates(*table_);
 }
 

@@ -17,6 +17,7 @@ struct Applicant {
     int priority = 0;
     double min_share = 0;
     Tuning tuning;
+    bool rotates = true;  ///< In a crowd, it waits until it is first in line.
 };
 
 /// A second view of the page that holds a member's slot, for one CUDA context to register.

@@ -57,7 +57,7 @@ nanoseconds TurnTaker::step(nanoseconds now) {
         }
         end();
     }
-    if (!has_work || Gate{slot_.gate.load()}.open() || !ledger_.owed(share_)) {
+    if (!has_work || !Gate{slot_.gate.load()}.held() || !ledger_.owed(share_)) {
         slot_.turn_wanted_at.store(0, relaxed);
         return policy::heartbeat_interval;
     }

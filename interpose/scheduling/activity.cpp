@@ -5,6 +5,7 @@
 #include <utility>
 
 #include "predictor/kernel_profile.hpp"
+#include "shm/rotation.hpp"
 
 namespace deft::scheduling {
 
@@ -25,6 +26,7 @@ Activity::Change Activity::start_running() {
     if (!first) {
         bridge_.observe(gap);
     }
+    shm::get_in_line(membership_, now);
     word_.fetch_or(running_bit);  // Last, so that other threads wait for the gates to close too.
     return bridged ? Change::burst_resumed : Change::burst_began;
 }
@@ -52,6 +54,7 @@ bool Activity::work_finished(Snapshot seen, nanoseconds now) {
         return false;
     }
     finished_at_ = now;
+    shm::leave_line(membership_);
     if (bridge_.length() == nanoseconds(0)) {
         turn_idle();
     }

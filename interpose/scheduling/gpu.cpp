@@ -11,9 +11,10 @@
 namespace deft::scheduling {
 namespace {
 
-shm::Applicant applicant(const Options& options) {
+shm::Applicant applicant(const Options& options, bool under_mps) {
+    // Clients of MPS run side by side, which a rotation would undo.
     return {options.name.empty() ? program_invocation_short_name : options.name, options.priority,
-            options.min_share, shm::Tuning::of(options.mode, options.spacing, options.slo)};
+            options.min_share, shm::Tuning::of(options.mode, options.spacing, options.slo), !under_mps};
 }
 
 bool under_mps(CUdevice device) {
@@ -32,7 +33,7 @@ std::string model_of(CUdevice device) {
 
 Gpu::Gpu(CUdevice device, const std::string& uuid, const Options& options)
     : device_(device),
-      membership_(options.dir, uuid, applicant(options)),
+      membership_(options.dir, uuid, applicant(options, under_mps(device))),
       points_(membership_, under_mps(device)),
       planning_(membership_, activity_, profiler_, points_,
                 profiling::ProfileStore(options, model_of(device))),
@@ -107,7 +108,7 @@ std::chrono::nanoseconds Gpu::tend(std::chrono::nanoseconds now) {
             completion_.nudge();
         }
     }
-    return std::min(turns_.step(now), next_beat_ - now);
+    return std::min({turns_.step(now), rotation_.step(now), next_beat_ - now});
 }
 
 }  // namespace deft::scheduling

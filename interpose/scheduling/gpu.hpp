@@ -12,6 +12,7 @@
 #include "interpose/scheduling/points.hpp"
 #include "interpose/scheduling/streams.hpp"
 #include "shm/membership.hpp"
+#include "shm/rotation.hpp"
 #include "shm/turns.hpp"
 
 namespace deft::scheduling {
@@ -66,6 +67,7 @@ private:
 
     // The watchdog's own.
     shm::TurnTaker turns_;
+    shm::Rotation rotation_{membership_};
     std::chrono::nanoseconds next_beat_{0};
 };
 

@@ -1,0 +1,71 @@
+"""Many equals below a more urgent process take the GPU one at a time."""
+
+import signal
+
+import pytest
+from harness import stays, wait_until
+from held_work import finishes, is_held, submit
+from serving import serving
+
+
+def start_crowd(rig, **options):
+    urgent = rig.start(priority="high")
+    return urgent, [rig.start(priority="low", min_share="0", **options) for _ in range(5)]
+
+
+def all_go_on(crowd):
+    before = {client: client.completed() for client in crowd}
+    return wait_until(lambda: all(client.completed() > count + 20 for client, count in before.items()))
+
+
+def keep_busy(crowd):
+    """With a queue that never drains, so that only the end of a slice makes one give way."""
+    for client in crowd:
+        submit(client, 1_000_000, us=200, stream="side")
+
+
+def test_all_of_a_crowd_finish_their_work_in_order(rig, mode):
+    urgent, crowd = start_crowd(rig, mode=mode)
+    urgent.block()
+    for client in crowd:
+        submit(client, 100, us=100, sync_every=10)
+    assert all(is_held(client) for client in crowd)
+    urgent.release()
+    assert all(finishes(client, 100) for client in crowd)
+
+
+def test_endless_work_does_not_keep_the_others_out(rig, mode):
+    _, crowd = start_crowd(rig, mode=mode)
+    keep_busy(crowd)
+    assert all_go_on(crowd)
+    assert all_go_on(crowd)
+    assert [client.status()["held_seconds"] for client in crowd] == [0] * len(crowd)
+
+
+def test_one_that_waits_for_another_does_not_block_the_line(rig):
+    _, (waiting, *others) = start_crowd(rig)
+    waiting.do("wait_word", stream="side", value=1)
+    submit(waiting, 1, stream="side")
+    keep_busy(others)
+    assert all_go_on(others)
+    assert stays(lambda: waiting.completed() == 0)
+    waiting.do("set_word", value=1)
+    assert finishes(waiting, 1)
+
+
+@pytest.mark.parametrize("fate", [signal.SIGKILL, signal.SIGSTOP])
+def test_the_line_moves_on_past_a_lost_process(rig, fate):
+    _, (lost, *others) = start_crowd(rig)
+    keep_busy([lost, *others])
+    assert all_go_on([lost, *others])
+    lost.signal(fate)
+    assert all_go_on(others)
+    assert all_go_on(others)
+
+
+def test_an_urgent_request_passes_a_crowd(rig):
+    urgent, crowd = start_crowd(rig)
+    keep_busy(crowd)
+    with serving(urgent, [200], period_us=5000):
+        assert all_go_on([urgent, *crowd])
+    assert all(client.status()["held_seconds"] > 0 for client in crowd)
