@@ -19,6 +19,7 @@ add_library(deft_scheduling STATIC
   scheduling/captures.cpp
   scheduling/completion.cpp
   scheduling/context.cpp
+  scheduling/copy_pieces.cpp
   scheduling/gpu.cpp
   scheduling/helper_thread.cpp
   scheduling/planning.cpp

@@ -16,13 +16,6 @@ bool far_apart(std::int64_t a_ns, std::int64_t b_ns) {
 
 }  // namespace
 
-const KernelProfile::Entry* KernelProfile::find(WorkKey key) const {
-    const Entry* set = &entries_[first_way(key)];
-    const Entry* found =
-        std::find_if(set, set + ways, [key](const Entry& entry) { return entry.key.load(relaxed) == key; });
-    return found == set + ways ? nullptr : found;
-}
-
 KernelProfile::Entry& KernelProfile::find_or_evict(WorkKey key) {
     Entry* set = &entries_[first_way(key)];
     // Ways fill in order and never empty, so an unused one comes after every used one.
@@ -40,17 +33,6 @@ KernelProfile::Entry& KernelProfile::find_or_evict(WorkKey key) {
         entry->key.store(key, relaxed);
     }
     return *entry;
-}
-
-KernelProfile::Estimate KernelProfile::estimate(WorkKey key) const {
-    Estimate result;
-    if (const Entry* entry = find(key)) {
-        if (const std::uint32_t duration = entry->duration_ns.load(relaxed); duration != 0) {
-            result.duration = std::chrono::nanoseconds(duration);
-        }
-        result.needs_samples = entry->requested.load(relaxed) < samples_kept;
-    }
-    return result;
 }
 
 void KernelProfile::expect_sample(WorkKey key) {

@@ -7,6 +7,7 @@
 #include <cstdint>
 #include <mutex>
 #include <optional>
+#include <span>
 #include <string_view>
 #include <utility>
 #include <vector>
@@ -43,7 +44,20 @@ public:
         bool needs_samples = true;
     };
 
-    [[nodiscard]] Estimate estimate(WorkKey key) const;
+    [[nodiscard]] Estimate estimate(WorkKey key) const {
+        Estimate result;
+        for (const Entry& entry : std::span(entries_).subspan(first_way(key), ways)) {
+            if (entry.key.load(std::memory_order_relaxed) == key) {
+                if (const std::uint32_t duration = entry.duration_ns.load(std::memory_order_relaxed);
+                    duration != 0) {
+                    result.duration.emplace(duration);
+                }
+                result.needs_samples = entry.requested.load(std::memory_order_relaxed) < samples_kept;
+                break;
+            }
+        }
+        return result;
+    }
 
     /// Notes that a sample is on its way, so that a deep queue does not time one kernel over and over.
     void expect_sample(WorkKey key);
@@ -66,7 +80,6 @@ private:
     };
 
     static std::size_t first_way(WorkKey key) { return (key >> 32U) % (capacity / ways) * ways; }
-    [[nodiscard]] const Entry* find(WorkKey key) const;
     Entry& find_or_evict(WorkKey key);
     static void record(Entry& entry, std::chrono::nanoseconds duration);
     static void ask_for_samples(Entry& entry, std::size_t count);

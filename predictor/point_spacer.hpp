@@ -21,7 +21,8 @@ class PointSpacer {
 public:
     /// Accounts for the next piece of work, and says whether a point goes before it. Work that is `alone`
     /// gets a point on both sides, as does work of unknown duration under a spacing by time.
-    bool point_before(const Spacing& spacing, std::optional<std::chrono::nanoseconds> duration, bool alone) {
+    bool point_before(const Spacing& spacing, const std::optional<std::chrono::nanoseconds>& duration,
+                      bool alone) {
         const Step next = step(since_point_.load(std::memory_order_relaxed), spacing, duration, alone);
         since_point_.store(next.since_point, std::memory_order_relaxed);
         return next.point;
@@ -34,7 +35,7 @@ public:
 
     /// The same, for a caller that keeps the state. It is 0 just after a point.
     static Step step(std::int64_t so_far, const Spacing& spacing,
-                     std::optional<std::chrono::nanoseconds> duration, bool alone) {
+                     const std::optional<std::chrono::nanoseconds>& duration, bool alone) {
         std::int64_t size = 1;
         bool due = so_far >= spacing.kernels;
         if (spacing.kernels == 0) {

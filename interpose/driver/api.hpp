@@ -71,6 +71,7 @@ private:
     F(event_destroy,         cuEventDestroy_v2,                 cuEventDestroy_v4000) \
     F(host_register,         cuMemHostRegister_v2,              cuMemHostRegister_v6050) \
     F(host_device_pointer,   cuMemHostGetDevicePointer_v2,      cuMemHostGetDevicePointer_v3020) \
+    F(pointer_attributes,    cuPointerGetAttributes,            cuPointerGetAttributes_v7000) \
     F(stream_wait_event,     cuStreamWaitEvent,                 cuStreamWaitEvent_v3020) \
     F(graph_clone,           cuGraphClone,                      cuGraphClone_v10000) \
     F(graph_destroy,         cuGraphDestroy,                    cuGraphDestroy_v10000) \

@@ -31,24 +31,6 @@ std::string readable(const std::string& name) {
 
 }  // namespace
 
-std::size_t KernelNames::place_of(CUfunction function) const {
-    std::size_t place = predictor::combine(0, reinterpret_cast<std::uintptr_t>(function)) >> 32U;
-    for (;; ++place) {  // Ends, since the table is never more than three quarters full.
-        CUfunction found = entries_[place % capacity].function.load(std::memory_order_relaxed);
-        if (found == function || found == nullptr) {
-            return place % capacity;
-        }
-    }
-}
-
-std::optional<predictor::WorkKey> KernelNames::find(CUfunction function) const {
-    const Entry& entry = entries_[place_of(function)];
-    if (entry.function.load(std::memory_order_acquire) != function) {
-        return std::nullopt;
-    }
-    return entry.key.load(std::memory_order_relaxed);
-}
-
 void KernelNames::learn(CUfunction function) {
     const std::string name = ask_driver(function);
     const predictor::WorkKey key = predictor::key_of_text(name);

@@ -3,6 +3,7 @@
 #include <array>
 #include <atomic>
 #include <cstddef>
+#include <cstdint>
 #include <mutex>
 #include <optional>
 #include <string>
@@ -17,7 +18,13 @@ namespace deft::profiling {
 class KernelNames {
 public:
     /// Lock-free. Empty until learn() has seen the function.
-    [[nodiscard]] std::optional<predictor::WorkKey> find(CUfunction function) const;
+    [[nodiscard]] std::optional<predictor::WorkKey> find(CUfunction function) const {
+        const Entry& entry = entries_[place_of(function)];
+        if (entry.function.load(std::memory_order_acquire) != function) {
+            return std::nullopt;
+        }
+        return entry.key.load(std::memory_order_relaxed);
+    }
 
     /// Asks the driver, so `function` must just have been launched with success.
     void learn(CUfunction function);
@@ -33,7 +40,15 @@ private:
     };
 
     /// The entry that has this function, or else the unused one where it would go.
-    [[nodiscard]] std::size_t place_of(CUfunction function) const;
+    [[nodiscard]] std::size_t place_of(CUfunction function) const {
+        std::size_t place = predictor::combine(0, reinterpret_cast<std::uintptr_t>(function)) >> 32U;
+        for (;; ++place) {  // Ends, since the table is never more than three quarters full.
+            CUfunction found = entries_[place % capacity].function.load(std::memory_order_relaxed);
+            if (found == function || found == nullptr) {
+                return place % capacity;
+            }
+        }
+    }
 
     std::array<Entry, capacity> entries_{};
 

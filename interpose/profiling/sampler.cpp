@@ -51,11 +51,13 @@ Sampler::Sample* Sampler::begin_launch(CUstream stream, predictor::WorkKey key,
                                        const predictor::KernelProfile::Estimate& estimate) {
     const std::uint64_t launches = launches_.load(relaxed) + 1;
     launches_.store(launches, relaxed);
-    constexpr unsigned collect_every = 64;
-    if (launches % collect_every == 0) {
+    // Often only while the profile is waiting for samples.
+    if (launches % (estimate.needs_samples || !estimate.duration ? 64 : 1024) == 0) {
         collect();
     }
-    if (!estimate.needs_samples && !by_chance(launches, refresh_odds)) {
+    constexpr std::chrono::microseconds short_work{10};
+    const bool is_short = estimate.duration && *estimate.duration < short_work;
+    if (!estimate.needs_samples && !by_chance(launches, is_short ? short_refresh_odds : refresh_odds)) {
         return nullptr;
     }
     const std::unique_lock lock(mutex_, std::try_to_lock);

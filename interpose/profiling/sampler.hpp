@@ -72,10 +72,12 @@ public:
 
 private:
     // A sample costs about 3 µs. New work is timed in a rush, then at most one launch in eight, however fast
-    // the shapes change. Known work is timed again about once in 128 launches.
+    // the shapes change. Known work is timed again about once in 128 launches; short work, whose pace the
+    // host sets, once in 512.
     static constexpr unsigned sample_price = 8;
     static constexpr unsigned full_budget = 8192 * sample_price;
     static constexpr unsigned refresh_odds = 128;
+    static constexpr unsigned short_refresh_odds = 512;
 
     Sample* open(CUstream stream, predictor::WorkKey key, std::optional<Probe> probe);
     void close(Sample& sample, CUstream stream, bool succeeded) const;

@@ -79,16 +79,6 @@ struct Submit {
 };
 
 using Launch = Submit<WorkKind::kernel>;
-using Copy = Submit<WorkKind::copy>;
-
-struct BlockingCopy {
-    template <typename... Args>
-    static CUresult call(Real<Args...> real, Args... args) {
-        const CUresult result = Copy::call(real, args...);
-        scheduling::check_for_completion();
-        return result;
-    }
-};
 
 struct LaunchOnMany {
     template <typename Real>

@@ -1,6 +1,7 @@
 // Turns the hook list into entry points, the hook table and the exported symbols.
 #include <array>
 
+#include "interpose/routing/copy_handlers.hpp"
 #include "interpose/routing/graph_handlers.hpp"
 #include "interpose/routing/handlers.hpp"
 #include "interpose/routing/hook_list.hpp"

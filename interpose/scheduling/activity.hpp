@@ -56,9 +56,12 @@ public:
 
     // For the log, and relaxed: they are read when the work has finished, long after.
     void set_first_work(std::uint64_t key) { first_work_.store(key, std::memory_order_relaxed); }
-    /// Returns the predicted GPU time of all earlier work.
+    /// Returns the predicted GPU time of all earlier work. No atomic addition: a race loses one launch's
+    /// time.
     std::chrono::nanoseconds add_gpu_time(std::chrono::nanoseconds time) {
-        return std::chrono::nanoseconds(gpu_time_ns_.fetch_add(time.count(), std::memory_order_relaxed));
+        const std::chrono::nanoseconds earlier = gpu_time();
+        gpu_time_ns_.store((earlier + time).count(), std::memory_order_relaxed);
+        return earlier;
     }
 
     [[nodiscard]] Snapshot snapshot() const { return Snapshot(word_.load()); }

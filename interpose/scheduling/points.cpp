@@ -7,7 +7,6 @@
 #include "interpose/scheduling/gate_steps.hpp"
 #include "interpose/scheduling/settings.hpp"
 #include "shm/clock.hpp"
-#include "shm/gates.hpp"
 
 namespace deft::scheduling {
 namespace {
@@ -43,21 +42,17 @@ void drain(Stream& stream) {
 
 }  // namespace
 
-bool PointPlacer::before(Stream& stream, const NextWork& work) {
-    const bool due =
-        stream.spacer.point_before(spacing(), work.duration, work.graph) && driver::runs_work(stream.handle);
-    if (due) {
-        const driver::Scope scope(stream.context.handle);
-        membership_.slot().points.fetch_add(1, relaxed);
-        const auto earlier_work_us = static_cast<std::uint32_t>(work.earlier_work / 1us);
-        if (!uses_gates() || !place_gate(stream, earlier_work_us, work.graph)) {
-            place_sync_point(stream, earlier_work_us);
-        }
+bool PointPlacer::place(Stream& stream, nanoseconds earlier_work, bool before_graph) {
+    if (!driver::runs_work(stream.handle)) {
+        return false;
     }
-    if (!uses_gates() && !membership_.gate().open()) {
-        shm::wait_at_gate(membership_.slot());
+    const driver::Scope scope(stream.context.handle);
+    membership_.slot().points.fetch_add(1, relaxed);
+    const auto earlier_work_us = static_cast<std::uint32_t>(earlier_work / 1us);
+    if (!uses_gates() || !place_gate(stream, earlier_work_us, before_graph)) {
+        place_sync_point(stream, earlier_work_us);
     }
-    return due;
+    return true;
 }
 
 bool PointPlacer::place_gate(Stream& stream, std::uint32_t earlier_work_us, bool before_graph) {
@@ -103,11 +98,6 @@ void PointPlacer::place_sync_point(Stream& stream, std::uint32_t earlier_work_us
 void PointPlacer::set_mode(Mode mode) {
     // What happens to an MPS server when a client is killed at a gate is not known.
     use_gates(mode == Mode::gate || (mode == Mode::automatic && !under_mps_));
-}
-
-Spacing PointPlacer::spacing() const {
-    const PackedSpacing packed = spacing_.load(relaxed);
-    return {packed.kernels, std::chrono::microseconds(packed.micros)};
 }
 
 void PointPlacer::set_spacing(const Spacing& spacing) {

@@ -8,6 +8,7 @@
 #include <string_view>
 
 #include "interpose/scheduling/streams.hpp"
+#include "shm/gates.hpp"
 #include "support/options.hpp"
 
 namespace deft::scheduling {
@@ -19,19 +20,24 @@ public:
     PointPlacer(const shm::Membership& membership, bool under_mps)
         : membership_(membership), under_mps_(under_mps) {}
 
-    struct NextWork {
-        std::optional<std::chrono::nanoseconds> duration;
-        bool graph = false;
-        std::chrono::nanoseconds earlier_work{0};  ///< Predicted GPU time, on all streams.
-    };
-
     /// Places a point before the stream's next work if one is due, and says whether it did. In sync mode this
-    /// blocks while the process is held.
-    bool before(Stream& stream, const NextWork& work);
+    /// blocks while the process is held. `earlier_work` is the predicted GPU time so far, on all streams.
+    bool before(Stream& stream, const std::optional<std::chrono::nanoseconds>& duration, bool graph,
+                std::chrono::nanoseconds earlier_work) {
+        const bool placed =
+            stream.spacer.point_before(spacing(), duration, graph) && place(stream, earlier_work, graph);
+        if (!uses_gates() && !membership_.gate().open()) {
+            shm::wait_at_gate(membership_.slot());
+        }
+        return placed;
+    }
 
     [[nodiscard]] bool uses_gates() const { return uses_gates_.load(std::memory_order_relaxed); }
     void set_mode(Mode mode);
-    [[nodiscard]] Spacing spacing() const;
+    [[nodiscard]] Spacing spacing() const {
+        const PackedSpacing packed = spacing_.load(std::memory_order_relaxed);
+        return {packed.kernels, std::chrono::microseconds(packed.micros)};
+    }
     void set_spacing(const Spacing& spacing);
     void fall_back_to_sync(std::string_view failed_step, CUresult result, std::string_view fix);
 
@@ -42,6 +48,7 @@ private:
         std::uint32_t micros;
     };
 
+    bool place(Stream& stream, std::chrono::nanoseconds earlier_work, bool before_graph);
     bool place_gate(Stream& stream, std::uint32_t earlier_work_us, bool before_graph);
     void place_sync_point(Stream& stream, std::uint32_t earlier_work_us);
     void use_gates(bool wanted);

@@ -87,7 +87,7 @@ void Submission::place_and_profile(const Work& work) {
         stream_->spacer.restart();
     }
     has_point_ = outranked_ &&
-                 gpu.points().before(*stream_, {estimate.duration, kind_ == WorkKind::graph, earlier_work});
+                 gpu.points().before(*stream_, estimate.duration, kind_ == WorkKind::graph, earlier_work);
     if (abandoned()) {
         return;
     }
@@ -126,6 +126,17 @@ void Submission::finish_profiling(bool succeeded) {
     if (succeeded && recording_) {
         profiler.recorder().launched(recording_->entry, recording_->times, recording_->stream_was_drained);
     }
+}
+
+void Submission::piece_submitted() {
+    if (abandoned()) {
+        profiled_ = false;
+        return;
+    }
+    guarded([&] { finish_profiling(true); });
+    stream_->work_submitted();
+    sample_ = nullptr;
+    recording_.reset();
 }
 
 CUresult Submission::conclude(CUresult result) {

@@ -42,6 +42,9 @@ public:
     /// Places a point if one is due, and starts to time the work if the profile needs that.
     void prepare(const Work& work);
 
+    /// One piece of the call's work has been submitted, and prepare() may follow for the next.
+    void piece_submitted();
+
     /// Takes the real call's result, and returns it.
     CUresult conclude(CUresult result);
 

@@ -46,6 +46,9 @@ bool on_device(CUdeviceptr address) {
 
 OperationPtr submit_copy(const Copy& copy, Stream& stream) {
     require(copy.target != 0 && copy.source != 0);
+    for (const CUdeviceptr address : {copy.target, copy.source}) {
+        require(find_allocation(address, 1) == nullptr || find_allocation(address, copy.width) != nullptr);
+    }
     return submit(stream,
                   {.type = CU_GRAPH_NODE_TYPE_MEMCPY,
                    .duration = std::chrono::nanoseconds(copy.width * copy.height / bytes_per_nanosecond),

@@ -85,6 +85,32 @@ void register_host(CUdeviceptr address, std::size_t size) {
     driver().memory[address] = {Kind::registered, size, &context};
 }
 
+/// An unknown address is no error, and leaves every attribute 0.
+void pointer_attribute(CUpointer_attribute attribute, void* value, CUdeviceptr address) {
+    const Allocation* const allocation = find_allocation(address, 1);
+    const bool known = allocation != nullptr;
+    switch (attribute) {
+        case CU_POINTER_ATTRIBUTE_MEMORY_TYPE: {
+            const unsigned type =
+                known && allocation->kind == Kind::device ? CU_MEMORYTYPE_DEVICE : CU_MEMORYTYPE_HOST;
+            *static_cast<unsigned*>(value) = known ? type : 0;
+            break;
+        }
+        case CU_POINTER_ATTRIBUTE_IS_MANAGED:
+            *static_cast<unsigned*>(value) = 0;
+            break;
+        case CU_POINTER_ATTRIBUTE_RANGE_START_ADDR:
+            *static_cast<CUdeviceptr*>(value) =
+                known ? std::prev(driver().memory.upper_bound(address))->first : 0;
+            break;
+        case CU_POINTER_ATTRIBUTE_RANGE_SIZE:
+            *static_cast<std::size_t*>(value) = known ? allocation->size : 0;
+            break;
+        default:
+            require(false, CUDA_ERROR_NOT_SUPPORTED);
+    }
+}
+
 }  // namespace
 
 const Allocation* find_allocation(CUdeviceptr address, std::size_t size) {
@@ -129,6 +155,13 @@ SIM_ENTRY(cuMemHostRegister, 6050, cuMemHostRegister_v2, (void* pointer, std::si
 
 SIM_ENTRY(cuMemHostUnregister, 4000, cuMemHostUnregister, (void* pointer),
           { release(Kind::registered, to_address(pointer), CUDA_ERROR_HOST_MEMORY_NOT_REGISTERED); })
+
+SIM_ENTRY(cuPointerGetAttributes, 7000, cuPointerGetAttributes,
+          (unsigned count, CUpointer_attribute* attributes, void** values, CUdeviceptr address), {
+              for (unsigned index = 0; index < count; ++index) {
+                  pointer_attribute(attributes[index], values[index], address);
+              }
+          })
 
 SIM_ENTRY(cuMemHostGetDevicePointer, 3020, cuMemHostGetDevicePointer_v2,
           (CUdeviceptr * address, void* pointer, unsigned flags), {
