@@ -1,7 +1,7 @@
 #!/usr/bin/env bash
 # Installs what is missing, builds, and runs the tests.
 # Usage: scripts/test.sh          all that needs no GPU, on the simulated driver
-#        scripts/test.sh --gpu    the end-to-end and PyTorch tests on the real GPU
+#        scripts/test.sh --gpu    the end-to-end and PyTorch tests, and the compatibility suite, on the real GPU
 set -euo pipefail
 # shellcheck source=scripts/lib/setup.sh
 source "$(dirname "$0")/lib/setup.sh"
@@ -14,8 +14,8 @@ test_without_gpu() {
     ctest --test-dir "$build_dir" --output-on-failure --no-tests=error
     say "Model check"
     tests/model/check.sh
-    say "End-to-end, loader and benchmark tests, on the simulated driver"
-    "$python" -m pytest tests/e2e tests/loader tests/bench
+    say "End-to-end, loader, benchmark and compatibility runner tests, on the simulated driver"
+    "$python" -m pytest tests/e2e tests/loader tests/bench tests/compat_runner
 }
 
 test_on_gpu() {
@@ -28,6 +28,8 @@ test_on_gpu() {
     "$torch_python" -m pytest tests/e2e --gpu
     say "PyTorch tests, on the GPU"
     "$torch_python" -m pytest tests/gpu
+    say "Compatibility suite, on the GPU"
+    PYTHON=$torch_python scripts/compat.sh --build-dir "$build_dir"
 }
 
 usage() {

@@ -27,10 +27,7 @@ def started():
             }
             running["examples"] = pool.submit(scenarios.examples)
         if shutil.which("nvcc"):
-            running["nvcc"] = {
-                name: pool.submit(scenarios.runtime_program, name) for name in scenarios.RUNTIMES
-            }
-            running["nvcc"]["graph updates"] = pool.submit(scenarios.graph_updates)
+            running["graph updates"] = pool.submit(scenarios.graph_updates)
         yield running
 
 
@@ -45,8 +42,8 @@ def example_runs(started):
 
 
 @pytest.fixture
-def runtime_runs(started):
-    return started.get("nvcc") or pytest.skip("needs nvcc")
+def graph_updates(started):
+    return started.get("graph updates") or pytest.skip("needs nvcc")
 
 
 @pytest.fixture

@@ -2,7 +2,6 @@
 
 import contextlib
 import os
-import shutil
 import signal
 import subprocess
 import sys
@@ -16,6 +15,7 @@ from bench.arrivals import RANDOM
 from bench.environment import plain_environment
 from bench.machine import deft_status
 from bench.process import Worker, WorkerError, worker_command
+from compat.nvcc import compile_program
 
 HERE = Path(__file__).resolve().parent
 ROOT = HERE.parents[1]
@@ -30,12 +30,6 @@ ROLES = {
     "urgent": {"DEFT_PRIORITY": "high"},
     "gate": {"DEFT_PRIORITY": "low", "DEFT_MODE": "gate"},
     "sync": {"DEFT_PRIORITY": "low", "DEFT_MODE": "sync"},
-}
-RUNTIMES = {
-    "shared": ["--cudart=shared"],
-    "static": ["--cudart=static"],
-    "shared, per-thread": ["--cudart=shared", "--default-stream=per-thread"],
-    "static, per-thread": ["--cudart=static", "--default-stream=per-thread"],
 }
 
 
@@ -117,26 +111,10 @@ def pytorch(role, observations):
                 observe("profile", model=model)
 
 
-@contextlib.contextmanager
-def _compiled(source, runtime):
-    nvcc = Path(shutil.which("nvcc")).resolve()
-    with tempfile.TemporaryDirectory() as folder:
-        program = f"{folder}/program"
-        flags = ["-std=c++17", *RUNTIMES[runtime], "-Xlinker", f"-rpath={nvcc.parents[1] / 'lib64'}"]
-        subprocess.run([nvcc, *flags, HERE / source, "-o", program], timeout=START_SECONDS, check=True)
-        yield program
-
-
-def runtime_program(runtime):
-    """The number of kernels that ran, and the program's status."""
-    with _compiled("launches.cu", runtime) as program, Table() as table:
-        worker = table.start("launches", [program], ROLES["urgent"])
-        return worker.receive(COMMAND_SECONDS)["ran"], table.status("launches")
-
-
 def graph_updates():
     """The updates that did not take effect without Deft and with it, and the program's status."""
-    with _compiled("graphs.cu", "static") as program, Table() as table, _busy_urgent_process(table):
+    with tempfile.TemporaryDirectory() as folder, Table() as table, _busy_urgent_process(table):
+        program = compile_program(HERE / "graphs.cu", [], f"{folder}/graphs")
         roles = {"plain": {}, "gated": ROLES["gate"] | {"DEFT_SYNC_EVERY": "1"}}
         workers = [table.start(name, [program], options) for name, options in roles.items()]
         return [worker.receive(COMMAND_SECONDS)["wrong"] for worker in workers], table.status("gated")
