@@ -58,7 +58,8 @@ void Request::open() const {
     Objects made;
     cuda().cuInit(0U);
     if (text("context") == "created") {
-        cuda().cuCtxCreate_v2(&made.context, 0U, device());
+        const unsigned flags = get("blocking_sync", false) ? CU_CTX_SCHED_BLOCKING_SYNC : CU_CTX_SCHED_AUTO;
+        cuda().cuCtxCreate_v2(&made.context, flags, device());
     } else {
         cuda().cuDevicePrimaryCtxRetain(&made.context, device());
     }

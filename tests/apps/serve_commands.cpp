@@ -37,6 +37,17 @@ Json serve(const Request& request) {
     return {};
 }
 
+Json time_requests(const Request& request) {
+    std::vector<double> latencies;
+    for (const std::int64_t pause_us : request.get("pauses_us", std::vector<std::int64_t>{})) {
+        std::this_thread::sleep_for(std::chrono::microseconds(pause_us));
+        const auto start = Clock::now();
+        serve_one(request);
+        latencies.push_back(std::chrono::duration<double>(Clock::now() - start).count());
+    }
+    return {{"seconds", latencies}};
+}
+
 Json stop(const Request& request) {
     request.gpu().stop_serving = true;
     return {};
@@ -45,7 +56,7 @@ Json stop(const Request& request) {
 }  // namespace
 
 Commands serve_commands() {
-    return {{"serve", serve}, {"stop", stop}};
+    return {{"serve", serve}, {"stop", stop}, {"time_requests", time_requests}};
 }
 
 }  // namespace deft::apps
