@@ -13,8 +13,10 @@ from .console import say
 from .methods import Method
 from .parts import PARTS
 from .plan import Job, setup_of
+from .process import NATIVE_CLIENT
 from .store import FILE_NAME, Key, Results, ResultsError
 from .targets import targets
+from .workloads import NATIVE
 
 
 def write_outputs(results: Results, arguments: argparse.Namespace) -> None:
@@ -50,6 +52,8 @@ def run(jobs: list[Job], results: Results, methods: dict[str, Method], arguments
             f"{sys.executable} lacks torch or torchvision; install them there, "
             "or set PYTHON to an interpreter that has them, scipy and matplotlib"
         )
+    if NATIVE in session.frameworks(jobs) and not (build_dir / NATIVE_CLIENT).exists():
+        raise ValueError(f"missing {build_dir / NATIVE_CLIENT}; build the tests, or leave out the part crowd")
     name = datetime.now(timezone.utc).isoformat(timespec="microseconds")
     about = {"gpu": gpu, "arguments": shlex.join(sys.argv[1:]), **machine.describe(build_dir, simulated)}
     results.add_run(name, {"simulated": simulated, **about})

@@ -25,7 +25,7 @@ class Row:
     throughput: float | None  # Of the background, relative to running alone.
     idle_used: float | None
     idle_used_strict: float | None  # As if requests took only as long as they do alone.
-    urgent_cores: float
+    urgent_cores: float | None
     background_cores: float | None
     settled: bool
 
@@ -52,7 +52,8 @@ def _ratio(part: float | None, whole: float | None, least: float = 0.0) -> float
 def alone_cell(results: Results, key: Key) -> Data | None:
     """The reference measured for this very pair, or else the one that serves all backgrounds."""
     own = key._replace(method=ALONE)
-    return results.cells.get(own) or results.cells.get(own._replace(background=""))
+    keys = (own, own._replace(background=""), own._replace(background="", variant=""))
+    return next((results.cells[each] for each in keys if each in results.cells), None)
 
 
 def row(results: Results, key: Key) -> Row:
@@ -61,7 +62,9 @@ def row(results: Results, key: Key) -> Row:
     seconds = sum(window["seconds"] for window in windows)
     busy = sum(window["busy_seconds"] for window in windows) / seconds
 
-    def mean(field: str) -> float:
+    def mean(field: str) -> float | None:
+        if field not in windows[0]:
+            return None
         return float(sum(window[field] * window["seconds"] for window in windows) / seconds)
 
     shared = key.method != ALONE
@@ -95,11 +98,28 @@ def cells(results: Results, part: str) -> dict[Key, Data]:
 
 
 def rows(results: Results, part: str) -> list[Row]:
-    return [row(results, key) for key in cells(results, part)]
+    return [row(results, key) for key, cell in cells(results, part).items() if "windows" in cell]
 
 
 def costs(results: Results) -> dict[Key, stats.Interval]:
-    return {key: stats.slowdown(cell["pairs"]) for key, cell in cells(results, "cost").items()}
+    return {key: stats.slowdown(cell["pairs"]) for key, cell in results.cells.items() if "pairs" in cell}
+
+
+@dataclass(frozen=True)
+class Crowd:
+    row: Row
+    added_max: float | None  # The slowest request less the slowest alone, in ms.
+    steps: tuple[float, float, float]  # The least, median and greatest progress of a worker.
+
+
+def crowds(results: Results) -> list[Crowd]:
+    found = []
+    for each in rows(results, "crowd"):
+        cell, alone = results.cells[each.key], alone_cell(results, each.key)
+        if steps := cell["windows"][0]["worker_steps"]:
+            added = 1000 * (max(latencies(cell)) - max(latencies(alone))) if alone else None
+            found.append(Crowd(each, added, (min(steps), statistics.median(steps), max(steps))))
+    return found
 
 
 @dataclass(frozen=True)

@@ -1,5 +1,6 @@
 """The ways of sharing a GPU that are compared. Each is only a way to start the two processes."""
 
+import re
 import shlex
 from collections.abc import Mapping
 from dataclasses import dataclass, field
@@ -27,6 +28,10 @@ class Method:
     side_stream: bool = False
     roles: tuple[Role, ...] = ("urgent", "background")
 
+    @property
+    def is_peer(self) -> bool:
+        return bool(self.prefixes)
+
     def prefix(self, role: Role) -> list[str]:
         return shlex.split(self.prefixes.get(role, ""))
 
@@ -53,6 +58,11 @@ def _deft(name: str, roles: tuple[Role, ...] = ("urgent", "background"), **backg
 
 def sync_name(every: int) -> str:
     return f"sync-{every}"
+
+
+def is_rival(name: str) -> bool:
+    """Whether a method in the results is MPS or a peer."""
+    return name == MPS or not (name in (ALONE, *built_in([])) or re.fullmatch(r"sync-\d+", name))
 
 
 def built_in(sync_every: list[int]) -> dict[str, Method]:

@@ -10,7 +10,7 @@ from pathlib import Path
 from .methods import ALONE, DEFT, MPS, TIME_SLICING, Method, built_in, sync_name
 from .parts import PARTS, QUICK_PARTS
 from .plan import Selection
-from .workloads import MODELS, SPIN, WORKLOADS, Role
+from .workloads import MODELS, NATIVE, SPIN, WORKLOADS, Role
 
 DEFAULT_BUILD_DIR = Path(os.environ.get("BUILD_DIR") or Path(__file__).resolve().parents[2] / "build")
 QUICK = {"requests": 150, "pairs": 8}
@@ -34,7 +34,9 @@ def _counts(text: str) -> list[int]:
 
 
 def _workloads(role: Role) -> list[str]:
-    return [name for name, workload in WORKLOADS.items() if workload.role == role]
+    return [
+        name for name, workload in WORKLOADS.items() if workload.role == role and workload.framework != NATIVE
+    ]
 
 
 def parser() -> argparse.ArgumentParser:
@@ -75,6 +77,12 @@ def parser() -> argparse.ArgumentParser:
         metavar="A,B",
         help=f"by background, of {', '.join(pair.background for pair in MODELS.predictor_pairs)}",
     )
+    add(
+        "--crowds",
+        type=_counts,
+        metavar="N,N",
+        help=f"the numbers of background processes (default: {','.join(map(str, MODELS.crowds))})",
+    )
     add("--sync-every", type=_counts, default=[1, 4], metavar="K,K", help="for sync-K (default: 1,4)")
     add(
         "--peer",
@@ -82,7 +90,8 @@ def parser() -> argparse.ArgumentParser:
         action="append",
         default=[],
         metavar=("NAME", "URGENT", "BACKGROUND"),
-        help="another method, as the command prefixes of its two processes",
+        help="another method, as the command prefixes of its two processes; outside the parts latency and "
+        "cost it runs only if --methods names it",
     )
     add(
         "--side-stream",
@@ -136,14 +145,9 @@ def parts(arguments: argparse.Namespace) -> list[str]:
 def selection(arguments: argparse.Namespace) -> Selection:
     suite = SPIN if arguments.simulated else MODELS
     peers = [peer[0] for peer in arguments.peer]
-    main = (TIME_SLICING, DEFT, *peers)
-    every = (
-        TIME_SLICING,
-        *[MPS] * (not arguments.simulated),
-        *map(sync_name, arguments.sync_every),
-        DEFT,
-        *peers,
-    )
+    mps = [MPS] * (not arguments.simulated)
+    every = (TIME_SLICING, *mps, *map(sync_name, arguments.sync_every), DEFT, *peers)
+    rivals = (TIME_SLICING, *mps * (not arguments.quick), DEFT, *peers)
     _check("--methods", arguments.methods, (ALONE, *every))
     named = tuple(name for name in arguments.methods or () if name != ALONE)
     framework = WORKLOADS[suite.urgents[0]].framework
@@ -160,8 +164,10 @@ def selection(arguments: argparse.Namespace) -> Selection:
         backgrounds=arguments.backgrounds
         or suite.backgrounds + suite.other_backgrounds * (not arguments.quick),
         urgents=arguments.urgents or suite.urgents,
-        methods=named or (main if arguments.quick else every),
-        main_methods=named or main,
+        methods=named or (rivals if arguments.quick else every),
+        rival_methods=named or rivals,
+        main_methods=named or (TIME_SLICING, DEFT),
+        crowds=tuple(sorted(arguments.crowds or suite.crowds)),
         predictor_pairs=tuple(pairs[name] for name in arguments.predictor_pairs or pairs),
         full=arguments.full,
         quick=arguments.quick,

@@ -19,7 +19,9 @@ class Selection:
     backgrounds: tuple[str, ...]
     urgents: tuple[str, ...]
     methods: tuple[str, ...]  # Those compared in the latency and cost parts.
+    rival_methods: tuple[str, ...]  # Those compared beside the suite's other backgrounds.
     main_methods: tuple[str, ...]  # Those that are measured everywhere.
+    crowds: tuple[int, ...]
     predictor_pairs: tuple[Pair, ...]
     requests: int = PUBLISHED_REQUESTS
     pairs: int = 12
@@ -36,6 +38,7 @@ class Job(ABC):
     """Cells that are measured together. `cells` gives the number of samples that each must have."""
 
     cells: dict[Key, int]
+    exclusive = False  # Whether it dismisses all other workers, and so runs last.
 
     def needs(self, key: Key) -> list[tuple[str, str]]:
         """The pairs of a method and a workload that the cell uses."""

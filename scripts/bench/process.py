@@ -15,6 +15,7 @@ from typing import Any
 from .worker import REPLY_MARK, Reply
 
 REPLY_SECONDS = 20.0
+NATIVE_CLIENT = "tests/bin/cuda_client"  # In the build.
 LOG_TAIL_LINES = 12
 
 
@@ -44,6 +45,7 @@ def worker_command(framework: str, side_stream: bool) -> list[str]:
 class Worker:
     def __init__(self, label: str, command: Sequence[str], environment: Mapping[str, str], log: Path) -> None:
         self.label = label
+        self.patience = REPLY_SECONDS  # For a reply, beyond the time that the command was given.
         self._log = log
         self._unread = b""
         with log.open("wb") as errors:
@@ -66,16 +68,14 @@ class Worker:
         except BrokenPipeError:
             raise WorkerError(self, "has exited") from None
 
-    def receive(self, timeout: float = REPLY_SECONDS) -> Reply:
+    def receive(self, timeout: float | None = None) -> Reply:
+        timeout = timeout or self.patience
         deadline = time.monotonic() + timeout
         while True:
             line, newline, rest = self._unread.partition(b"\n")
             if newline:
                 self._unread = rest
-                if line.startswith(REPLY_MARK.encode()):
-                    reply = dict(json.loads(line[len(REPLY_MARK) :]))
-                    if "failed_workload" in reply:
-                        raise WorkloadError(self, reply["failed_workload"], reply["error"])
+                if (reply := self._parse(line)) is not None:
                     return reply
             elif not select.select([self._output], [], [], max(0.0, deadline - time.monotonic()))[0]:
                 raise WorkerTimeoutError(self, f"gave no reply in {timeout:.0f} s")
@@ -84,6 +84,14 @@ class Worker:
             else:
                 self.wait(time.monotonic() + 1)
                 raise WorkerError(self, f"has exited with status {self.exit_status}")
+
+    def _parse(self, line: bytes) -> Reply | None:
+        if not line.startswith(REPLY_MARK.encode()):
+            return None
+        reply = dict(json.loads(line[len(REPLY_MARK) :]))
+        if "failed_workload" in reply:
+            raise WorkloadError(self, reply["failed_workload"], reply["error"])
+        return reply
 
     def call(self, command: str, **arguments: Any) -> Reply:
         self.send(command, **arguments)
@@ -118,3 +126,15 @@ class Worker:
 
     def log_lines(self) -> list[str]:
         return self._log.read_text(errors="replace").splitlines()
+
+
+class NativeWorker(Worker):
+    """A cuda_client, which has commands of its own: see tests/apps/README.md."""
+
+    def _parse(self, line: bytes) -> Reply | None:
+        if not line.startswith((b'{"', b"{}")):
+            return None
+        reply = dict(json.loads(line))
+        if "error" in reply or "cuda_error" in reply:
+            raise WorkerError(self, f"answered {reply}")
+        return reply

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from . import figures, text
-from .arrivals import PERIODIC
+from .arrivals import GENERATIONS, PERIODIC
 from .methods import ALONE, DEFT_NO_URGENT, SHARE_PERCENT
 from .parts.latency import SETTLE_SECONDS
 from .plan import PUBLISHED_REQUESTS, running_method
@@ -59,6 +59,10 @@ def _legend(results: Results) -> Iterator[str]:
     yield text.table(["Method", "Set-up"], setups)
 
 
+def _requests(row: figures.Row) -> str:
+    return f"{row.requests}{' !' * (row.requests < PUBLISHED_REQUESTS)}"
+
+
 def _latency_table(rows: list[figures.Row]) -> str:
     header = ["Urgent", "Arrivals", "Background", "Method", "Requests", "Latency, ms", "Added, ms", "Ratio"]
     header += ["Busy", "Throughput", "Idle used", "Strict", "CPU, urgent / background"]
@@ -72,7 +76,7 @@ def _latency_table(rows: list[figures.Row]) -> str:
                 row.key.variant,
                 row.key.background or text.MISSING,
                 row.key.method,
-                f"{row.requests}{' !' * (row.requests < PUBLISHED_REQUESTS)}",
+                _requests(row),
                 *(text.both(pair.values()) for pair in (row.latency, row.added, row.added_ratio)),
                 text.number(row.busy, ".0%"),
                 text.number(row.throughput, ".1%"),
@@ -109,6 +113,55 @@ def _share(results: Results) -> Iterator[str]:
         yield _latency_table(rows)
 
 
+def _tokens(results: Results) -> Iterator[str]:
+    if rows := figures.rows(results, "tokens"):
+        yield (
+            f"A request is one token, until the host has read it. Generations of {GENERATIONS.burst} tokens "
+            "follow a prompt that is already in the cache, and every token counts, the first included."
+        )
+        yield _latency_table(rows)
+
+
+def _copies(results: Results) -> Iterator[str]:
+    if rows := figures.rows(results, "copies"):
+        yield (
+            "The background repeats one copy and waits for it, so throughput is its bandwidth relative to "
+            "alone. What it loses beside an idle urgent process is under Cost."
+        )
+        yield _latency_table(rows)
+        steps = {row.key.background: results.cells[row.key]["windows"][0]["step_alone"] for row in rows}
+        yield text.table(
+            ["Background", "One copy alone, ms", "GB/s"],
+            (
+                [name, f"{1000 * step:.2f}", f"{WORKLOADS[name].arguments['size'] / step / 1e9:.1f}"]
+                for name, step in steps.items()
+                if name
+            ),
+        )
+
+
+def _crowd(results: Results) -> Iterator[str]:
+    lines = [
+        [
+            each.row.key.variant,
+            each.row.key.method,
+            _requests(each.row),
+            text.both(each.row.latency.values()),
+            text.both([*each.row.added.values(), each.added_max]),
+            text.number(each.row.throughput, ".1%"),
+            " / ".join(f"{steps:.1f}" for steps in each.steps),
+        ]
+        for each in figures.crowds(results)
+    ]
+    if lines:
+        yield (
+            "The workers run steps back to back, with blocking syncs. Throughput is that of them all, "
+            "relative to one plain worker alone. Their steps are counted while requests come."
+        )
+        header = ["Crowd", "Method", "Requests", "Latency, ms", "Added p50 / p99 / max, ms", "Throughput"]
+        yield text.table([*header, "Steps of a worker, least / median / most"], lines)
+
+
 def _cost(results: Results) -> Iterator[str]:
     lines = []
     for key, cost in figures.costs(results).items():
@@ -122,7 +175,8 @@ def _cost(results: Results) -> Iterator[str]:
             "The slow-down against a plain process, from pairs in the order ABBA: of a background's mean "
             "step, or of an urgent model's median request. The interval covers the noise between pairs, "
             "not any lasting difference between two processes, except for the eager urgent model, where each "
-            "pair has processes of its own, with no DEFT_NAME."
+            "pair has processes of its own, with no DEFT_NAME, whose main threads take short turns on "
+            "one core."
         )
         yield text.table(["Workload", "Method", "Beside", "Pairs", "Slow-down (95% interval)"], lines)
 
@@ -176,6 +230,9 @@ def markdown(results: Results) -> str:
         "Problems": list(filter(None, ["\n".join(_problems(results))])),
         "Latency": list(_latency(results)),
         "Arrivals and load": list(_arrivals(results)),
+        "Tokens": list(_tokens(results)),
+        "Copies": list(_copies(results)),
+        "Crowds": list(_crowd(results)),
         "Cost": list(_cost(results)),
         "Minimum share": list(_share(results)),
         "Footprint": list(_footprint(results)),

@@ -6,7 +6,7 @@ import signal
 import subprocess
 import tempfile
 import time
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -16,11 +16,15 @@ from .environment import plain_environment, prepend_path
 from .machine import deft_set, deft_status
 from .methods import MPS, Method
 from .mps import MPS_ERRORS, MpsDaemon
-from .process import Worker, WorkerError, WorkloadError, worker_command
-from .workloads import WORKLOADS, Role
+from .process import NATIVE_CLIENT, NativeWorker, Worker, WorkerError, WorkloadError, worker_command
+from .workloads import NATIVE, WORKLOADS, Role
 
 START_SECONDS = 120.0
 EXIT_SECONDS = 15.0
+# A peer is foreign code, which may well hang: it is given up on sooner.
+PEER_START_SECONDS = 40.0
+PEER_REPLY_SECONDS = 6.0
+PEER_EXIT_SECONDS = 2.0
 WARM_UP_STEPS = 4
 # A background's activations take about 5 GiB, which only so many workers may hold at a time.
 MOST_LOADING = 7
@@ -54,6 +58,7 @@ class Rig:
         self._methods = methods
         self._teams: dict[tuple[str, str], Team] = {}
         self._warm: set[tuple[Worker, str]] = set()
+        self._bulky: set[tuple[Worker, str]] = set()  # Those that are loaded.
         self._caching: dict[Worker, str] = {}  # Least recently used first.
         self._mps: MpsDaemon | None = None
         self._folder = Path(tempfile.mkdtemp(prefix="deft-bench-", dir="/dev/shm"))
@@ -67,9 +72,11 @@ class Rig:
         """Starts the workers for these pairs of a method and a workload."""
         loads: dict[Worker, list[str]] = {}
         for method, name in dict.fromkeys(needs):
-            with self.guard():
-                loads.setdefault(self._recruit(method, name), []).append(name)
-        say(f"starting {len(loads)} workers")
+            if WORKLOADS[name].framework != NATIVE:
+                with self.guard():
+                    loads.setdefault(self._recruit(method, name), []).append(name)
+        if loads:
+            say(f"starting {len(loads)} workers")
         self._gather(list(loads))
         # Backgrounds load first: once an urgent process is registered they learn their kernels' durations,
         # which they should not do while a dozen processes fight over the GPU.
@@ -78,7 +85,9 @@ class Rig:
             for batch in self._batches(workers, loads):
                 for worker in filter(self._is_working, batch):
                     with self.guard():
-                        worker.send("load", workloads=loads[worker])
+                        worker.send(
+                            "load", workloads=[name for name in loads[worker] if not WORKLOADS[name].bulky]
+                        )
                 for reply in self._gather(batch):
                     self.description.update(reply)
         self._check_mps()
@@ -91,24 +100,32 @@ class Rig:
             yield large[first : first + MOST_LOADING]
 
     def _gather(self, workers: list[Worker]) -> list[dict[str, Any]]:
-        deadline = time.monotonic() + START_SECONDS
+        start = time.monotonic()
         replies = []
-        for worker in filter(self._is_working, workers):
-            with self.guard():
-                replies.append(worker.receive(max(1.0, deadline - time.monotonic())))
+        for peers in (False, True):
+            # Peers get longer where even the others are slow.
+            seconds = max(PEER_START_SECONDS, 1.5 * (time.monotonic() - start)) if peers else START_SECONDS
+            for worker in filter(self._is_working, workers):
+                if self._team_of(worker).method.is_peer == peers:
+                    with self.guard():
+                        replies.append(worker.receive(max(1.0, start + seconds - time.monotonic())))
         return replies
 
-    def _recruit(self, method: str, workload: str) -> Worker:
+    def _team(self, method: str, workload: str) -> Team:
         self._require(method)
-        framework, role = WORKLOADS[workload].framework, WORKLOADS[workload].role
         table = self._folder / f"table-{len(self._teams)}"
-        team = self._teams.setdefault((method, framework), Team(self._methods[method], table))
+        return self._teams.setdefault(
+            (method, WORKLOADS[workload].framework), Team(self._methods[method], table)
+        )
+
+    def _recruit(self, method: str, workload: str) -> Worker:
+        team, role = self._team(method, workload), WORKLOADS[workload].role
         if role not in team.workers:
             team.workers[role] = self._spawn(team, workload)
         return team.workers[role]
 
     def _spawn(self, team: Team, workload: str, named: bool = True) -> Worker:
-        method, role = team.method, WORKLOADS[workload].role
+        method, role, framework = team.method, WORKLOADS[workload].role, WORKLOADS[workload].framework
         environment = {
             **self._environment,
             "DEFT_DIR": str(team.table),
@@ -117,13 +134,19 @@ class Rig:
             **method.environment(role, self._build_dir),
             **(self._start_mps().variables if method.name == MPS else {}),
         }
-        command = method.prefix(role) + worker_command(WORKLOADS[workload].framework, method.side_stream)
+        kind, program = Worker, worker_command(framework, method.side_stream)
+        if framework == NATIVE:
+            kind, program = NativeWorker, [str(self._build_dir / NATIVE_CLIENT)]
         log = Path(f"{team.table}-{len(team.members)}.log")
         try:
-            worker = Worker(f"the {role} worker of {method.name}", command, environment, log)
+            worker = kind(
+                f"the {role} worker of {method.name}", method.prefix(role) + program, environment, log
+            )
         except OSError as error:
             self._retire(method.name, f"cannot start its {role} worker: {error}")
             raise MethodError from error
+        if method.is_peer:
+            worker.patience = PEER_REPLY_SECONDS
         team.members.append(worker)
         return worker
 
@@ -159,6 +182,10 @@ class Rig:
         self._require(_under(method, workload))
         role = WORKLOADS[workload].role
         worker = self._teams[method, WORKLOADS[workload].framework].workers[role]
+        if WORKLOADS[workload].bulky and (worker, workload) not in self._bulky:
+            worker.send("load", workloads=[workload])
+            worker.receive(PEER_START_SECONDS if self._methods[method].is_peer else START_SECONDS)
+            self._bulky.add((worker, workload))
         steps = 0 if (worker, workload) in self._warm else WARM_UP_STEPS
         if role == "background":
             if self._caching.pop(worker, None) != workload:
@@ -176,13 +203,25 @@ class Rig:
         self._warm.add((worker, workload))
         return worker
 
-    def spare_workers(self, method: str, workload: str, count: int, named: bool = True) -> list[Worker]:
-        """Further workers in the method's table, for the caller to use up."""
-        self._require(method)
-        workers = [
-            self._spawn(self._teams[method, WORKLOADS[workload].framework], workload, named)
-            for _ in range(count)
-        ]
+    def unload(self, keep: Collection[str]) -> None:
+        """Frees the memory of all bulky workloads but these."""
+        for worker, workload in [loaded for loaded in self._bulky if loaded[1] not in keep]:
+            self._bulky.remove((worker, workload))
+            self._warm.discard((worker, workload))
+            if not worker.dismissed:
+                with self.guard():
+                    worker.call("unload", name=workload)
+
+    def spawn(self, method: str, workload: str, count: int, named: bool = True) -> list[Worker]:
+        """Further processes in the method's table, just started, for the caller to use up."""
+        return [self._spawn(self._team(method, workload), workload, named) for _ in range(count)]
+
+    def method(self, name: str) -> Method:
+        return self._methods[name]
+
+    @staticmethod
+    def load(workers: list[Worker], workload: str) -> list[Worker]:
+        """Gets spawned workers ready."""
         for worker in workers:
             worker.receive(START_SECONDS)
             worker.send("load", workloads=[workload])
@@ -233,23 +272,30 @@ class Rig:
     @staticmethod
     def _dismiss(teams: list[Team], patience: float) -> bool:
         """Whether all their workers are gone."""
-        members = [(team.method.name, worker) for team in teams for worker in team.members]
+        members = [(team.method, worker) for team in teams for worker in team.members]
         for _, worker in members:
             worker.dismiss()
         deadline = time.monotonic() + patience
-        for method, worker in members:
+        for method, worker in sorted(members, key=lambda member: member[0].is_peer):
+            if method.is_peer:
+                deadline = min(deadline, time.monotonic() + PEER_EXIT_SECONDS)
             # Killing a client of MPS can leave the GPU unusable.
-            if not worker.wait(deadline) and method != MPS:
+            if not worker.wait(deadline) and method.name != MPS:
                 say(f"{worker.label} did not exit; killing it")
                 worker.signal(signal.SIGKILL)
         deadline = time.monotonic() + patience
         return sum(not worker.wait(deadline) for _, worker in members) == 0
 
+    def dismiss_all(self) -> None:
+        """Empties the GPU. Only spawned workers can be used afterwards."""
+        self._dismiss(list(self._teams.values()), EXIT_SECONDS)
+
     def warnings(self) -> list[str]:
         """What Deft printed inside the workers, such as a fall-back to sync points."""
         workers = [worker for team in self._teams.values() for worker in team.members]
         lines = [(worker, line) for worker in workers for line in worker.log_lines()]
-        return [f"{worker.label}: {line}" for worker, line in lines if line.lstrip("[").startswith("deft")]
+        found = [f"{worker.label}: {line}" for worker, line in lines if line.lstrip("[").startswith("deft")]
+        return list(dict.fromkeys(found))
 
     def close(self) -> None:
         teams = list(self._teams.values())

@@ -10,9 +10,9 @@ from .methods import Method
 from .plan import Job, running_method, setup_of
 from .rig import Rig
 from .store import Key, Results
-from .workloads import WORKLOADS
+from .workloads import NATIVE, WORKLOADS
 
-START_UP_SECONDS = {"pytorch": 35.0, "spin": 3.0}
+START_UP_SECONDS = {"pytorch": 50.0, "spin": 3.0, NATIVE: 0.0}
 
 
 def pending(jobs: Iterable[Job], results: Results, methods: Mapping[str, Method]) -> list[Job]:
@@ -69,9 +69,10 @@ def measure(
     """Starts no job after the deadline."""
     rig.start(_needs(jobs))
     results.add_run(run, {**rig.description, **results.runs[run]})
-    for job in jobs:
+    for job in sorted(jobs, key=lambda job: job.exclusive):
         if time.monotonic() > deadline:
             return
+        rig.unload(keep={name for _, name in _needs([job])})
         with rig.guard():
             for key, data in job.run_after(results, rig):
                 status = rig.status(running_method(key), key.background or key.urgent)

@@ -63,6 +63,15 @@ class Commands:
         gc.freeze()
         return dict(self._runtime.describe())
 
+    def unload(self, name: str) -> Reply:
+        self._steps.pop(name, None)
+        return self.trim()
+
+    def pin(self, core: int) -> Reply:
+        """Keeps the thread that runs workloads on one core; other threads stay free."""
+        os.sched_setaffinity(0, {core})
+        return {}
+
     def trim(self) -> Reply:
         self._runtime.trim()
         return {}

@@ -4,7 +4,8 @@ import json
 
 import pytest
 from bench import figures, options, report, session
-from bench.parts import PARTS
+from bench.arrivals import GENERATIONS
+from bench.parts import PARTS, crowd
 from bench.plan import setup_of
 from bench.store import Key, Results, ResultsError
 from bench.targets import targets
@@ -44,9 +45,12 @@ def test_a_row_is_derived_from_its_references():
 @pytest.mark.parametrize(
     ("deft", "expected"),
     [
-        (cell(0.002, 0.72), ["met", "met", "met"]),
-        (cell(0.0026, 0.6), ["MISSED", "met", "MISSED"]),
-        (cell(0.0032, 0.6, requests=499), ["MISSED (few requests)"] * 2 + ["met (few requests)"]),
+        (cell(0.002, 0.73), ["met"] * 4),
+        (cell(0.0026, 0.6), ["MISSED", "met", "MISSED", "MISSED"]),
+        (
+            cell(0.0032, 0.6, requests=499),
+            ["MISSED (few requests)"] * 2 + ["met (few requests)", "MISSED (few requests)"],
+        ),
     ],
 )
 def test_verdicts_follow_the_figures(deft, expected):
@@ -63,6 +67,39 @@ def test_recovery_counts_only_if_the_background_was_held(held, seconds, verdict)
     trials = [{"held": held, "seconds": seconds, "recovered": True}]
     results.cells[Key("recovery", "a", "b", "SIGKILL", "c")] = {"trials": trials}
     assert [target.verdict for target in targets(results) if target.case == "SIGKILL"] == [verdict]
+
+
+@pytest.mark.parametrize(
+    ("others", "verdict"),
+    [
+        ({"mps": 0.004, "x": 0.003, "sync-1": 0.0011}, "met"),
+        ({"mps": 0.004, "x": 0.0025}, "MISSED"),
+        ({"mps": 0.004}, "met (against one only)"),
+        ({"sync-1": 0.004}, "not measured"),
+    ],
+)
+def test_deft_is_held_against_the_best_rival(others, verdict):
+    results = results_with(cell(0.002))
+    results.cells.update({DEFT._replace(method=method): cell(latency) for method, latency in others.items()})
+    assert next(target.verdict for target in targets(results) if "60%" in target.goal) == verdict
+
+
+@pytest.mark.parametrize(("latency", "verdict"), [(0.0054, "met"), (0.0056, "MISSED")])
+def test_tokens_are_held_against_their_time_alone(latency, verdict):
+    results, key = Results(), Key("tokens", "resnet152", "llama8b", GENERATIONS.name, "deft")
+    results.cells = {key: cell(latency), key._replace(background="", method="alone"): cell(0.005)}
+    assert next(target.verdict for target in targets(results) if "token" in target.goal) == verdict
+
+
+def test_only_the_first_token_of_a_generation_follows_a_pause():
+    assert [number for number, gap in enumerate(GENERATIONS.gaps(120, 0.005, 0)) if gap] == [0, 50, 100]
+
+
+def test_one_starved_worker_misses_the_crowds_target():
+    results, alone, crowded = Results(), cell(0.001), cell(0.0014)
+    alone["windows"][0]["worker_steps"], crowded["windows"][0]["worker_steps"] = [], [9, 0, 9]
+    results.cells = {Key("crowd", "", crowd.URGENT, "", "alone"): alone, crowd.key_of(32, "deft"): crowded}
+    assert [target.verdict for target in targets(results) if target.case == "32 workers"] == ["met", "MISSED"]
 
 
 def test_the_report_flags_short_rows_and_keeps_users_text_as_text():
@@ -98,6 +135,12 @@ def test_only_missing_short_or_differently_set_up_cells_are_measured_again():
 def test_a_full_run_has_every_method_for_every_pair():
     cells = plan(Results(), "--full", "--parts", "latency")
     assert len([key for key in cells if key.method != "alone"]) == 4 * 2 * 5
+
+
+def test_rivals_run_beside_every_background_and_in_no_other_part():
+    keys = [key for key in plan(Results(), "--peer", "x", "", "") if key.method in ("mps", "x")]
+    assert {key.part for key in keys} == {"latency", "cost"}
+    assert len([key for key in keys if key.part == "latency" and key.urgent == "resnet50-graph"]) == 2 * 4
 
 
 def test_merging_keeps_the_later_cell_in_either_order(tmp_path):

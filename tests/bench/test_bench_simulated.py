@@ -39,6 +39,7 @@ def saved(folder):
 def test_a_run_measures_resumes_and_reports(tmp_path):
     first, copy = tmp_path / "first", tmp_path / "copy"
     arguments = [*TINY, "--methods", "time-slicing,deft", "--parts", "latency,cost,share,footprint,recovery"]
+    arguments += ["--backgrounds", "spin-batch"]
     run = script("bench.sh", *arguments, "--output", first)
     assert run.returncode == 0, run.stderr
     assert "unfinished" not in run.stderr
@@ -57,6 +58,23 @@ def test_a_run_measures_resumes_and_reports(tmp_path):
     assert "nothing is left to measure" in script("bench.sh", "plan", *arguments, *merge).stderr
     assert script("bench.sh", "report", *merge).returncode == 0
     assert (copy / "report.md").read_text() == report
+
+
+def test_tokens_copies_and_crowds_get_rows_and_verdicts(tmp_path):
+    # The crowd is named first, and must still not take the others' workers away.
+    arguments = [*TINY, "--parts", "crowd,tokens,copies", "--backgrounds", "spin-graph", "--output", tmp_path]
+    run = script("bench.sh", *arguments)
+    assert run.returncode == 0, run.stderr
+    assert "unfinished" not in run.stderr
+    results = saved(tmp_path)
+    crowds = [cell for cell in results["cells"] if cell["part"] == "crowd" and cell["method"] == "deft"]
+    assert [len(cell["windows"][0]["worker_steps"]) for cell in crowds] == [2, 4]
+    assert [len(cell["deft_status"]) for cell in crowds] == [3, 5]
+    assert len(results["costs"]) == 4
+    judged = {target["case"] for target in results["targets"] if target["verdict"] != "not measured"}
+    assert judged == {"spin-many beside spin-graph", "2 workers", "4 workers"}
+    report = (tmp_path / "report.md").read_text()
+    assert all(f"## {title}" in report for title in ("Tokens", "Copies", "Crowds"))
 
 
 def test_the_predictor_part_retunes_one_pair_and_resumes(tmp_path):
@@ -101,7 +119,7 @@ def test_a_failing_workload_loses_only_its_own_pair(tmp_path, monkeypatch, good_
 def test_failing_peers_do_not_lose_the_other_methods(tmp_path):
     peers = ["--peer", "absent", str(tmp_path / "absent"), "", "--peer", "exits", "", "false"]
     peers += ["--peer", "works", "env A=1", "sh -c 'printf noise; exec \"$@\"' sh", "--side-stream", "works"]
-    methods = ["--methods", "absent,exits,works", "--parts", "latency"]
+    methods = ["--methods", "absent,exits,works", "--parts", "latency", "--backgrounds", "spin-batch"]
     run = script("bench.sh", *TINY, *peers, *methods, "--output", tmp_path)
     assert run.returncode == 1, run.stderr
     results = saved(tmp_path)

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterable
 
 from ..plan import PREDICTOR, Job, Selection
-from . import cost, footprint, latency, predictor, recovery
+from . import copies, cost, crowd, footprint, latency, predictor, recovery, tokens
 
 PARTS: dict[str, Callable[[Selection], Iterable[Job]]] = {
     "latency": latency.latency_jobs,
@@ -13,6 +13,9 @@ PARTS: dict[str, Callable[[Selection], Iterable[Job]]] = {
     "recovery": recovery.jobs,
     "arrivals": latency.arrival_jobs,
     "periodic": latency.periodic_jobs,  # Only that case of the arrivals.
+    "tokens": tokens.jobs,
+    "copies": copies.jobs,
     PREDICTOR: predictor.jobs,
+    "crowd": crowd.jobs,
 }
 QUICK_PARTS = ("latency", "cost", "share")

@@ -1,24 +1,27 @@
 """How much slower a process is under a method when nothing competes with it."""
 
+import os
 import statistics
 import time
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 
 from .. import stats
-from ..arrivals import Arrival
+from ..arrivals import SHORT_PAUSES
 from ..methods import DEFT, DEFT_NO_URGENT, TIME_SLICING
 from ..plan import Job, Selection
-from ..process import REPLY_SECONDS, Worker
+from ..process import Worker
 from ..rig import EXIT_SECONDS, Rig
 from ..store import Data, Key
 from ..workloads import WORKLOADS
 
 BACKGROUND_SECONDS = 0.06
 REQUESTS = 15
-FRESH_START_SECONDS = 25.0
-# Long enough for each request to find its process idle, as it does in the latency part.
-PAUSES = Arrival("pauses of 1.5-4.5 ms", gap=0.003)
+FRESH_START_SECONDS = 35.0
+EAGER_TURNS = 16
+EAGER_TURN_REQUESTS = 2
+# How many times the usual pairs an unsteady background gets; most where the target is tightest.
+UNSTEADY_PAIRS = {DEFT: 2, DEFT_NO_URGENT: 6}
 
 
 @dataclass
@@ -37,8 +40,10 @@ class Cost(Job):
         step = WORKLOADS[key.background or key.urgent].nominal_seconds
         if key.background:
             return 2 * self.cells[key] * max(step, BACKGROUND_SECONDS + step / 2) + 2 * step
-        fresh = FRESH_START_SECONDS * (key.urgent == self.eager)
-        return fresh + 2 * self.cells[key] * PAUSES.seconds(REQUESTS, step, step)
+        if key.urgent == self.eager:
+            requests = EAGER_TURNS * EAGER_TURN_REQUESTS + REQUESTS
+            return FRESH_START_SECONDS + 2 * self.cells[key] * SHORT_PAUSES.seconds(requests, step, step)
+        return 2 * self.cells[key] * SHORT_PAUSES.seconds(REQUESTS, step, step)
 
     def run(self, rig: Rig) -> Iterator[tuple[Key, Data]]:
         for key, count in self.cells.items():
@@ -55,50 +60,76 @@ def _pairs(rig: Rig, key: Key, count: int) -> list[list[float]]:
 
 
 def _fresh_pairs(rig: Rig, key: Key, count: int) -> list[list[float]]:
-    """Processes bound by the CPU differ lastingly by several percent, so each pair has two of its own."""
+    """Processes bound by the CPU differ lastingly by several percent, so each pair has two of its own.
+
+    A core's speed also differs from the next one's, and from one moment to the next. So the two take short
+    turns on the same core.
+    """
     # Without a name, as by default: a named process would spend most of so short a life on its profile.
-    spare = {
-        side: rig.spare_workers(side, key.urgent, count, named=False) for side in (TIME_SLICING, key.method)
-    }
+    spare = {side: rig.spawn(side, key.urgent, count, named=False) for side in (TIME_SLICING, key.method)}
     everyone = [worker for workers in spare.values() for worker in workers]
-    for worker in everyone:
-        worker.call("steps", workload=key.urgent, count=REQUESTS)
-    pairs = [_pair(key, number, {side: spare[side][number] for side in spare}) for number in range(count)]
-    for worker in everyone:
-        worker.dismiss()
+    cores = sorted(os.sched_getaffinity(0))
+    pairs = []
+    try:
+        for worker in rig.load(everyone, key.urgent):
+            worker.call("steps", workload=key.urgent, count=REQUESTS)
+        for number in range(count):
+            workers = {side: spare[side][number] for side in spare}
+            for worker in workers.values():
+                worker.call("pin", core=cores[number % len(cores)])
+            latencies: dict[str, list[float]] = {side: [] for side in workers}
+            for turn in range(number, number + EAGER_TURNS):
+                for side in _in_order(workers, turn):
+                    latencies[side] += _serve(workers[side], key.urgent, EAGER_TURN_REQUESTS, turn)
+            pairs.append([statistics.median(latencies[side]) for side in workers])
+    finally:
+        for worker in everyone:
+            worker.dismiss()
     deadline = time.monotonic() + EXIT_SECONDS
     for worker in everyone:
         worker.wait(deadline)
     return pairs
 
 
+def _in_order(sides: Mapping[str, Worker], number: int) -> list[str]:
+    return list(reversed(list(sides)) if number % 2 else sides)
+
+
+def _serve(worker: Worker, workload: str, count: int, seed: int) -> list[float]:
+    gaps = SHORT_PAUSES.gaps(count, 0.0, seed)
+    reply = worker.call(
+        "serve", workload=workload, gaps=gaps, periodic=False, seconds=0.0, limit=worker.patience / 2
+    )
+    return list(reply["latencies"])
+
+
 def _pair(key: Key, number: int, workers: Mapping[str, Worker]) -> list[float]:
-    sides = list(workers)
     times = {}
-    for method in reversed(sides) if number % 2 else sides:
+    for side in _in_order(workers, number):
         if key.background:
-            reply = workers[method].call("steps", workload=key.background, seconds=BACKGROUND_SECONDS)
-            times[method] = stats.mean_step(reply["boundaries"])
+            reply = workers[side].call("steps", workload=key.background, seconds=BACKGROUND_SECONDS)
+            times[side] = stats.mean_step(reply["boundaries"])
         else:
-            gaps = PAUSES.gaps(REQUESTS, 0.0, number)
-            reply = workers[method].call(
-                "serve", workload=key.urgent, gaps=gaps, periodic=False, seconds=0.0, limit=REPLY_SECONDS / 2
-            )
-            times[method] = statistics.median(reply["latencies"])
-    return [times[method] for method in sides]
+            times[side] = statistics.median(_serve(workers[side], key.urgent, REQUESTS, number))
+    return [times[side] for side in workers]
+
+
+def fewer_pairs(selection: Selection) -> int:
+    """Only Deft's own figures must resolve a single percent. An even count keeps the order balanced."""
+    return max(2, selection.pairs // 4 * 2)
 
 
 def jobs(selection: Selection) -> Iterator[Job]:
     cells = {}
-    # Only Deft's own figures must resolve a single percent. An even count keeps the order balanced.
-    fewer = max(2, selection.pairs // 4 * 2)
     for background in selection.backgrounds:
         whole = selection.full or background not in selection.suite.other_backgrounds
-        methods = selection.methods if whole else selection.main_methods
+        methods = selection.methods if whole else selection.rival_methods
+        more = UNSTEADY_PAIRS if background in selection.suite.unsteady and not selection.quick else {}
         for method in (*methods, *[DEFT_NO_URGENT] * (DEFT in methods)):
             if method != TIME_SLICING:
                 precise = whole and method in (*selection.main_methods, DEFT_NO_URGENT)
-                cells[Key("cost", background, "", "", method)] = selection.pairs if precise else fewer
+                count = selection.pairs * more.get(method, 1) if precise else fewer_pairs(selection)
+                cells[Key("cost", background, "", "", method)] = count
     eager = () if selection.quick else (selection.suite.eager_urgent,)
     for urgent in (*selection.urgents, *eager):
         for method in selection.methods if selection.full else selection.main_methods:

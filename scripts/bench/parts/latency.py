@@ -9,9 +9,9 @@ from itertools import pairwise
 
 from .. import stats
 from ..arrivals import FULL_LOAD, LOADS, PERIODIC, RANDOM, Arrival
-from ..methods import ALONE, DEFT_SHARE, MPS, TIME_SLICING
+from ..methods import ALONE, DEFT_SHARE, MPS, TIME_SLICING, is_rival
 from ..plan import Job, Selection, running_method
-from ..process import REPLY_SECONDS, Worker
+from ..process import Worker
 from ..rig import Rig
 from ..store import Data, Key
 from ..workloads import WORKLOADS
@@ -24,6 +24,7 @@ SHORTEST_WINDOW_SECONDS = 0.6
 SETTLE_SECONDS = 1.5
 # A window ends early, short of requests, when they take this much longer than they do alone.
 SLOWEST_REQUEST_SECONDS = 0.15
+SLOWEST_PEER_REQUEST_SECONDS = 0.025  # This also bounds the wait for one that hangs.
 
 
 @dataclass
@@ -45,7 +46,9 @@ class Comparison(Job):
         count = self.cells[key] + self.rounds * self.arrival.lead_in
         if key.method == ALONE:
             return self.arrival.seconds(count, alone, alone)
-        latency = {TIME_SLICING: 2.3 * alone, MPS: alone + 0.0055}.get(key.method, alone + 0.0004)
+        latency = {TIME_SLICING: 2.3 * alone, MPS: alone + 0.0065}.get(
+            key.method, alone + (0.0012 if is_rival(key.method) else 0.0004)
+        )
         serving = self.arrival.seconds(count, alone, latency)
         around = 3 * WORKLOADS[self.background].nominal_seconds + REFERENCE_SECONDS / len(self.cells)
         return max(serving, self.rounds * (self.settle + self.shortest)) + self.rounds * around
@@ -72,7 +75,9 @@ class Comparison(Job):
         count = math.ceil(self.cells[key] / self.rounds)
         gaps = self.arrival.gaps(count, alone, seed)
         seconds = self.settle + self.shortest if key.method != ALONE else 0.0
-        limit = seconds + sum(gaps) + count * (alone + SLOWEST_REQUEST_SECONDS)
+        is_peer = rig.method(running_method(key)).is_peer
+        slowest = SLOWEST_PEER_REQUEST_SECONDS if is_peer else SLOWEST_REQUEST_SECONDS
+        limit = seconds + sum(gaps) + count * (alone + slowest)
 
         def serve() -> Data:
             urgent.send(
@@ -85,7 +90,7 @@ class Comparison(Job):
                 lead_in=self.arrival.lead_in,
                 not_before=not_before,
             )
-            return urgent.receive(limit + REPLY_SECONDS)
+            return urgent.receive(limit + urgent.patience)
 
         if key.method == ALONE:
             return _served(serve())
@@ -150,7 +155,7 @@ def latency_jobs(selection: Selection) -> Iterator[Job]:
     for background in selection.backgrounds:
         whole = selection.full or background not in selection.suite.other_backgrounds
         urgents = selection.urgents if whole else selection.urgents[:1]
-        methods = selection.methods if whole else selection.main_methods
+        methods = selection.methods if whole else selection.rival_methods
         yield compare("latency", background, urgents, RANDOM, methods, selection.requests)
 
 

@@ -31,7 +31,7 @@ class Recovery(Job):
         return 0.8 * self.cells[key]
 
     def run(self, rig: Rig) -> Iterator[tuple[Key, Data]]:
-        victims = rig.spare_workers(DEFT_NO_SHARE, URGENT, max(self.cells.values()))
+        victims = rig.load(rig.spawn(DEFT_NO_SHARE, URGENT, max(self.cells.values())), URGENT)
         background = rig.worker(DEFT_NO_SHARE, BACKGROUND)
         # The signal comes at varying phases of the watchdog's period.
         generator = random.Random(0)

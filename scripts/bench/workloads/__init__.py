@@ -12,6 +12,9 @@ Role = Literal["urgent", "background"]
 Step = Callable[[], None]
 
 PASSES_AT_A_SIZE = 3  # In a job that changes its batch size.
+GENERATED_TOKENS = 50
+NATIVE = "native"  # The framework of workloads that tests/apps/cuda_client runs.
+MIB = 1 << 20
 
 
 @dataclass(frozen=True)
@@ -23,6 +26,7 @@ class Workload:
     nominal_seconds: float  # One step alone on an H100; used only to estimate how long a run takes.
     arguments: Mapping[str, int] = field(default_factory=dict)
     passes: int = 1  # The requests of its own that make up a step.
+    bulky: bool = False  # It holds so much memory that it is loaded only while it is measured.
 
 
 class Runtime(Protocol):
@@ -48,6 +52,24 @@ def _spin(role: Role, kernels: int, microseconds: int) -> Workload:
     return Workload(role, title, "spin", "spin", kernels * microseconds / 1e6, arguments)
 
 
+def _copy(title: str, builder: str, mib: int, gb_per_second: float, **arguments: int) -> Workload:
+    seconds = mib * MIB / gb_per_second / 1e9
+    arguments["size"] = mib * MIB
+    return Workload("background", f"{mib} MiB, {title}", "spin", builder, seconds, arguments, bulky=True)
+
+
+def _copies(suffix: str, host_mib: int, device_mib: int) -> dict[str, Workload]:
+    return {
+        f"upload{suffix}": _copy("pinned host to device", "upload", host_mib, 50, pinned=True),
+        f"download{suffix}": _copy("device to pinned host", "download", host_mib, 50),
+        f"upload-pageable{suffix}": _copy("pageable host to device", "upload", host_mib, 10, pinned=False),
+        f"device-copy{suffix}": _copy("device to device", "device_copy", device_mib, 1500),
+    }
+
+
+LARGE_COPIES = _copies("", 512, 4096)
+SMALL_COPIES = _copies("-small", 2, 4)
+
 WORKLOADS = {
     "resnet152": _pytorch("background", "ResNet-152 b512, eager", "resnet", 0.095, depth=152, batch=512),
     "bert128": _pytorch("background", "BERT-large b128 x 384, eager", "bert", 0.07, batch=128, tokens=384),
@@ -61,7 +83,7 @@ WORKLOADS = {
     "bert8-graph": _pytorch(
         "urgent", "BERT-large b8 x 384, one graph", "bert", 0.0043, batch=8, tokens=384, graph=True
     ),
-    "resnet50": _pytorch("urgent", "ResNet-50 b1, eager", "resnet", 0.006, depth=50, batch=1),
+    "resnet50": _pytorch("urgent", "ResNet-50 b1, eager", "resnet", 0.01, depth=50, batch=1),
     "faster-rcnn": _pytorch(
         "background", "Faster R-CNN R50-FPN b2, 720p, eager", "faster_rcnn", 0.02, batch=2
     ),
@@ -88,12 +110,35 @@ WORKLOADS = {
     "bert1-graph": _pytorch(
         "urgent", "BERT-large b1 x 384, one graph", "bert", 0.0016, batch=1, tokens=384, graph=True
     ),
+    "llama8b": replace(
+        _pytorch(
+            "urgent",
+            "One token of a decoder shaped like Llama 3 8B, one graph, read by the host",
+            "decoder",
+            0.006,
+            graph=True,
+            fetch=True,
+        ),
+        bulky=True,
+    ),
+    "spin-graph": replace(
+        _spin("background", 40, 100), title="40 kernels of 100 µs, one graph", builder="graph"
+    ),
     "spin-coarse": _spin("background", 8, 1400),
     "spin-batch": _spin("background", 80, 250),
     "spin-short": _spin("background", 10, 100),
     "spin-request": _spin("urgent", 4, 250),
     "spin-many": _spin("urgent", 20, 50),
     "spin-long": _spin("urgent", 100, 5000),
+    "spin-transfers": replace(
+        _spin("urgent", 20, 50),
+        title="588 KiB from pinned memory, 20 kernels of 50 µs, 4 KiB back",
+        builder="transfers",
+    ),
+    **LARGE_COPIES,
+    **SMALL_COPIES,
+    "native-worker": replace(_spin("background", 20, 50), framework=NATIVE),
+    "native-request": replace(_spin("urgent", 20, 50), framework=NATIVE),
 }
 
 
@@ -115,6 +160,15 @@ class Suite:
     eager_urgent: str
     long_kernels: str  # The background of periodic arrivals.
     predictor_pairs: tuple[Pair, ...]  # No two have the same background.
+    graph: str  # The background that is one CUDA graph.
+    decoder: str  # The urgent workload whose step is a token.
+    copies: tuple[str, ...]
+    crowds: tuple[int, ...]
+    unsteady: tuple[str, ...] = ()  # Backgrounds whose steps vary by several percent, even alone.
+
+    @property
+    def model_backgrounds(self) -> tuple[str, ...]:
+        return (*self.backgrounds, self.graph)
 
 
 MODELS = Suite(
@@ -133,12 +187,21 @@ MODELS = Suite(
         Pair("vit256", "resnet50b4-graph"),
         Pair("resnet50-varying", "resnet50-graph"),
     ),
+    graph="resnet152-graph",
+    decoder="llama8b",
+    copies=tuple(LARGE_COPIES),
+    crowds=(32, 95),
+    unsteady=("bert128",),
 )
 SPIN = Suite(
     ("spin-batch",),
     ("spin-request",),
-    (),
+    ("spin-coarse", "spin-graph"),
     "spin-many",
     "spin-coarse",
     (Pair("spin-batch", "spin-request"), Pair("spin-coarse", "spin-many")),
+    graph="spin-graph",
+    decoder="spin-many",
+    copies=tuple(SMALL_COPIES),
+    crowds=(2, 4),
 )

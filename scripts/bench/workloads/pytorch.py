@@ -8,6 +8,7 @@ import torch
 import torchvision
 
 from . import PASSES_AT_A_SIZE, Step, Workload
+from .decoder import Decoder
 
 Forward = Callable[[], Any]
 
@@ -89,6 +90,7 @@ BUILDERS: dict[str, Callable[..., Forward]] = {
     "fcos": partial(_detector, "fcos_resnet50_fpn", score_thresh=0.1),
     "bert": bert,
     "matmul": matmul,
+    "decoder": Decoder,
 }
 
 
@@ -122,7 +124,7 @@ class Runtime:
             torch.cuda.set_stream(torch.cuda.Stream())
             self._needs_side_stream = False
         arguments = dict(workload.arguments)
-        as_graph = arguments.pop("graph", False)
+        as_graph, fetch = arguments.pop("graph", False), arguments.pop("fetch", False)
         torch.manual_seed(0)
         with torch.device("cuda"):
             forward = BUILDERS[workload.builder](**arguments)
@@ -131,8 +133,11 @@ class Runtime:
         stream = torch.cuda.current_stream()
 
         def step() -> None:
-            forward()
-            stream.synchronize()
+            if fetch:
+                forward().item()
+            else:
+                forward()
+                stream.synchronize()
 
         return step
 

@@ -1,0 +1,29 @@
+"""Urgent requests that copy their input and result, beside a background that only makes large copies."""
+
+from collections.abc import Iterator
+
+from ..arrivals import SHORT_PAUSES
+from ..methods import TIME_SLICING
+from ..plan import Job, Selection
+from ..store import Key
+from .cost import Cost, fewer_pairs
+from .latency import compare
+
+URGENT = "spin-transfers"
+SLICED_REQUESTS = 200  # Unless the run is full: each may wait for a whole copy.
+
+
+def jobs(selection: Selection) -> Iterator[Job]:
+    for background in selection.suite.copies:
+        job = compare(
+            "copies", background, [URGENT], SHORT_PAUSES, selection.main_methods, selection.requests
+        )
+        job.rounds = 1
+        for key in job.cells:
+            if key.method == TIME_SLICING and not selection.full:
+                job.cells[key] = min(SLICED_REQUESTS, selection.requests)
+        yield job
+        keys = [
+            Key("copies", background, "", "", name) for name in selection.main_methods if name != TIME_SLICING
+        ]
+        yield Cost(dict.fromkeys(keys, fewer_pairs(selection)), URGENT, selection.suite.eager_urgent)
