@@ -67,8 +67,9 @@ struct Gate {
     std::uint32_t word = 0;
 
     [[nodiscard]] bool open() const { return (word & open_bit) != 0; }
+    [[nodiscard]] bool waits_in_line() const { return (word & waits_in_line_bit) != 0; }
     /// Closed for a more urgent process.
-    [[nodiscard]] bool held() const { return (word & (open_bit | waits_in_line_bit)) == 0; }
+    [[nodiscard]] bool held() const { return !open() && !waits_in_line(); }
     [[nodiscard]] bool outranked() const { return (word & outranked_bit) != 0; }
     [[nodiscard]] bool outranks() const { return (word & outranks_bit) != 0; }
     [[nodiscard]] Gate next(std::uint32_t flags) const { return {((word | flag_mask) + 1) | flags}; }
@@ -103,7 +104,8 @@ struct alignas(cache_line) Slot {
     std::atomic<std::uint32_t> min_share_ppm;   ///< Owner, when joining.
     std::atomic<std::uint32_t> deadline_us;     ///< Owner, who then settles all gates: for a burst, or 0.
     std::atomic<std::uint64_t> due_at;  ///< Owner, who then settles its equals' gates: the burst's deadline.
-    std::atomic<std::uint64_t> ticket;  ///< Owner, through rotation.hpp: its place in line, a time, or 0.
+    /// Its place in line, a time, or 0. Owner; an equal that waits moves it to the back. See rotation.hpp.
+    std::atomic<std::uint64_t> ticket;
 
     alignas(cache_line) std::atomic<std::uint32_t> gate;  ///< A Gate. Anyone, through settle_gates().
     std::atomic<std::uint32_t> host_waiters;              ///< Owner: its threads asleep on `gate`.

@@ -1,7 +1,7 @@
 // The line in which a crowd takes the GPU one at a time; policy/ranking.hpp has the rule.
 //
-// A member holds a ticket while it has work. Like the driver, it gives way when that work has finished or
-// its slice is over. Only the owner writes a ticket, so nothing is handed over that a death could lose.
+// A member holds a ticket while it has work. As under the driver, it gives way when that work has finished or
+// its slice is over. Those who wait end the slice, so a first one that is frozen or dead costs no more.
 #pragma once
 
 #include <chrono>
@@ -15,24 +15,22 @@ namespace deft::shm {
 void get_in_line(const Membership& member, std::chrono::nanoseconds now);
 void leave_line(const Membership& member);
 
-/// Sends a member to the back of the line after each slice. Only its watchdog thread uses it.
+/// Keeps the line moving while a member is in it. Only the member's watchdog thread uses it.
 class Rotation {
 public:
-    /// About one of the driver's own, so that a crowd's members wait no longer than without Deft.
+    /// About one of the driver's own.
     static constexpr std::chrono::milliseconds slice{2};
 
     explicit Rotation(const Membership& member) : member_(member) {}
 
-    /// Returns how soon it should be called again.
+    /// Returns how soon it should be called again. Call it also when the member begins to wait.
     std::chrono::nanoseconds step(std::chrono::nanoseconds now);
 
 private:
-    void go_to_the_back(std::uint64_t ticket, std::chrono::nanoseconds now) const;
-
     const Membership& member_;
-    std::uint64_t first_with_ = 0;  ///< The ticket with which it was last seen first in line.
-    /// On a clock that stops while the member is held.
-    std::chrono::nanoseconds slice_ends_{0};
+    std::uint64_t first_ticket_ = 0;
+    /// When that ticket was first seen at the front, on a clock that stops while the crowd is held.
+    std::chrono::nanoseconds first_since_{0};
 };
 
 }  // namespace deft::shm

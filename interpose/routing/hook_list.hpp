@@ -42,12 +42,12 @@
     ONE(cuGraphNodeSetEnabled, , 11060, EnableNode) \
     ONE(cuGraphExecDestroy, , 10000, DestroyExecutable) \
     /* Copies that may block. Those of version 2000 take 32-bit addresses, which no 64-bit context accepts */ \
-    BOTH(cuMemcpy, , 4000, _ptds, 7000, BlockingLinearCopy) \
+    BOTH(cuMemcpy, , 4000, _ptds, 7000, BlockingCopy) \
     BOTH(cuMemcpyPeer, , 4000, _ptds, 7000, BlockingCopy) \
     BOTH(cuMemcpy3DPeer, , 4000, _ptds, 7000, BlockingCopy) \
-    BOTH(cuMemcpyHtoD, _v2, 3020, _ptds, 7000, BlockingLinearCopy) \
-    BOTH(cuMemcpyDtoH, _v2, 3020, _ptds, 7000, BlockingLinearCopy) \
-    BOTH(cuMemcpyDtoD, _v2, 3020, _ptds, 7000, BlockingLinearCopy) \
+    BOTH(cuMemcpyHtoD, _v2, 3020, _ptds, 7000, BlockingCopy) \
+    BOTH(cuMemcpyDtoH, _v2, 3020, _ptds, 7000, BlockingCopy) \
+    BOTH(cuMemcpyDtoD, _v2, 3020, _ptds, 7000, BlockingCopy) \
     BOTH(cuMemcpyDtoA, _v2, 3020, _ptds, 7000, BlockingCopy) \
     BOTH(cuMemcpyAtoD, _v2, 3020, _ptds, 7000, BlockingCopy) \
     BOTH(cuMemcpyHtoA, _v2, 3020, _ptds, 7000, BlockingCopy) \
@@ -57,12 +57,12 @@
     BOTH(cuMemcpy2DUnaligned, _v2, 3020, _ptds, 7000, BlockingCopy) \
     BOTH(cuMemcpy3D, _v2, 3020, _ptds, 7000, BlockingCopy) \
     /* Other copies, and fills */ \
-    BOTH(cuMemcpyAsync, , 4000, _ptsz, 7000, LinearCopy) \
+    BOTH(cuMemcpyAsync, , 4000, _ptsz, 7000, CopyInPieces) \
     BOTH(cuMemcpyPeerAsync, , 4000, _ptsz, 7000, Copy) \
     BOTH(cuMemcpy3DPeerAsync, , 4000, _ptsz, 7000, Copy) \
-    BOTH(cuMemcpyHtoDAsync, _v2, 3020, _ptsz, 7000, LinearCopy) \
-    BOTH(cuMemcpyDtoHAsync, _v2, 3020, _ptsz, 7000, LinearCopy) \
-    BOTH(cuMemcpyDtoDAsync, _v2, 3020, _ptsz, 7000, LinearCopy) \
+    BOTH(cuMemcpyHtoDAsync, _v2, 3020, _ptsz, 7000, CopyInPieces) \
+    BOTH(cuMemcpyDtoHAsync, _v2, 3020, _ptsz, 7000, CopyInPieces) \
+    BOTH(cuMemcpyDtoDAsync, _v2, 3020, _ptsz, 7000, CopyInPieces) \
     BOTH(cuMemcpyHtoAAsync, _v2, 3020, _ptsz, 7000, Copy) \
     BOTH(cuMemcpyAtoHAsync, _v2, 3020, _ptsz, 7000, Copy) \
     BOTH(cuMemcpy2DAsync, _v2, 3020, _ptsz, 7000, Copy) \

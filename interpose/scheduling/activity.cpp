@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <bit>
+#include <thread>
 #include <utility>
 
 #include "predictor/kernel_profile.hpp"
@@ -10,6 +11,19 @@
 namespace deft::scheduling {
 
 using std::chrono::nanoseconds;
+
+bool Activity::try_exclude_others() {
+    Snapshot seen = snapshot();
+    return seen.open_calls() == 1 && word_.compare_exchange_strong(seen.word_, seen.word_ | exclusive_bit);
+}
+
+void Activity::wait_for_admission() const {
+    // Bounded, since the other thread's stream may be full, and waiting for this one's work.
+    const nanoseconds limit = shm::now() + std::chrono::seconds(1);
+    while ((word_.load() & exclusive_bit) != 0 && shm::now() < limit) {
+        std::this_thread::sleep_for(std::chrono::microseconds(10));
+    }
+}
 
 Activity::Change Activity::start_running() {
     const std::lock_guard lock(mutex_);

@@ -30,7 +30,8 @@ public:
         explicit Snapshot(std::uint64_t word) : word_(word) {}
 
         [[nodiscard]] bool running() const { return (word_ & running_bit) != 0; }
-        [[nodiscard]] bool submitting() const { return (word_ & (one_finished_call - one_open_call)) != 0; }
+        [[nodiscard]] std::uint64_t open_calls() const { return word_ % one_finished_call / one_open_call; }
+        [[nodiscard]] bool submitting() const { return open_calls() != 0; }
         [[nodiscard]] std::uint64_t submissions() const { return word_ / one_finished_call; }
         bool operator==(const Snapshot&) const = default;
 
@@ -50,18 +51,26 @@ public:
 
     /// The gates below are closed when this returns.
     Change submission_begins() {
-        return Snapshot(word_.fetch_add(one_open_call)).running() ? Change::none : start_running();
+        const std::uint64_t before = word_.fetch_add(one_open_call);
+        if ((before & exclusive_bit) != 0) [[unlikely]] {
+            wait_for_admission();
+        }
+        return Snapshot(before).running() ? Change::none : start_running();
     }
     void submission_ends() { word_.fetch_add(one_finished_call - one_open_call); }
 
+    /// Within a submission: makes those that begin from now on wait. False if another is under way.
+    bool try_exclude_others();
+    void admit_others() { word_.fetch_and(~exclusive_bit); }
+
     // For the log, and relaxed: they are read when the work has finished, long after.
     void set_first_work(std::uint64_t key) { first_work_.store(key, std::memory_order_relaxed); }
-    /// Returns the predicted GPU time of all earlier work. No atomic addition: a race loses one launch's
-    /// time.
+    /// Returns the predicted GPU time of all earlier work.
     std::chrono::nanoseconds add_gpu_time(std::chrono::nanoseconds time) {
-        const std::chrono::nanoseconds earlier = gpu_time();
-        gpu_time_ns_.store((earlier + time).count(), std::memory_order_relaxed);
-        return earlier;
+        return std::chrono::nanoseconds(gpu_time_ns_.fetch_add(time.count(), std::memory_order_relaxed));
+    }
+    [[nodiscard]] std::chrono::nanoseconds gpu_time() const {
+        return std::chrono::nanoseconds(gpu_time_ns_.load(std::memory_order_relaxed));
     }
 
     [[nodiscard]] Snapshot snapshot() const { return Snapshot(word_.load()); }
@@ -85,16 +94,15 @@ public:
 
 private:
     static constexpr std::uint64_t running_bit = 1;
-    static constexpr std::uint64_t one_open_call = 2;
+    static constexpr std::uint64_t exclusive_bit = 2;
+    static constexpr std::uint64_t one_open_call = 4;
     static constexpr std::uint64_t one_finished_call = 1U << 20U;
 
+    void wait_for_admission() const;
     Change start_running();
     void begin_burst(std::chrono::nanoseconds now);
     void turn_idle();
     predictor::Burst& latest() { return log_[(bursts_ - 1) % log_.size()]; }
-    [[nodiscard]] std::chrono::nanoseconds gpu_time() const {
-        return std::chrono::nanoseconds(gpu_time_ns_.load(std::memory_order_relaxed));
-    }
 
     const shm::Membership& membership_;
     std::atomic<std::uint64_t> word_{0};

@@ -1,57 +1,94 @@
 #include "interpose/scheduling/copy_pieces.hpp"
 
 #include <algorithm>
-#include <array>
 #include <cstdint>
+#include <optional>
 
 #include "interpose/driver/api.hpp"
+#include "interpose/scheduling/gpu.hpp"
 
 namespace deft::scheduling {
 namespace {
+
+using std::chrono::nanoseconds;
 
 constexpr std::size_t mebibyte = std::size_t{1} << 20U;
 // Each takes about 0.15 ms on an H200.
 constexpr std::size_t piece_over_bus = 8 * mebibyte;
 constexpr std::size_t piece_on_device = 256 * mebibyte;
-// A stream takes about 1,024 operations before it blocks the host, and each piece may bring a gate.
 constexpr std::size_t most_pieces = 128;
 
-enum class Memory : std::uint8_t { device, pinned, other };
+constexpr int pinned_host = -1;
 
-/// `other` also for a range that leaves its allocation.
-Memory memory_at(CUdeviceptr address, std::size_t size) {
+/// A device's number, or `pinned_host`. Empty for other memory, and for a range that leaves its allocation:
+/// the driver refuses that, and must then copy nothing.
+std::optional<int> location_of(CUdeviceptr address, std::size_t size) {
     unsigned type = 0;
     unsigned managed = 0;
+    int device = 0;
     CUdeviceptr start = 0;
-    std::size_t length = 0;
     std::array attributes{CU_POINTER_ATTRIBUTE_MEMORY_TYPE, CU_POINTER_ATTRIBUTE_IS_MANAGED,
-                          CU_POINTER_ATTRIBUTE_RANGE_START_ADDR, CU_POINTER_ATTRIBUTE_RANGE_SIZE};
-    std::array<void*, attributes.size()> values{&type, &managed, &start, &length};
-    if (driver::pointer_attributes(attributes.size(), attributes.data(), values.data(), address) !=
+                          CU_POINTER_ATTRIBUTE_DEVICE_ORDINAL, CU_POINTER_ATTRIBUTE_RANGE_START_ADDR};
+    std::array<void*, attributes.size()> values{&type, &managed, &device, &start};
+    const CUdeviceptr last = address + size - 1;
+    if (last < address ||
+        driver::pointer_attributes(attributes.size(), attributes.data(), values.data(), last) !=
             CUDA_SUCCESS ||
-        managed != 0 || address < start || size > length || address - start > length - size) {
-        return Memory::other;
+        (type != CU_MEMORYTYPE_DEVICE && type != CU_MEMORYTYPE_HOST) || managed != 0 || start == 0 ||
+        address < start) {
+        return std::nullopt;
     }
-    if (type == CU_MEMORYTYPE_DEVICE) {
-        return Memory::device;
-    }
-    return type == CU_MEMORYTYPE_HOST ? Memory::pinned : Memory::other;
+    return type == CU_MEMORYTYPE_DEVICE ? device : pinned_host;
 }
 
-}  // namespace
-
-std::size_t copy_piece_size(CUdeviceptr target, CUdeviceptr source, std::size_t size) {
+std::size_t piece_size(CUdeviceptr target, CUdeviceptr source, std::size_t size) {
     const bool overlaps = std::max(target, source) - std::min(target, source) < size;
     if (size <= piece_over_bus || overlaps) {
         return size;
     }
-    const Memory to = memory_at(target, size);
-    const Memory from = memory_at(source, size);
-    if (to == Memory::other || from == Memory::other || (to == Memory::pinned && from == Memory::pinned)) {
+    const auto to = location_of(target, size);
+    const auto from = location_of(source, size);
+    if (!to || !from || (to == pinned_host && from == pinned_host)) {
         return size;
     }
     const std::size_t piece = to == from ? piece_on_device : piece_over_bus;
-    return std::min(size, piece * ((size - 1) / (piece * most_pieces) + 1));
+    return piece * ((size - 1) / (piece * most_pieces) + 1);
+}
+
+}  // namespace
+
+bool PieceBudget::try_add(nanoseconds submitted, nanoseconds finished) {
+    if (starts_[oldest_] > std::max(finished, nanoseconds(0))) {
+        return false;
+    }
+    starts_[oldest_] = submitted;
+    oldest_ = (oldest_ + 1) % starts_.size();
+    return true;
+}
+
+CopyPieces::CopyPieces(Gpu* gpu, CUdeviceptr target, CUdeviceptr source, std::size_t size)
+    : piece_(gpu != nullptr ? piece_size(target, source, size) : size) {
+    if (gpu != nullptr && piece_ < size && gpu->activity().try_exclude_others()) {
+        gpu_ = gpu;
+    }
+}
+
+CopyPieces::~CopyPieces() {
+    if (gpu_ != nullptr) {
+        gpu_->activity().admit_others();
+    }
+}
+
+std::size_t CopyPieces::next(std::size_t left) {
+    if (gpu_ == nullptr || left <= piece_ || gpu_->activity().snapshot().open_calls() > 1) {
+        return left;
+    }
+    // The table has the finished work in 32 bits, which wrap.
+    const nanoseconds submitted = gpu_->activity().gpu_time();
+    const std::uint32_t finished_us = gpu_->membership().slot().work_done_us.load(std::memory_order_relaxed);
+    const std::chrono::microseconds queued(
+        static_cast<std::uint32_t>(submitted / std::chrono::microseconds(1)) - finished_us);
+    return gpu_->piece_budget().try_add(submitted, submitted - queued) ? piece_ : left;
 }
 
 }  // namespace deft::scheduling

@@ -8,6 +8,7 @@
 #include "interpose/scheduling/activity.hpp"
 #include "interpose/scheduling/calls.hpp"
 #include "interpose/scheduling/completion.hpp"
+#include "interpose/scheduling/copy_pieces.hpp"
 #include "interpose/scheduling/planning.hpp"
 #include "interpose/scheduling/points.hpp"
 #include "interpose/scheduling/streams.hpp"
@@ -29,6 +30,7 @@ public:
     StreamSet& streams() { return streams_; }
     CompletionWatch& completion() { return completion_; }
     PointPlacer& points() { return points_; }
+    PieceBudget& piece_budget() { return piece_budget_; }
     profiling::Profiler& profiler() { return profiler_; }
     Planning& planning() { return planning_; }
 
@@ -58,6 +60,7 @@ private:
     CompletionWatch completion_{membership_, activity_, streams_};
     profiling::Profiler profiler_;
     PointPlacer points_;
+    PieceBudget piece_budget_;
     Planning planning_;
 
     // Taken in this order, and before the streams' lock.

@@ -5,7 +5,6 @@
 #include <algorithm>
 #include <cstdlib>
 #include <stdexcept>
-#include <thread>
 #include <utility>
 
 #include "interpose/driver/api.hpp"
@@ -13,6 +12,7 @@
 #include "policy/ranking.hpp"
 #include "shm/clock.hpp"
 #include "shm/container.hpp"
+#include "shm/futex.hpp"
 
 namespace deft::scheduling {
 namespace {
@@ -128,14 +128,20 @@ Gpu* Scheduler::join(CUdevice device) {
 void Scheduler::watch() const {
     // It goes on after a fault, so that a gate which someone else closes late is still opened again.
     for (;;) {
+        const std::uint32_t rings = doorbell.load();
         std::chrono::nanoseconds pause = policy::heartbeat_interval;
         if (passing_through.load()) {
             leave_tables();
         } else {
             visit([&pause](Gpu& gpu) { pause = std::min(pause, gpu.tend(shm::now())); });
         }
-        std::this_thread::sleep_for(pause);
+        shm::futex_wait(doorbell, rings, pause);
     }
+}
+
+void Scheduler::wake_watchdog() {
+    doorbell.fetch_add(1);
+    shm::futex_wake_all(doorbell);
 }
 
 void Scheduler::leave_tables() const {

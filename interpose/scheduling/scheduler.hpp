@@ -3,6 +3,7 @@
 #include <array>
 #include <atomic>
 #include <cstddef>
+#include <cstdint>
 #include <mutex>
 #include <vector>
 
@@ -33,9 +34,13 @@ public:
     /// Null if the process has not joined that GPU.
     static Gpu* find_gpu(CUdevice device);
 
+    /// Has the watchdog make a round now.
+    static void wake_watchdog();
+
 private:
     static constexpr std::size_t most_gpus = 128;
     static inline constinit std::atomic<Scheduler*> instance{nullptr};
+    static inline constinit std::atomic<std::uint32_t> doorbell{0};
 
     static Scheduler* start();
     static void at_exit();

@@ -3,7 +3,7 @@
 #include <algorithm>
 
 #include "interpose/driver/api.hpp"
-#include "interpose/scheduling/gpu.hpp"
+#include "interpose/scheduling/scheduler.hpp"
 #include "interpose/scheduling/settings.hpp"
 #include "interpose/scheduling/stream_cache.hpp"
 
@@ -30,7 +30,11 @@ Submission::Submission(CUstream handle, WorkKind kind) : kind_(kind) {
         if (stream_ != nullptr) {
             Gpu& gpu = stream_->context.gpu;
             change_ = gpu.activity().submission_begins();
-            outranked_ = gpu.membership().gate().outranked();
+            const shm::Gate gate = gpu.membership().gate();
+            if (change_ != Activity::Change::none && gate.waits_in_line()) {
+                Scheduler::wake_watchdog();  // It keeps the line moving.
+            }
+            outranked_ = gate.outranked();
             profiled_ = outranked_ || gpu.profiler().wants_launches();
         }
     });

@@ -89,6 +89,7 @@ Commands capture_commands();
 Commands copy_commands();
 Commands cost_commands();
 Commands graph_commands();
+Commands large_copy_commands();
 Commands launch_commands();
 Commands process_commands();
 Commands serve_commands();

@@ -25,6 +25,7 @@
     PLAIN(cuModuleLoadData, cuModuleLoadData, 2000, 0) \
     PLAIN(cuModuleGetFunction, cuModuleGetFunction, 2000, 0) \
     PLAIN(cuMemAlloc_v2, cuMemAlloc, 3020, 0) \
+    PLAIN(cuMemHostAlloc, cuMemHostAlloc, 2020, 0) \
     PLAIN(cuMemHostRegister_v2, cuMemHostRegister, 6050, 0) \
     PLAIN(cuMemHostGetDevicePointer_v2, cuMemHostGetDevicePointer, 3020, 0) \
     PLAIN(cuStreamCreate, cuStreamCreate, 2000, 0) \

@@ -85,7 +85,7 @@ void register_host(CUdeviceptr address, std::size_t size) {
     driver().memory[address] = {Kind::registered, size, &context};
 }
 
-/// An unknown address is no error, and leaves every attribute 0.
+/// An unknown address is no error, and gives default values.
 void pointer_attribute(CUpointer_attribute attribute, void* value, CUdeviceptr address) {
     const Allocation* const allocation = find_allocation(address, 1);
     const bool known = allocation != nullptr;
@@ -103,8 +103,8 @@ void pointer_attribute(CUpointer_attribute attribute, void* value, CUdeviceptr a
             *static_cast<CUdeviceptr*>(value) =
                 known ? std::prev(driver().memory.upper_bound(address))->first : 0;
             break;
-        case CU_POINTER_ATTRIBUTE_RANGE_SIZE:
-            *static_cast<std::size_t*>(value) = known ? allocation->size : 0;
+        case CU_POINTER_ATTRIBUTE_DEVICE_ORDINAL:
+            *static_cast<int*>(value) = known ? allocation->context->device : CU_DEVICE_INVALID;
             break;
         default:
             require(false, CUDA_ERROR_NOT_SUPPORTED);

@@ -28,6 +28,18 @@ struct Pair : shm::PrivateTable {
     Activity activity{urgent};
 };
 
+TEST_CASE_METHOD(Pair, "A submission can keep other threads out, unless one is under way") {
+    activity.submission_begins();
+    REQUIRE(activity.try_exclude_others());
+    auto other = std::async(std::launch::async, [this] { activity.submission_begins(); });
+    CHECK(other.wait_for(20ms) == std::future_status::timeout);
+    activity.admit_others();
+    other.get();
+    CHECK_FALSE(activity.try_exclude_others());
+    activity.submission_ends();
+    CHECK(activity.try_exclude_others());
+}
+
 TEST_CASE_METHOD(Pair, "A burst lasts from the first submission until all work has finished") {
     CHECK(activity.submission_begins() == Change::burst_began);
     CHECK(holding());

@@ -80,20 +80,23 @@ TEST_CASE_METHOD(Line, "Waiting in line is not being held") {
     CHECK(time_held(workers[1].slot(), now() + 1s) == held);
 }
 
-TEST_CASE_METHOD(Line, "The first in line gives way after a slice, which does not run while it is held") {
-    Rotation first(workers[0]);
-    Rotation last(workers[5]);
-    first.step(now());
-    begin_burst(urgent);
-    first.step(now());
-    const std::uint64_t ticket = workers[0].slot().ticket;
-    first.step(now() + 100ms);
-    CHECK(workers[0].slot().ticket == ticket);
-
-    urgent.turn_idle();
-    CHECK(last.step(now() + 1s) > Rotation::slice);
-    first.step(now() + Rotation::slice);
+TEST_CASE_METHOD(Line, "One that waits ends the slice of the first in line, which need do nothing") {
+    Rotation waiting(workers[2]);
+    const auto start = now();
+    waiting.step(start);
+    waiting.step(start + Rotation::slice - 1us);
+    CHECK(open() == Indices{0});
+    waiting.step(start + Rotation::slice);
     CHECK(open() == Indices{1});
+}
+
+TEST_CASE_METHOD(Line, "A slice does not run while the crowd is held") {
+    Rotation waiting(workers[1]);
+    begin_burst(urgent);
+    waiting.step(now());
+    waiting.step(now() + 100ms);
+    urgent.turn_idle();
+    CHECK(open() == Indices{0});
 }
 
 TEST_CASE_METHOD(Line, "A dead or stopped process loses its place") {
