@@ -38,12 +38,16 @@ std::optional<nanoseconds> ProbeTimes::median() const {
     return nanoseconds(times[count / 2]);
 }
 
+Sampler::Sampler(CUcontext context, Durations& durations) : context_(context), durations_(durations) {
+    std::transform(samples_.begin(), samples_.end(), order_.begin(), [](Sample& sample) { return &sample; });
+}
+
 void Sampler::restart() {
     const std::lock_guard lock(mutex_);
-    for (Sample& sample : ring_) {
+    for (Sample& sample : samples_) {
         sample.start = sample.end = nullptr;
     }
-    collected_ = begun_;
+    pending_ = 0;
     enabled_.store(!driver::has_one_work_queue(), relaxed);
 }
 
@@ -94,13 +98,17 @@ Sampler::Sample* Sampler::begin_point(CUstream stream, Probe kind) {
 }
 
 Sampler::Sample* Sampler::open(CUstream stream, predictor::WorkKey key, std::optional<Probe> probe) {
-    Sample& sample = ring_[begun_ % ring_.size()];
-    const driver::Scope scope(context_);
-    if (begun_ - collected_ == ring_.size() || !driver::runs_work(stream) || !ensure_event(sample.start) ||
-        !ensure_event(sample.end) || driver::event_record(sample.start, stream) != CUDA_SUCCESS) {
+    if (pending_ == capacity) {
         return nullptr;
     }
-    ++begun_;
+    Sample& sample = *order_[pending_];
+    const driver::Scope scope(context_);
+    if (!driver::runs_work(stream) || !ensure_event(sample.start) || !ensure_event(sample.end) ||
+        driver::event_record(sample.start, stream) != CUDA_SUCCESS) {
+        return nullptr;
+    }
+    ++pending_;
+    sample.stream = stream;
     sample.key = key;
     sample.probe = probe;
     sample.phase = Sample::Phase::open;
@@ -116,30 +124,42 @@ void Sampler::close(Sample& sample, CUstream stream, bool succeeded) const {
 }
 
 void Sampler::collect() {
-    if (const std::unique_lock lock(mutex_, std::try_to_lock); lock && collected_ != begun_) {
+    if (const std::unique_lock lock(mutex_, std::try_to_lock); lock && pending_ != 0) {
         const driver::Scope scope(context_);
         collect_locked();
     }
 }
 
 void Sampler::collect_locked() {
-    for (; collected_ != begun_; ++collected_) {
-        const Sample& sample = ring_[collected_ % ring_.size()];
+    // A stream finishes in order, so it is not asked again after its first no. It may wait for ever, and
+    // must not keep the others' samples back.
+    std::array<CUstream, 8> behind{};
+    std::size_t streams_behind = 0;
+    std::size_t kept = 0;
+    for (std::size_t index = 0; index < pending_; ++index) {
+        const Sample& sample = *order_[index];
         const Sample::Phase phase = sample.phase;
-        if (phase == Sample::Phase::open ||
-            (phase == Sample::Phase::recorded && driver::event_query(sample.end) == CUDA_ERROR_NOT_READY)) {
-            return;
+        if (streams_behind < behind.size() && std::ranges::find(behind, sample.stream) == behind.end()) {
+            if (phase == Sample::Phase::failed) {
+                continue;
+            }
+            if (phase == Sample::Phase::recorded && driver::event_query(sample.end) != CUDA_ERROR_NOT_READY) {
+                learn_from(sample);
+                continue;
+            }
+            behind[streams_behind++] = sample.stream;
         }
-        const auto time =
-            phase == Sample::Phase::failed ? std::nullopt : driver::time_between(sample.start, sample.end);
-        if (!time) {
-            continue;
-        }
-        if (sample.probe) {
-            durations_.of(*sample.probe).add(*time);
-        } else {
-            durations_.kernels.add_sample(sample.key, *time);
-        }
+        std::swap(order_[kept++], order_[index]);
+    }
+    pending_ = kept;
+}
+
+void Sampler::learn_from(const Sample& sample) {
+    const auto time = driver::time_between(sample.start, sample.end);
+    if (time && sample.probe) {
+        durations_.of(*sample.probe).add(*time);
+    } else if (time) {
+        durations_.kernels.add_sample(sample.key, *time);
     }
 }
 

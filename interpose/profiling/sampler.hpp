@@ -42,6 +42,7 @@ public:
     struct Sample {
         enum class Phase : std::uint8_t { open, recorded, failed };
 
+        CUstream stream = nullptr;
         CUevent start = nullptr;
         CUevent end = nullptr;
         predictor::WorkKey key = 0;
@@ -49,7 +50,7 @@ public:
         std::atomic<Phase> phase{Phase::open};
     };
 
-    Sampler(CUcontext context, Durations& durations) : context_(context), durations_(durations) {}
+    Sampler(CUcontext context, Durations& durations);
 
     /// For a new context: forgets the last one's events.
     void restart();
@@ -71,6 +72,7 @@ public:
     void collect();
 
 private:
+    static constexpr std::size_t capacity = 256;
     // A sample costs about 3 µs. New work is timed in a rush, then at most one launch in eight, however fast
     // the shapes change. Known work is timed again about once in 128 launches; short work, whose pace the
     // host sets, once in 512.
@@ -82,6 +84,7 @@ private:
     Sample* open(CUstream stream, predictor::WorkKey key, std::optional<Probe> probe);
     void close(Sample& sample, CUstream stream, bool succeeded) const;
     void collect_locked();
+    void learn_from(const Sample& sample);
 
     CUcontext context_;
     Durations& durations_;
@@ -90,9 +93,9 @@ private:
     std::atomic<bool> enabled_{false};  ///< Relaxed: a launch comes after the set-up of its context.
 
     std::mutex mutex_;
-    std::array<Sample, 256> ring_;
-    std::size_t begun_ = 0;
-    std::size_t collected_ = 0;
+    std::array<Sample, capacity> samples_;
+    std::array<Sample*, capacity> order_{};  ///< Those that are pending, oldest first; then the free ones.
+    std::size_t pending_ = 0;
     std::uint64_t launches_paid_ = 0;        ///< Those that the budget has counted.
     std::array<std::uint64_t, 3> points_{};  ///< By Probe.
     std::uint64_t budget_ = full_budget;

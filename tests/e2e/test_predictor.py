@@ -27,6 +27,20 @@ def test_the_forecast_matches_the_planted_kernels(rig, mode):
     assert (background.status()["obstacle"], background.stderr()) == (None, "")
 
 
+def test_a_stream_that_never_ends_does_not_stop_the_timing_of_others(rig):
+    rig.start(priority="high")
+    background = rig.start(priority="low", sync_every="1ms")
+    background.do("wait_word", stream="side2", value=1)
+    background.do("fill", stream="side2", asynchronous=True)
+
+    def points_in_a_long_request():
+        before = background.status()["points"]
+        background.do("launch", stream="side", count=200, us=20, sync_every=200)
+        return background.status()["points"] - before
+
+    wait_until(lambda: points_in_a_long_request() < 50, timeout=10)  # An untimed kernel gets one of its own.
+
+
 def test_one_function_and_shape_may_take_several_times(rig):
     rig.start(priority="high")
     background = rig.start(priority="low")
