@@ -6,7 +6,7 @@ from ..arrivals import SHORT_PAUSES
 from ..methods import TIME_SLICING
 from ..plan import Job, Selection
 from ..store import Key
-from .cost import Cost, fewer_pairs
+from .cost import Cost
 from .latency import compare
 
 URGENT = "spin-transfers"
@@ -26,4 +26,4 @@ def jobs(selection: Selection) -> Iterator[Job]:
         keys = [
             Key("copies", background, "", "", name) for name in selection.main_methods if name != TIME_SLICING
         ]
-        yield Cost(dict.fromkeys(keys, fewer_pairs(selection)), URGENT, selection.suite.eager_urgent)
+        yield Cost(dict.fromkeys(keys, selection.pairs), URGENT, selection.suite.eager_urgent)
