@@ -16,6 +16,8 @@ from ..store import Data, Key
 from ..workloads import WORKLOADS
 
 BACKGROUND_SECONDS = 0.06
+# A worker runs one workload after another, and Deft's plan takes up to 1.5 s to follow such a change.
+REPLAN_SECONDS = 2.0
 REQUESTS = 15
 FRESH_START_SECONDS = 35.0
 EAGER_TURNS = 16
@@ -39,7 +41,8 @@ class Cost(Job):
     def seconds(self, key: Key) -> float:
         step = WORKLOADS[key.background or key.urgent].nominal_seconds
         if key.background:
-            return 2 * self.cells[key] * max(step, BACKGROUND_SECONDS + step / 2) + 2 * step
+            pairs = 2 * self.cells[key] * max(step, BACKGROUND_SECONDS + step / 2) + 2 * step
+            return pairs + REPLAN_SECONDS * (key.method == DEFT)
         if key.urgent == self.eager:
             requests = EAGER_TURNS * EAGER_TURN_REQUESTS + REQUESTS
             return FRESH_START_SECONDS + 2 * self.cells[key] * SHORT_PAUSES.seconds(requests, step, step)
@@ -54,6 +57,8 @@ class Cost(Job):
 
 def _pairs(rig: Rig, key: Key, count: int) -> list[list[float]]:
     workload, sides = key.background or key.urgent, (TIME_SLICING, key.method)
+    if key.background and key.method == DEFT:
+        rig.worker(DEFT, workload).call("steps", workload=workload, seconds=REPLAN_SECONDS)
     return [
         _pair(key, number, {side: rig.worker(side, workload) for side in sides}) for number in range(count)
     ]
