@@ -10,7 +10,6 @@ from .cost import Cost
 from .latency import compare
 
 URGENT = "spin-transfers"
-SLICED_REQUESTS = 200  # Unless the run is full: each may wait for a whole copy.
 
 
 def jobs(selection: Selection) -> Iterator[Job]:
@@ -19,9 +18,6 @@ def jobs(selection: Selection) -> Iterator[Job]:
             "copies", background, [URGENT], SHORT_PAUSES, selection.main_methods, selection.requests
         )
         job.rounds = 1
-        for key in job.cells:
-            if key.method == TIME_SLICING and not selection.full:
-                job.cells[key] = min(SLICED_REQUESTS, selection.requests)
         yield job
         keys = [
             Key("copies", background, "", "", name) for name in selection.main_methods if name != TIME_SLICING
