@@ -106,11 +106,68 @@ bool store_log(std::string_view value, Options& options) {
                        {"debug", LogLevel::debug}});
 }
 
+bool is_off(std::string_view value) {
+    bool off = false;
+    store_word(value, off, {{"0", true}, {"false", true}, {"no", true}, {"off", true}, {"none", true}});
+    return off;
+}
+
+template <bool Options::*Field>
+bool store_switch(std::string_view value, Options& options) {
+    if (is_off(value)) {
+        options.*Field = false;
+        return true;
+    }
+    return store_word(value, options.*Field, {{"1", true}, {"true", true}, {"yes", true}, {"on", true}});
+}
+
+bool store_gpu(std::string_view value, Options& options) {
+    constexpr std::string_view several = "auto:";
+    const std::string given = lower_case(value);
+    const auto count =
+        given.starts_with(several) ? parse_count(bare_value(value.substr(several.size()))) : std::nullopt;
+    if (count && *count >= 1 && *count <= 64) {
+        options.gpus = *count;
+        return true;
+    }
+    // Not 0, which would be taken for the first GPU.
+    return store_word(value, options.gpus, {{"auto", 1U}, {"off", 0U}, {"false", 0U}});
+}
+
+bool store_gpu_wait(std::string_view value, Options& options) {
+    if (const auto time = is_off(value) ? 0ns : parse_duration(lower_case(value))) {
+        options.gpu_wait = *time;
+        return true;
+    }
+    return store_word(value, options.gpu_wait, {{"forever", std::chrono::nanoseconds::max()}});
+}
+
+template <MemorySize Options::*Field>
+bool store_memory(std::string_view value, Options& options) {
+    constexpr std::uint64_t mebibyte = 1U << 20U;
+    const std::string given = lower_case(value);
+    if (const auto bytes = parse_size(given); bytes && *bytes >= mebibyte) {
+        options.*Field = {.bytes = *bytes};
+        return true;
+    }
+    if (const auto fraction = parse_percentage(given); fraction && *fraction >= 0.0001 && *fraction <= 1) {
+        options.*Field = {.fraction = *fraction};
+        return true;
+    }
+    // Not 0, which could as well mean no memory at all.
+    return store_word(value, options.*Field,
+                      {{"none", MemorySize{}}, {"off", MemorySize{}}, {"false", MemorySize{}}});
+}
+
 /// For the options whose values never hold a #.
 template <bool (*Store)(std::string_view, Options&)>
 bool allow_comment(std::string_view value, Options& options) {
     return Store(without_comment(value), options);
 }
+
+constexpr std::string_view takes_switch = "1, true, yes or on; 0, false, no or off";
+constexpr std::string_view takes_memory =
+    "a size of at least 1MiB with its unit, such as 8GiB or 8Gi, a share of the device such as 25%, or none";
 
 constexpr std::array table{
     OptionSpec{"DEFT_PRIORITY", "--priority", "PRIORITY", "How urgent the process is; higher wins",
@@ -133,6 +190,19 @@ constexpr std::array table{
     OptionSpec{"DEFT_NAME", "--name", "NAME",
                "The label for deft status and deft set; a named process saves and reuses its profile",
                "any text", "the program's name", store_name},
+    OptionSpec{"DEFT_GPU", "--gpu", "CHOICE", "Picks GPUs or MIG instances for the process",
+               "auto for one, auto:N for N up to 64, or off", "off", allow_comment<store_gpu>},
+    OptionSpec{"DEFT_EXCLUSIVE", "--exclusive", "", "The process has its devices alone", takes_switch, "off",
+               allow_comment<store_switch<&Options::exclusive>>},
+    OptionSpec{"DEFT_GPU_WAIT", "--gpu-wait", "TIME", "How long to queue for a device",
+               "a time such as 30s, 10min or 2h, forever, or 0", "0", allow_comment<store_gpu_wait>},
+    OptionSpec{"DEFT_MEMORY_REQUEST", "--memory-request", "SIZE", "Device memory to reserve at placement",
+               takes_memory, "none", allow_comment<store_memory<&Options::memory_request>>},
+    OptionSpec{"DEFT_MEMORY_LIMIT", "--memory-limit", "SIZE",
+               "The most memory that the process may allocate on each device", takes_memory, "none",
+               allow_comment<store_memory<&Options::memory_limit>>},
+    OptionSpec{"DEFT_LEAN", "--lean", "", "Shrinks the memory that a context reserves for stacks",
+               takes_switch, "off", allow_comment<store_switch<&Options::lean>>},
     OptionSpec{"DEFT_DIR", "--dir", "DIR", "The folder of the priority tables; gates need it on tmpfs",
                "a path, with no leading ~ and no trailing # comment",
                "/run/deft if it exists, else /dev/shm/deft", store_path<&Options::dir>},

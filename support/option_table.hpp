@@ -13,12 +13,15 @@ namespace deft {
 struct OptionSpec {
     std::string_view variable;
     std::string_view flag;
-    std::string_view placeholder;  ///< Stands for the value in --help.
+    std::string_view placeholder;  ///< Stands for the value in --help; empty for a switch.
     std::string_view meaning;
     std::string_view takes;
     std::string_view default_text;
     /// Takes a bare, non-empty value. Returns false, with `options` unchanged, if it is wrong.
     bool (*store)(std::string_view value, Options& options);
+
+    /// Its flag needs no value.
+    [[nodiscard]] bool is_switch() const { return placeholder.empty(); }
 };
 
 std::span<const OptionSpec> option_table();

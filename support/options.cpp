@@ -109,6 +109,7 @@ LoadedOptions load_options(const char* const* environment) {
             seen.push_back(option);
             if (auto error = apply_option(*option, name, value, loaded.options)) {
                 loaded.errors.push_back(std::move(*error));
+                loaded.options.memory_limit_unreadable |= name == "DEFT_MEMORY_LIMIT";
             }
         } else if (const OptionSpec* meant = misspelt_option(name);
                    meant != nullptr && !bare_value(value).empty()) {

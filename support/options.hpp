@@ -2,6 +2,7 @@
 
 #include <chrono>
 #include <cstdint>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -30,6 +31,27 @@ struct Deadline {
     bool operator==(const Deadline&) const = default;
 };
 
+/// An amount of device memory: bytes, or a fraction of the device's. With both zero, none.
+struct MemorySize {
+    std::uint64_t bytes = 0;
+    double fraction = 0;
+
+    /// In bytes, on a device with that much; 0 for none.
+    [[nodiscard]] std::uint64_t of(std::uint64_t device_bytes) const {
+        return bytes != 0 ? bytes : static_cast<std::uint64_t>(fraction * static_cast<double>(device_bytes));
+    }
+    bool operator==(const MemorySize&) const = default;
+};
+
+/// The most that the administrator allows this user. load_options() applies the first two. The others
+/// depend on the device, or on what the user holds already, so their users apply them and warn.
+struct Ceilings {
+    int priority = 100;
+    double min_share = 1;
+    MemorySize memory;  ///< For each process, on each device: bounds both its request and its limit.
+    std::optional<std::uint32_t> exclusive_devices;  ///< For all of the user's processes together.
+};
+
 struct Options {
     int priority = 50;
     bool priority_given = false;
@@ -41,6 +63,15 @@ struct Options {
     std::string dir;          ///< The table's folder, with the default filled in.
     std::string profile_dir;  ///< With the default filled in; empty if there is no home folder.
     LogLevel log = LogLevel::warn;
+
+    std::uint32_t gpus = 0;  ///< How many devices to pick; 0 leaves visibility alone.
+    bool exclusive = false;
+    std::chrono::nanoseconds gpu_wait{0};  ///< max() for ever.
+    MemorySize memory_request;
+    MemorySize memory_limit;
+    bool memory_limit_unreadable = false;  ///< CUDA must then not start.
+    bool lean = false;
+    Ceilings ceilings;
 };
 
 struct LoadedOptions {

@@ -40,6 +40,8 @@ std::optional<Number> parse_all(std::string_view text) {
     return number;
 }
 
+constexpr double most_that_fits = 9e18;
+
 struct Quantity {
     double number;
     std::string_view unit;
@@ -79,12 +81,11 @@ std::optional<std::uint32_t> parse_count(std::string_view text) {
 
 std::optional<std::chrono::nanoseconds> parse_duration(std::string_view text) {
     // The micro sign and the Greek mu look alike, and keyboards give either.
-    constexpr std::array units{std::pair{"ns"sv, 1e0},      std::pair{"us"sv, 1e3},
-                               std::pair{"\u00b5s"sv, 1e3}, std::pair{"\u03bcs"sv, 1e3},
-                               std::pair{"usec"sv, 1e3},    std::pair{"ms"sv, 1e6},
-                               std::pair{"msec"sv, 1e6},    std::pair{"s"sv, 1e9},
-                               std::pair{"sec"sv, 1e9},     std::pair{"min"sv, 6e10}};
-    constexpr double most_that_fits = 9e18;
+    constexpr std::array units{
+        std::pair{"ns"sv, 1e0},      std::pair{"us"sv, 1e3},   std::pair{"\u00b5s"sv, 1e3},
+        std::pair{"\u03bcs"sv, 1e3}, std::pair{"usec"sv, 1e3}, std::pair{"ms"sv, 1e6},
+        std::pair{"msec"sv, 1e6},    std::pair{"s"sv, 1e9},    std::pair{"sec"sv, 1e9},
+        std::pair{"min"sv, 6e10},    std::pair{"h"sv, 36e11}};
     const auto quantity = parse_quantity(text);
     if (!quantity) {
         return std::nullopt;
@@ -96,6 +97,20 @@ std::optional<std::chrono::nanoseconds> parse_duration(std::string_view text) {
         }
     }
     return std::nullopt;
+}
+
+std::optional<std::uint64_t> parse_size(std::string_view text) {
+    const auto quantity = parse_quantity(text);
+    if (!quantity || quantity->unit.empty()) {
+        return std::nullopt;
+    }
+    const std::size_t place = "kmgt"sv.find(quantity->unit.front());
+    const std::string_view rest = quantity->unit.substr(1);
+    if (place == std::string_view::npos || (!rest.empty() && rest != "i" && rest != "ib" && rest != "b")) {
+        return std::nullopt;
+    }
+    const double bytes = quantity->number * std::pow(rest == "b" ? 1000 : 1024, place + 1);
+    return bytes < most_that_fits ? std::optional(static_cast<std::uint64_t>(bytes)) : std::nullopt;
 }
 
 std::optional<double> parse_factor(std::string_view text) {

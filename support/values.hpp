@@ -22,6 +22,9 @@ std::optional<std::uint32_t> parse_count(std::string_view text);
 /// A number and a unit: "200us", "20 ms", "0.02s".
 std::optional<std::chrono::nanoseconds> parse_duration(std::string_view text);
 
+/// In bytes: "8gib", "8gi" and "8 g" are powers of two, and "8gb" of ten.
+std::optional<std::uint64_t> parse_size(std::string_view text);
+
 /// A number and a times sign: "1.6x", "1.6 ×".
 std::optional<double> parse_factor(std::string_view text);
 
