@@ -21,7 +21,8 @@ OptionFlags::OptionFlags(CLI::App& command, std::span<const OptionSpec> options)
     for (const OptionSpec& option : options) {
         const std::string help = fmt::format("{} ({}).\nTakes {}.\nDefault: {}.", option.meaning,
                                              option.variable, option.takes, option.default_text);
-        CLI::Option* flag = command.add_option(std::string(option.flag));
+        CLI::Option* flag = option.is_switch() ? command.add_flag(std::string(option.flag))
+                                               : command.add_option(std::string(option.flag));
         flag->description(help)->type_name(std::string(option.placeholder))->take_last();
         flags_.emplace_back(&option, flag);
     }
@@ -47,10 +48,12 @@ Options OptionFlags::apply() const {
             }
         }
     }
+    LoadedOptions loaded = load_options(environ);
+    auto& destination = flags_.size() == option_table().size() ? errors : loaded.warnings;
+    destination.insert(destination.end(), loaded.config_errors.begin(), loaded.config_errors.end());
     if (!errors.empty()) {
         throw Failure(ExitCode::usage, fmt::format("{}", fmt::join(errors, "; ")));
     }
-    const LoadedOptions loaded = load_options(environ);
     for (const std::string& warning : loaded.warnings) {
         complain("warning: " + warning);
     }

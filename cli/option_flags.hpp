@@ -19,7 +19,8 @@ public:
     static OptionFlags only(CLI::App& command, std::string_view variable);
 
     /// Copies each flag that was given over its variable in the environment and returns the outcome.
-    /// Throws Failure if one of these options ends up with a wrong value.
+    /// Throws Failure if one of these options ends up with a wrong value. A fault in a file of defaults does
+    /// the same with the whole table of options, and is otherwise a warning.
     Options apply() const;
 
 private:

@@ -14,10 +14,10 @@
 namespace deft::cli {
 namespace {
 
-bool is_option_flag(std::string_view argument) {
+bool is_flag_with_value(std::string_view argument) {
     const auto table = option_table();
     return std::any_of(table.begin(), table.end(),
-                       [&](const OptionSpec& row) { return row.flag == argument; });
+                       [&](const OptionSpec& row) { return row.flag == argument && !row.is_switch(); });
 }
 
 /// CLI11 would give meanings of its own to such arguments as "[a,b]", "++" and "status".
@@ -27,10 +27,10 @@ std::vector<std::string> take_command(std::vector<std::string>& arguments) {
     }
     auto next = arguments.begin() + 1;
     while (next != arguments.end() && next->starts_with('-') && *next != "--") {
-        if (next->ends_with('=') && is_option_flag(next->substr(0, next->size() - 1))) {
+        if (next->ends_with('=') && is_flag_with_value(next->substr(0, next->size() - 1))) {
             next->pop_back();  // "--name=" has an empty value; CLI11 would take the next argument for it.
             next = arguments.insert(next + 1, "");
-        } else if (is_option_flag(*next) && next + 1 != arguments.end() && next[1] != "--") {
+        } else if (is_flag_with_value(*next) && next + 1 != arguments.end() && next[1] != "--") {
             ++next;
         }
         ++next;
@@ -54,7 +54,7 @@ std::vector<std::string> take_command(std::vector<std::string>& arguments) {
                   fmt::format("cannot run \"{}\": {}", command.front(), std::strerror(error)));
 }
 
-/// The command and its children must find the same folder after changing directory.
+/// The command and its children must find the same place after changing directory.
 void make_absolute(const std::string& variable, const std::filesystem::path& dir) {
     if (!dir.empty() && dir.is_relative()) {
         export_variable(variable, std::filesystem::absolute(dir));
@@ -69,6 +69,7 @@ void run(const OptionFlags& flags, const std::vector<std::string>& command) {
     }
     make_absolute("DEFT_DIR", options.dir);
     make_absolute("DEFT_PROFILE_DIR", options.profile_dir);
+    make_absolute("DEFT_CONFIG", options.config);
     const char* preloads = std::getenv("LD_PRELOAD");
     const auto library = find_library(std::filesystem::read_symlink("/proc/self/exe"));
     export_variable("LD_PRELOAD", with_preload(preloads != nullptr ? preloads : "", library));

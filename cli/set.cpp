@@ -168,8 +168,13 @@ void add_set_command(CLI::App& app) {
     target->description("A PID, or a name for every process that has it");
     const ChangeFlags change_flags(*subcommand);
     subcommand->callback([target, change_flags, flags = OptionFlags::only(*subcommand, "DEFT_DIR")] {
-        const Changes changes = change_flags.read();
-        change_target(flags.apply(), bare_value(target->as<std::string>()), changes);
+        Changes changes = change_flags.read();
+        const Options options = flags.apply();
+        if (const auto warning =
+                changes.priority ? limit_priority(*changes.priority, options.ceilings) : std::nullopt) {
+            complain("warning: " + *warning);
+        }
+        change_target(options, bare_value(target->as<std::string>()), changes);
     });
 }
 

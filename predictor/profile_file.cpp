@@ -1,17 +1,9 @@
 #include "predictor/profile_file.hpp"
 
-#include <fcntl.h>
 #include <fmt/format.h>
-#include <sys/resource.h>
-#include <sys/stat.h>
-#include <unistd.h>
-
-#include <cerrno>
-#include <cstdio>
-#include <cstdlib>
-#include <cstring>
 
 #include "predictor/profile_file_format.hpp"
+#include "support/file.hpp"
 #include "support/text.hpp"
 
 namespace deft::predictor {
@@ -21,130 +13,17 @@ constexpr std::string_view start_afresh = "move or delete it, and the next run s
 constexpr std::string_view another_folder =
     "check its permissions and disk, or give DEFT_PROFILE_DIR another folder";
 
-class SystemFault : public std::runtime_error {
-public:
-    explicit SystemFault(int error = errno) : std::runtime_error(std::strerror(error)) {}
-};
-
-class File {
-public:
-    explicit File(int descriptor) : descriptor_(descriptor) {
-        if (descriptor < 0) {
-            throw SystemFault();
-        }
-    }
-    File(const File&) = delete;
-    File& operator=(const File&) = delete;
-    ~File() { close(descriptor_); }
-
-    std::string read_up_to(std::size_t size) const {
-        std::string text(size, '\0');
-        text.resize(
-            transfer(size, [&](std::size_t done) { return read(descriptor_, &text[done], size - done); }));
-        return text;
-    }
-
-    void write_all(std::string_view text) const {
-        const auto step = [&](std::size_t done) {
-            return write(descriptor_, &text[done], text.size() - done);
-        };
-        if (transfer(text.size(), step) < text.size()) {
-            throw SystemFault(EIO);
-        }
-        // Network file systems report a full disk only when a descriptor is closed.
-        if (const int copy = fcntl(descriptor_, F_DUPFD_CLOEXEC, 0);
-            copy < 0 || (close(copy) != 0 && errno != EINTR)) {
-            throw SystemFault();
-        }
-    }
-
-private:
-    template <typename Step>
-    static std::size_t transfer(std::size_t size, Step step) {
-        std::size_t done = 0;
-        for (ssize_t moved = -1; done < size && moved != 0;) {
-            moved = step(done);
-            if (moved < 0 && errno != EINTR) {
-                throw SystemFault();
-            }
-            done += moved > 0 ? static_cast<std::size_t>(moved) : 0;
-        }
-        return done;
-    }
-
-    int descriptor_;
-};
-
 [[noreturn]] void fail(std::string_view verb, const std::string& path, std::string_view cause,
                        std::string_view fix) {
     throw std::runtime_error(
         printable(fmt::format("cannot {} the profile {}: {}; {}", verb, path, cause, fix)));
 }
 
-void check_size(std::size_t size) {
-    if (size > file_format::most_bytes) {
-        throw std::runtime_error(
-            fmt::format("it has {} bytes, over the limit of {} MiB", size, file_format::most_bytes >> 20U));
-    }
-}
-
-std::optional<std::string> read_file(const std::string& path) {
-    // Before opening, which can itself block on a FIFO or act on a device.
-    struct stat status {};
-    if (stat(path.c_str(), &status) != 0) {
-        if (errno == ENOENT) {
-            return std::nullopt;
-        }
-        throw SystemFault();
-    }
-    if (!S_ISREG(status.st_mode)) {
-        throw std::runtime_error("it is not a regular file");
-    }
-    // Another process may have replaced it meanwhile, so the size must come from what was opened.
-    const int descriptor = open(path.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK | O_NOCTTY);
-    const File file(descriptor);
-    if (fstat(descriptor, &status) != 0) {
-        throw SystemFault();
-    }
-    const auto size = static_cast<std::size_t>(status.st_size);
-    check_size(size);
-    return file.read_up_to(size);
-}
-
-void make_parents(const std::string& path) {
-    for (std::size_t end = path.find('/', 1); end != std::string::npos; end = path.find('/', end + 1)) {
-        const std::string folder = path.substr(0, end);
-        if (access(folder.c_str(), F_OK) != 0 && mkdir(folder.c_str(), 0700) != 0 && errno != EEXIST) {
-            throw SystemFault();
-        }
-    }
-}
-
-void replace_file(const std::string& path, std::string_view text) {
-    check_size(text.size());
-    // Writing past this limit would kill the application with SIGXFSZ.
-    if (rlimit limit{}; getrlimit(RLIMIT_FSIZE, &limit) == 0 && text.size() > limit.rlim_cur) {
-        throw SystemFault(EFBIG);
-    }
-    make_parents(path);
-    std::string temporary = path + ".XXXXXX";
-    const File file(mkostemp(temporary.data(), O_CLOEXEC));
-    try {
-        file.write_all(text);
-        if (std::rename(temporary.c_str(), path.c_str()) != 0) {
-            throw SystemFault();
-        }
-    } catch (...) {
-        unlink(temporary.c_str());
-        throw;
-    }
-}
-
 }  // namespace
 
 std::optional<Profile> load_profile(const std::string& path) {
     try {
-        const auto text = read_file(path);
+        const auto text = read_file(path, file_format::most_bytes);
         return text ? std::optional(file_format::read(*text)) : std::nullopt;
     } catch (const SystemFault& error) {
         fail("read", path, error.what(), another_folder);
@@ -172,7 +51,7 @@ std::optional<Profile> load_own_profile(const std::string& path, std::string_vie
 
 void save_profile(const std::string& path, const Profile& profile) {
     try {
-        replace_file(path, file_format::write(profile));
+        replace_file(path, file_format::write(profile), file_format::most_bytes);
     } catch (const std::exception& error) {
         fail("save", path, error.what(), another_folder);
     }

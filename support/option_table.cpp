@@ -201,14 +201,15 @@ constexpr std::array table{
     OptionSpec{"DEFT_MEMORY_LIMIT", "--memory-limit", "SIZE",
                "The most memory that the process may allocate on each device", takes_memory, "none",
                allow_comment<store_memory<&Options::memory_limit>>},
-    OptionSpec{"DEFT_LEAN", "--lean", "", "Shrinks the memory that a context reserves for stacks",
-               takes_switch, "off", allow_comment<store_switch<&Options::lean>>},
     OptionSpec{"DEFT_DIR", "--dir", "DIR", "The folder of the priority tables; gates need it on tmpfs",
                "a path, with no leading ~ and no trailing # comment",
                "/run/deft if it exists, else /dev/shm/deft", store_path<&Options::dir>},
     OptionSpec{"DEFT_PROFILE_DIR", "--profile-dir", "DIR", "The folder of saved profiles",
                "a path, with no leading ~ and no trailing # comment",
                "$XDG_CACHE_HOME/deft, else $HOME/.cache/deft", store_path<&Options::profile_dir>},
+    OptionSpec{"DEFT_CONFIG", "--config", "FILE", "The file of defaults",
+               "a path, with no leading ~ and no trailing # comment", "/etc/deft.conf",
+               store_path<&Options::config>},
     OptionSpec{"DEFT_LOG", "--log", "LEVEL", "How much the library writes to stderr",
                "off, error, warn, info or debug", "warn", allow_comment<store_log>},
 };
@@ -234,9 +235,13 @@ std::optional<std::string> apply_option(const OptionSpec& option, std::string_vi
     if (bare.empty() || option.store(bare, options)) {
         return std::nullopt;
     }
+    return wrong_value(source, option.takes, bare);
+}
+
+std::string wrong_value(std::string_view source, std::string_view takes, std::string_view bare) {
     constexpr std::size_t longest_shown = 60;
-    return fmt::format("{} takes {}, not \"{}{}\"", source, option.takes,
-                       printable(bare.substr(0, longest_shown)), bare.size() > longest_shown ? "..." : "");
+    return fmt::format("{} takes {}, not \"{}{}\"", source, takes, printable(bare.substr(0, longest_shown)),
+                       bare.size() > longest_shown ? "..." : "");
 }
 
 std::string reference_row(const OptionSpec& option) {

@@ -34,6 +34,9 @@ const OptionSpec* find_option(std::string_view variable);
 std::optional<std::string> apply_option(const OptionSpec& option, std::string_view source,
                                         std::string_view value, Options& options);
 
+/// That message, for a value that is no option's.
+std::string wrong_value(std::string_view source, std::string_view takes, std::string_view bare);
+
 /// The option's row in the Markdown table of docs/configuration.md.
 std::string reference_row(const OptionSpec& option);
 

@@ -4,7 +4,10 @@
 
 #include <algorithm>
 #include <cerrno>
+#include <utility>
 
+#include "support/ceilings.hpp"
+#include "support/config_file.hpp"
 #include "support/option_table.hpp"
 #include "support/text.hpp"
 #include "support/values.hpp"
@@ -62,64 +65,136 @@ const OptionSpec* misspelt_option(std::string_view name) {
 
 const char* default_dir() {
     constexpr const char* system_dir = "/run/deft";
-    const int saved_errno = errno;
     struct stat status {};
     const bool exists = stat(system_dir, &status) == 0 && S_ISDIR(status.st_mode);
-    errno = saved_errno;
     return exists ? system_dir : "/dev/shm/deft";
 }
 
-/// Empty unless the variable holds an absolute path, which is the XDG rule.
-std::string folder_in(const char* const* environment, std::string_view assignment) {
+/// Of two entries with one name the first counts, as for getenv.
+std::string_view value_in(const char* const* environment, std::string_view variable) {
     for (; environment != nullptr && *environment != nullptr; ++environment) {
-        if (const std::string_view entry = *environment; entry.starts_with(assignment)) {
-            const std::string_view path = bare_value(entry.substr(assignment.size()));
-            return std::string(path.starts_with('/') ? path : "");
+        if (const std::string_view entry = *environment;
+            entry.starts_with(variable) && entry.substr(variable.size()).starts_with('=')) {
+            return bare_value(entry.substr(variable.size() + 1));
         }
     }
     return {};
 }
 
+/// Empty unless the variable holds an absolute path, which is the XDG rule.
+std::string folder_in(const char* const* environment, std::string_view variable) {
+    const std::string_view path = value_in(environment, variable);
+    return std::string(path.starts_with('/') ? path : "");
+}
+
 std::string default_profile_dir(const char* const* environment) {
-    if (const std::string cache = folder_in(environment, "XDG_CACHE_HOME="); !cache.empty()) {
+    if (const std::string cache = folder_in(environment, "XDG_CACHE_HOME"); !cache.empty()) {
         return cache + "/deft";
     }
-    const std::string home = folder_in(environment, "HOME=");
+    const std::string home = folder_in(environment, "HOME");
     return home.empty() ? "" : home + "/.cache/deft";
+}
+
+void store(const OptionSpec& option, std::string_view source, std::string_view value, Options& options,
+           std::vector<std::string>& errors) {
+    auto error = apply_option(option, source, value, options);
+    if (option.variable == "DEFT_MEMORY_LIMIT" && !bare_value(value).empty()) {
+        options.memory_limit_unreadable = error.has_value();
+    }
+    if (error) {
+        errors.push_back(std::move(*error));
+    }
+}
+
+std::string not_an_option(std::string_view name, const OptionSpec* meant) {
+    return fmt::format("\"{}\" is not an option and is ignored{}", printable(name),
+                       meant != nullptr ? fmt::format("; did you mean {}?", meant->variable) : "");
+}
+
+void store_defaults(const std::vector<ConfigLine>& lines, LoadedOptions& loaded) {
+    for (const ConfigLine& line : lines) {
+        if (const OptionSpec* option = find_option(line.name);
+            option != nullptr && option->variable != "DEFT_CONFIG" && line.scope.empty()) {
+            store(*option, line.source, line.value, loaded.options, loaded.config_errors);
+        } else if (option != nullptr) {
+            loaded.warnings.push_back(fmt::format("{} is ignored; a file cannot set it{}", line.source,
+                                                  line.scope.empty() ? "" : " by user or group"));
+        } else if (!is_ceiling(line.name)) {
+            loaded.warnings.push_back(
+                fmt::format("{}: {}", line.place, not_an_option(line.name, misspelt_option(line.name))));
+        }
+    }
+}
+
+void warn_of_strays(const char* const* environment, std::vector<std::string>& warnings) {
+    for (; environment != nullptr && *environment != nullptr; ++environment) {
+        const std::string_view entry = *environment;
+        const std::size_t equals = entry.find('=');
+        const std::string_view name = entry.substr(0, equals);
+        if (equals == std::string_view::npos || find_option(name) != nullptr ||
+            bare_value(entry.substr(equals + 1)).empty()) {
+            continue;
+        }
+        if (is_ceiling(name)) {
+            warnings.push_back(fmt::format("{} is ignored; a ceiling counts only in /etc/deft.conf", name));
+        } else if (const OptionSpec* meant = misspelt_option(name)) {
+            warnings.push_back(not_an_option(name, meant));
+        }
+    }
+}
+
+/// A default above a ceiling is nobody's request, and is lowered without a word.
+void apply_ceilings(const char* const* environment, LoadedOptions& loaded) {
+    Options& options = loaded.options;
+    if (auto warning = limit_priority(options.priority, options.ceilings);
+        warning && !value_in(environment, "DEFT_PRIORITY").empty()) {
+        loaded.warnings.push_back(std::move(*warning));
+    }
+    if (options.min_share > options.ceilings.min_share && !value_in(environment, "DEFT_MIN_SHARE").empty()) {
+        loaded.warnings.push_back(
+            fmt::format("the minimum share {:g}% is lowered to {:g}%, this user's DEFT_MAX_MIN_SHARE",
+                        options.min_share * 100, options.ceilings.min_share * 100));
+    }
+    options.min_share = std::min(options.min_share, options.ceilings.min_share);
 }
 
 }  // namespace
 
-LoadedOptions load_options(const char* const* environment) {
+std::optional<std::string> limit_priority(int& priority, const Ceilings& ceilings) {
+    if (priority <= ceilings.priority) {
+        return std::nullopt;
+    }
+    return fmt::format("the priority {} is lowered to {}, this user's DEFT_MAX_PRIORITY",
+                       std::exchange(priority, ceilings.priority), ceilings.priority);
+}
+
+LoadedOptions load_options(const char* const* environment, const std::string& system_config) {
+    const int saved_errno = errno;
     LoadedOptions loaded;
-    loaded.options.profile_dir = default_profile_dir(environment);
-    std::vector<const OptionSpec*> seen;  // Of two entries with one name the first counts, as for getenv.
-    for (; environment != nullptr && *environment != nullptr; ++environment) {
-        const std::string_view entry = *environment;
-        const std::size_t equals = entry.find('=');
-        if (equals == std::string_view::npos) {
-            continue;
-        }
-        const std::string_view name = entry.substr(0, equals);
-        const std::string_view value = entry.substr(equals + 1);
-        if (const OptionSpec* option = find_option(name)) {
-            if (std::find(seen.begin(), seen.end(), option) != seen.end()) {
-                continue;
-            }
-            seen.push_back(option);
-            if (auto error = apply_option(*option, name, value, loaded.options)) {
-                loaded.errors.push_back(std::move(*error));
-                loaded.options.memory_limit_unreadable |= name == "DEFT_MEMORY_LIMIT";
-            }
-        } else if (const OptionSpec* meant = misspelt_option(name);
-                   meant != nullptr && !bare_value(value).empty()) {
-            loaded.warnings.push_back(fmt::format("\"{}\" is not an option and is ignored; did you mean {}?",
-                                                  printable(name), meant->variable));
-        }
+    Options& options = loaded.options;
+    options.profile_dir = default_profile_dir(environment);
+
+    // A wrong value is reported below, with the other variables.
+    apply_option(*find_option("DEFT_CONFIG"), "", value_in(environment, "DEFT_CONFIG"), options);
+    const auto system_lines = read_config(system_config, Presence::optional, loaded.config_errors);
+    if (options.config.empty() || options.config == system_config) {
+        store_defaults(system_lines, loaded);
+    } else {
+        const auto own_lines = read_config(options.config, Presence::required, loaded.config_errors);
+        store_defaults(own_lines, loaded);
+        store_ceilings(own_lines, options.ceilings, loaded.config_errors);
     }
-    if (loaded.options.dir.empty()) {
-        loaded.options.dir = default_dir();
+    store_ceilings(system_lines, options.ceilings, loaded.config_errors);
+
+    for (const OptionSpec& option : option_table()) {
+        store(option, option.variable, value_in(environment, option.variable), options, loaded.errors);
     }
+    warn_of_strays(environment, loaded.warnings);
+    apply_ceilings(environment, loaded);
+    if (options.dir.empty()) {
+        options.dir = default_dir();
+    }
+    errno = saved_errno;
     return loaded;
 }
 

@@ -62,6 +62,7 @@ struct Options {
     std::string name;         ///< Empty when the user gave none.
     std::string dir;          ///< The table's folder, with the default filled in.
     std::string profile_dir;  ///< With the default filled in; empty if there is no home folder.
+    std::string config;       ///< The file of defaults; empty for the system's.
     LogLevel log = LogLevel::warn;
 
     std::uint32_t gpus = 0;  ///< How many devices to pick; 0 leaves visibility alone.
@@ -70,17 +71,22 @@ struct Options {
     MemorySize memory_request;
     MemorySize memory_limit;
     bool memory_limit_unreadable = false;  ///< CUDA must then not start.
-    bool lean = false;
     Ceilings ceilings;
 };
 
 struct LoadedOptions {
-    Options options;                    ///< A wrong value leaves its default in place.
-    std::vector<std::string> errors;    ///< One for each wrong value: the option and what it takes.
-    std::vector<std::string> warnings;  ///< One for each variable that looks like a misspelt option.
+    Options options;                         ///< A wrong value leaves its default in place.
+    std::vector<std::string> errors;         ///< One for each wrong value: the option and what it takes.
+    std::vector<std::string> config_errors;  ///< The same for the files, and for a file that cannot be read.
+    std::vector<std::string> warnings;       ///< Of misspelt options, and of values lowered to a ceiling.
 };
 
-/// Reads the DEFT_* variables of a null-terminated NAME=value array such as `environ`.
-LoadedOptions load_options(const char* const* environment);
+/// Reads the DEFT_* variables of a null-terminated NAME=value array such as `environ`, over the defaults in
+/// the file that it names or else in `system_config`. The ceilings in `system_config` always count.
+LoadedOptions load_options(const char* const* environment,
+                           const std::string& system_config = "/etc/deft.conf");
+
+/// Lowers a priority to the ceiling. Returns a warning if it did.
+std::optional<std::string> limit_priority(int& priority, const Ceilings& ceilings);
 
 }  // namespace deft

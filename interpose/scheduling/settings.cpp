@@ -15,6 +15,9 @@ const Options* read_settings() {
         for (const std::string& error : loaded.errors) {
             log(LogLevel::warn, "{}; using the default", error);
         }
+        for (const std::string& error : loaded.config_errors) {
+            log(LogLevel::warn, "{}", error);
+        }
         for (const std::string& warning : loaded.warnings) {
             log(LogLevel::warn, "{}", warning);
         }

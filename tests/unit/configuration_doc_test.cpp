@@ -15,7 +15,7 @@ TEST_CASE("The table in docs/configuration.md is the option table") {
     std::ifstream page(DEFT_SOURCE_DIR "/docs/configuration.md");
     REQUIRE(page.is_open());
     for (std::string line; std::getline(page, line);) {
-        if (line.starts_with("| `DEFT_")) {
+        if (line.starts_with("| `DEFT_") && !line.starts_with("| `DEFT_MAX_")) {
             documented += line + '\n';
         }
     }

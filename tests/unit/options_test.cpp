@@ -18,7 +18,7 @@ LoadedOptions load(const std::vector<std::string>& entries) {
         environment.push_back(entry.c_str());
     }
     environment.push_back(nullptr);
-    return load_options(environment.data());
+    return load_options(environment.data(), "/no/such/deft.conf");
 }
 
 Options accepted(const std::string& entry) {
@@ -55,7 +55,7 @@ void check_rejected(const std::string& variable, const std::vector<std::string>&
 }
 
 TEST_CASE("Unset and empty options give the defaults") {
-    check_defaults(load_options(nullptr).options);
+    check_defaults(load_options(nullptr, "/no/such/deft.conf").options);
     for (const OptionSpec& option : option_table()) {
         for (const char* empty : {"", "  ", "\r", "\"\"", "' '\r"}) {
             check_defaults(accepted(fmt::format("{}={}", option.variable, empty)));
@@ -181,10 +181,33 @@ TEST_CASE("A name close to an option's gives a warning and has no effect") {
 
 TEST_CASE("Other DEFT_ names are ignored") {
     for (const char* name :
-         {"PORT", "SERVICE_HOST", "SERVICE_PORT", "PORT_80_TCP", "HOME", "", "GPU", "EXCLUSIVE", "GPU_WAIT",
-          "MEMORY_REQUEST", "MEMORY_LIMIT", "LEAN", "PARK_AFTER", "TRACE", "CONFIG"}) {
+         {"PORT", "SERVICE_HOST", "SERVICE_PORT", "PORT_80_TCP", "HOME", "", "LEAN", "PARK_AFTER", "TRACE"}) {
         check_defaults(accepted(fmt::format("DEFT_{}=1", name)));
     }
+}
+
+TEST_CASE("A size needs its unit") {
+    for (const char* value : {"8GiB", "8Gi", "8G", "8 gib", "8192MiB", "0.0078125T"}) {
+        CHECK(accepted(std::string("DEFT_MEMORY_LIMIT=") + value).memory_limit.bytes == 8ULL << 30U);
+    }
+    CHECK(accepted("DEFT_MEMORY_REQUEST=1.5GB").memory_request.bytes == 1'500'000'000);
+    CHECK(accepted("DEFT_MEMORY_REQUEST=25%").memory_request.of(1000) == 250);
+    CHECK(accepted("DEFT_MEMORY_LIMIT=none").memory_limit == MemorySize{});
+    check_rejected("DEFT_MEMORY_LIMIT",
+                   {"8", "0", "0%", "0GiB", "101%", "-1G", "1,5G", "8KiB", "8Gbit", "99999999T"});
+}
+
+TEST_CASE("The options of placement take words, counts and times") {
+    CHECK(accepted("DEFT_GPU=Auto").gpus == 1);
+    CHECK(accepted("DEFT_GPU=auto: 4").gpus == 4);
+    check_rejected("DEFT_GPU", {"0", "1", "auto:0", "auto:", "auto:65"});
+    CHECK(accepted("DEFT_EXCLUSIVE=Yes").exclusive);
+    CHECK_FALSE(accepted("DEFT_EXCLUSIVE=0").exclusive);
+    check_rejected("DEFT_EXCLUSIVE", {"2", "maybe"});
+    CHECK(accepted("DEFT_GPU_WAIT=2h").gpu_wait == 2h);
+    CHECK(accepted("DEFT_GPU_WAIT=0").gpu_wait == 0s);
+    CHECK(accepted("DEFT_GPU_WAIT=forever").gpu_wait == std::chrono::nanoseconds::max());
+    check_rejected("DEFT_GPU_WAIT", {"10", "10m"});
 }
 
 }  // namespace

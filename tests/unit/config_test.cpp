@@ -1,0 +1,149 @@
+#include <fmt/format.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include <filesystem>
+#include <fstream>
+
+#include "support/account.hpp"
+#include "support/options.hpp"
+#include "tests/unit/catch.hpp"
+#include "tests/unit/private_table.hpp"
+
+namespace deft {
+namespace {
+
+using namespace std::string_literals;
+using Catch::Matchers::StartsWith;
+
+struct Files : shm::PrivateTable {
+    Files() { std::filesystem::create_directory(dir()); }
+
+    [[nodiscard]] LoadedOptions load(const std::string& text,
+                                     std::vector<const char*> environment = {}) const {
+        std::ofstream(system, std::ios::binary) << text;
+        environment.push_back(nullptr);
+        return load_options(environment.data(), system);
+    }
+
+    [[nodiscard]] Options accepted(const std::string& text,
+                                   const std::vector<const char*>& environment = {}) const {
+        const LoadedOptions loaded = load(text, environment);
+        CAPTURE(text, loaded.config_errors, loaded.warnings);
+        CHECK(loaded.config_errors.empty());
+        CHECK(loaded.warnings.empty());
+        return loaded.options;
+    }
+
+    [[nodiscard]] std::string error_of(const std::string& text) const {
+        const LoadedOptions loaded = load(text);
+        REQUIRE(loaded.config_errors.size() == 1);
+        return loaded.config_errors[0];
+    }
+
+    std::string system = dir() + "/deft.conf";
+};
+
+std::string in_utf16(std::string_view ascii, bool little_endian) {
+    std::string bytes = little_endian ? "\xff\xfe" : "\xfe\xff";
+    for (const char letter : ascii) {
+        bytes += little_endian ? std::string{letter, '\0'} : std::string{'\0', letter};
+    }
+    return bytes;
+}
+
+TEST_CASE_METHOD(Files, "Defaults are read as people and Windows editors write them") {
+    for (const std::string& text : {
+             "DEFT_PRIORITY=low\nDEFT_GPU=auto\n"s,
+             "\ufeffDEFT_PRIORITY=low\r\n\r\nDEFT_GPU=auto"s,
+             "DEFT_PRIORITY=low\rDEFT_GPU=auto\r\x1a"s,
+             "# Lab\n; caf\xe9\n  deft_priority = \"Low\"  # at night\n\texport DEFT_GPU='auto'\n"s,
+             "DEFT_PRIORITY=high\nSET DEFT_PRIORITY=low\nDEFT_LOG=\n\ufeffDEFT_GPU=auto\n"s,
+             in_utf16("DEFT_PRIORITY=low\r\nDEFT_GPU=auto\r\n", true),
+             in_utf16("DEFT_PRIORITY=low\r\nDEFT_GPU=auto\r\n", false),
+         }) {
+        const Options options = accepted(text);
+        CHECK(options.priority == 25);
+        CHECK(options.gpus == 1);
+    }
+}
+
+TEST_CASE_METHOD(Files, "A variable wins over the file, unless it is empty") {
+    const Options options =
+        accepted("DEFT_PRIORITY=low\nDEFT_EXCLUSIVE=yes", {"DEFT_PRIORITY=high", "DEFT_EXCLUSIVE="});
+    CHECK(options.priority == 75);
+    CHECK(options.exclusive);
+}
+
+TEST_CASE_METHOD(Files, "A wrong line is named, and the others count") {
+    CHECK_THAT(error_of("\r\nDEFT_PRIORITY=hgih"), StartsWith(system + ":2: DEFT_PRIORITY takes low"));
+    CHECK_THAT(error_of("DEFT_PRIORITY low"), StartsWith(system + ":1: a line takes NAME=value"));
+    CHECK_THAT(error_of("DEFT_MAX_PRIORITY.bob=low"),
+               StartsWith(system + ":1: DEFT_MAX_PRIORITY.bob is for nobody"));
+    CHECK_THAT(error_of("DEFT_MAX_MEMORY.user.\x1b=8"),
+               StartsWith(system + ":1: DEFT_MAX_MEMORY.user.\\x1b takes"));
+    CHECK(load("nonsense\nDEFT_PRIORITY=low").options.priority == 25);
+
+    const LoadedOptions loaded = load("DEFT_PRIORTY=low\nDEFT_PRIORITY.user.bob=low");
+    REQUIRE(loaded.warnings.size() == 2);
+    CHECK(loaded.warnings[0].ends_with("did you mean DEFT_PRIORITY?"));
+    CHECK(loaded.options.priority == 50);
+}
+
+TEST_CASE_METHOD(Files, "A file that is too large, no text or no regular file is refused whole") {
+    const std::string line = "DEFT_PRIORITY=low\n";
+    const std::string largest = line + std::string((1U << 20U) - line.size(), '\n');
+    CHECK(accepted(largest).priority == 25);
+    CHECK(error_of(largest + "\n").ends_with("over the limit of 1 MiB"));
+    CHECK(load(largest + "\n").options.priority == 50);
+    CHECK(error_of(in_utf16(line, true).substr(2)).ends_with("save it as UTF-8"));
+    CHECK(error_of(in_utf16(line, true) + "x").ends_with("save it as UTF-8"));
+
+    const std::string pipe = dir() + "/pipe";
+    REQUIRE(::mkfifo(pipe.c_str(), 0600) == 0);
+    CHECK(load_options(nullptr, pipe).config_errors.at(0).ends_with("not a regular file"));
+}
+
+TEST_CASE_METHOD(Files, "An unreadable memory limit is remembered until a readable one replaces it") {
+    CHECK(load("DEFT_MEMORY_LIMIT=8").options.memory_limit_unreadable);
+    CHECK(load("DEFT_MEMORY_LIMIT=8GiB", {"DEFT_MEMORY_LIMIT=8"}).options.memory_limit_unreadable);
+    CHECK_FALSE(load("DEFT_MEMORY_LIMIT=8", {"DEFT_MEMORY_LIMIT=8GiB"}).options.memory_limit_unreadable);
+}
+
+TEST_CASE_METHOD(Files, "A ceiling for the user wins over one for a group, and that over one for all") {
+    const std::string all = "DEFT_MAX_PRIORITY=10\nDEFT_MAX_PRIORITY.user.somebody else=99\n";
+    const std::string group = fmt::format("DEFT_MAX_PRIORITY.group.{}=20\n", own_group_names().back());
+    const std::string user = fmt::format("deft_max_priority.User.{} = 30\n", ::geteuid());
+    CHECK(accepted(all).priority == 10);
+    CHECK(accepted(group + all).priority == 20);
+    CHECK(accepted(user + group + all).priority == 30);
+    CHECK(accepted(fmt::format("DEFT_MAX_PRIORITY.user.{}=5", own_user_names().back())).priority == 5);
+}
+
+TEST_CASE_METHOD(Files, "A request above a ceiling is lowered, with a warning") {
+    const std::string text =
+        "DEFT_MAX_PRIORITY=normal\nDEFT_MAX_MIN_SHARE=5%\nDEFT_MAX_MEMORY=25%\nDEFT_MAX_EXCLUSIVE=0";
+    const LoadedOptions loaded = load(text, {"DEFT_PRIORITY=high", "DEFT_MIN_SHARE=50%"});
+    CHECK(loaded.options.priority == 50);
+    CHECK(loaded.options.min_share == Approx(0.05));
+    CHECK(loaded.options.ceilings.memory.of(400) == 100);
+    CHECK(loaded.options.ceilings.exclusive_devices == 0U);
+    CHECK(loaded.warnings ==
+          std::vector{"the priority 75 is lowered to 50, this user's DEFT_MAX_PRIORITY"s,
+                      "the minimum share 50% is lowered to 5%, this user's DEFT_MAX_MIN_SHARE"s});
+    CHECK(accepted(text, {"DEFT_PRIORITY=low"}).priority == 25);
+}
+
+TEST_CASE_METHOD(Files, "DEFT_CONFIG replaces the system's defaults, but not its ceilings") {
+    const std::string own = dir() + "/own.conf";
+    const std::string variable = "DEFT_CONFIG=" + own;
+    CHECK(load("", {variable.c_str()}).config_errors.at(0).ends_with("correct DEFT_CONFIG"));
+
+    std::ofstream(own) << "DEFT_PRIORITY=90\nDEFT_MAX_PRIORITY=100\n";
+    const Options options = accepted("DEFT_EXCLUSIVE=1\nDEFT_MAX_PRIORITY=60", {variable.c_str()});
+    CHECK(options.priority == 60);
+    CHECK_FALSE(options.exclusive);
+}
+
+}  // namespace
+}  // namespace deft
