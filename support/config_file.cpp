@@ -15,8 +15,6 @@ namespace deft {
 namespace {
 
 constexpr std::size_t most_bytes = 1U << 20U;
-// The wrong file would otherwise flood the output of every process.
-constexpr std::size_t most_errors = 5;
 constexpr std::string_view byte_order_mark = "\ufeff";
 
 std::string from_utf16(std::string bytes) {
@@ -84,7 +82,6 @@ std::optional<ConfigLine> parse_line(std::string_view line, const std::string& p
 std::vector<ConfigLine> parse_lines(std::string_view text, const std::string& path,
                                     std::vector<std::string>& errors) {
     std::vector<ConfigLine> lines;
-    std::vector<std::string> faults;
     for (std::size_t number = 1; !text.empty(); ++number) {
         const std::string_view line = take_line(text);
         if (line.empty() || line.starts_with('#') || line.starts_with(';')) {
@@ -93,11 +90,10 @@ std::vector<ConfigLine> parse_lines(std::string_view text, const std::string& pa
         const std::string place = fmt::format("{}:{}", printable(path), number);
         if (auto parsed = parse_line(line, place)) {
             lines.push_back(std::move(*parsed));
-        } else if (faults.size() < most_errors) {
-            faults.push_back(wrong_value(place + ": a line", "NAME=value, or a comment after #", line));
+        } else {
+            errors.push_back(wrong_value(place + ": a line", "NAME=value, or a comment after #", line));
         }
     }
-    errors.insert(errors.end(), faults.begin(), faults.end());
     return lines;
 }
 

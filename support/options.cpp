@@ -126,6 +126,15 @@ void store_defaults(const std::vector<ConfigLine>& lines, LoadedOptions& loaded)
     }
 }
 
+/// The wrong file would otherwise flood the output of every process.
+void keep_first_few(std::vector<std::string>& messages) {
+    constexpr std::size_t few = 5;
+    if (const std::size_t count = messages.size(); count > few) {
+        messages.resize(few);
+        messages.back() += fmt::format(" (and {} more lines)", count - few);
+    }
+}
+
 void warn_of_strays(const char* const* environment, std::vector<std::string>& warnings) {
     for (; environment != nullptr && *environment != nullptr; ++environment) {
         const std::string_view entry = *environment;
@@ -185,6 +194,8 @@ LoadedOptions load_options(const char* const* environment, const std::string& sy
         store_ceilings(own_lines, options.ceilings, loaded.config_errors);
     }
     store_ceilings(system_lines, options.ceilings, loaded.config_errors);
+    keep_first_few(loaded.config_errors);
+    keep_first_few(loaded.warnings);
 
     for (const OptionSpec& option : option_table()) {
         store(option, option.variable, value_in(environment, option.variable), options, loaded.errors);

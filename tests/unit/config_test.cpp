@@ -90,6 +90,16 @@ TEST_CASE_METHOD(Files, "A wrong line is named, and the others count") {
     CHECK(loaded.options.priority == 50);
 }
 
+TEST_CASE_METHOD(Files, "Another program's file gives only a few messages") {
+    std::string text;
+    for (int line = 0; line < 100; ++line) {
+        text += "[section]\nkey=value\n";
+    }
+    const LoadedOptions loaded = load(text);
+    CHECK(loaded.config_errors.size() + loaded.warnings.size() == 10);
+    CHECK(loaded.warnings.back().ends_with("(and 95 more lines)"));
+}
+
 TEST_CASE_METHOD(Files, "A file that is too large, no text or no regular file is refused whole") {
     const std::string line = "DEFT_PRIORITY=low\n";
     const std::string largest = line + std::string((1U << 20U) - line.size(), '\n');
