@@ -1,5 +1,6 @@
 # The part that needs no driver, for the unit tests.
 add_library(deft_interpose_logic STATIC scheduling/activity.cpp)
+target_sources(deft_interpose_logic PRIVATE memory/budget.cpp memory/holdings.cpp memory/sizes.cpp)
 target_link_libraries(deft_interpose_logic PUBLIC deft_shm deft_predictor)
 
 add_library(deft_scheduling STATIC
@@ -9,6 +10,15 @@ add_library(deft_scheduling STATIC
   graphs/topology.cpp
   graphs/variant.cpp
   graphs/variant_set.cpp
+  memory/arrays.cpp
+  memory/cap.cpp
+  memory/contexts.cpp
+  memory/graph_memory.cpp
+  memory/info.cpp
+  memory/linear.cpp
+  memory/pools.cpp
+  memory/retention.cpp
+  memory/virtual_memory.cpp
   profiling/kernel_names.cpp
   profiling/profile_store.cpp
   profiling/profiler.cpp

@@ -73,6 +73,22 @@ private:
     F(host_device_pointer,   cuMemHostGetDevicePointer_v2,      cuMemHostGetDevicePointer_v3020) \
     F(pointer_attributes,    cuPointerGetAttributes,            cuPointerGetAttributes_v7000) \
     F(stream_wait_event,     cuStreamWaitEvent,                 cuStreamWaitEvent_v3020) \
+    F(device_total_memory,   cuDeviceTotalMem_v2,               cuDeviceTotalMem_v3020) \
+    F(device_pool,           cuDeviceGetMemPool,                cuDeviceGetMemPool_v11020) \
+    F(pool_attribute,        cuMemPoolGetAttribute,             cuMemPoolGetAttribute_v11020) \
+    F(pool_trim,             cuMemPoolTrimTo,                   cuMemPoolTrimTo_v11020) \
+    F(memory_free,           cuMemFree_v2,                      cuMemFree_v3020) \
+    F(memory_free_async,     cuMemFreeAsync,                    cuMemFreeAsync_v11020) \
+    F(stream_synchronize,    cuStreamSynchronize,               cuStreamSynchronize_v2000) \
+    F(array_create,          cuArray3DCreate_v2,                cuArray3DCreate_v3020) \
+    F(array_destroy,         cuArrayDestroy,                    cuArrayDestroy_v2000) \
+    F(mipmapped_create,      cuMipmappedArrayCreate,            cuMipmappedArrayCreate_v5000) \
+    F(mipmapped_destroy,     cuMipmappedArrayDestroy,           cuMipmappedArrayDestroy_v5000) \
+    F(handle_granularity,    cuMemGetAllocationGranularity,     cuMemGetAllocationGranularity_v10020) \
+    F(handle_release,        cuMemRelease,                      cuMemRelease_v10020) \
+    F(node_allocation,       cuGraphMemAllocNodeGetParams,      cuGraphMemAllocNodeGetParams_v11040) \
+    F(graph_memory_attribute, cuDeviceGetGraphMemAttribute,     cuDeviceGetGraphMemAttribute_v11040) \
+    F(graph_memory_trim,     cuDeviceGraphMemTrim,              cuDeviceGraphMemTrim_v11040) \
     F(graph_clone,           cuGraphClone,                      cuGraphClone_v10000) \
     F(graph_destroy,         cuGraphDestroy,                    cuGraphDestroy_v10000) \
     F(graph_nodes,           cuGraphGetNodes,                   cuGraphGetNodes_v10000) \

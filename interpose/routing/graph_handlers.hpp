@@ -10,11 +10,21 @@ struct Instantiate {
     template <typename... Rest>
     static CUresult call(Real<CUgraphExec*, CUgraph, Rest...> real, CUgraphExec* executable, CUgraph graph,
                          Rest... rest) {
-        const CUresult result = real.function(executable, graph, rest...);
+        const auto instantiate = [&] { return real.function(executable, graph, rest...); };
+        const CUresult result =
+            memory::through_cap(memory::instantiate, instantiate, executable, graph, parameters_in(rest...));
         if (result == CUDA_SUCCESS) {
             graphs::instantiated(*executable, graph, flags_in(rest...));
         }
         return result;
+    }
+
+    static CUDA_GRAPH_INSTANTIATE_PARAMS* parameters_in(CUDA_GRAPH_INSTANTIATE_PARAMS* parameters) {
+        return parameters;
+    }
+    template <typename... Other>
+    static CUDA_GRAPH_INSTANTIATE_PARAMS* parameters_in(Other... /*other*/) {
+        return nullptr;
     }
 
     static unsigned long long flags_in(unsigned long long flags) { return flags; }
@@ -91,7 +101,8 @@ struct EnableNode {
 
 struct DestroyExecutable {
     static CUresult call(Real<CUgraphExec> real, CUgraphExec executable) {
-        return graphs::destroy(executable, real.function);
+        const auto destroy = [&] { return graphs::destroy(executable, real.function); };
+        return memory::through_cap(memory::destroy_executable, destroy, executable);
     }
 };
 

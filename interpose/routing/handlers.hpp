@@ -4,9 +4,11 @@
 
 #include <cstddef>
 #include <list>
+#include <string_view>
 #include <type_traits>
 
 #include "interpose/driver/api.hpp"
+#include "interpose/memory/calls.hpp"
 #include "interpose/routing/routes.hpp"
 #include "interpose/scheduling/calls.hpp"
 #include "interpose/scheduling/settings.hpp"
@@ -152,10 +154,17 @@ struct DestroyStream {
     }
 };
 
+/// The application's call by way of the memory cap, whose function `accounted` takes `extras`.
+template <typename Accounted, typename Call, typename... Extras>
+auto capped(Accounted accounted, Call call, Extras... extras) {
+    return [=] { return memory::through_cap(accounted, call, extras...); };
+}
+
 struct CreateContext {
     template <typename... Args>
     static CUresult call(Real<CUcontext*, Args...> real, CUcontext* context, Args... args) {
-        const CUresult result = real.function(context, args...);
+        const auto create = [&] { return real.function(context, args...); };
+        const CUresult result = memory::through_cap(memory::create_context, create, context);
         if (result == CUDA_SUCCESS && context != nullptr) {
             scheduling::context_begins(*context, true);
         }
@@ -165,8 +174,9 @@ struct CreateContext {
 
 struct RetainPrimary {
     static CUresult call(Real<CUcontext*, CUdevice> real, CUcontext* context, CUdevice device) {
-        const CUresult result =
-            scheduling::retain_primary_context(device, [&] { return real.function(context, device); });
+        const auto retain = capped(
+            memory::retain_primary, [&] { return real.function(context, device); }, device);
+        const CUresult result = scheduling::retain_primary_context(device, std::cref(retain));
         if (result == CUDA_SUCCESS && context != nullptr) {
             scheduling::context_begins(*context, false);
         }
@@ -178,23 +188,32 @@ struct RetainPrimary {
 /// submission adopts it again.
 struct DestroyContext {
     static CUresult call(Real<CUcontext> real, CUcontext context) {
-        return scheduling::destroy_context(context, [&] { return real.function(context); });
+        const bool detaches = std::string_view(real.name) == "cuCtxDetach";
+        const auto destroy = capped(
+            detaches ? memory::detach_context : memory::destroy_context,
+            [&] { return real.function(context); }, context);
+        return scheduling::destroy_context(context, std::cref(destroy));
     }
 
     static CUresult call(Real<CUgreenCtx> real, CUgreenCtx green) {
-        return scheduling::destroy_green_context(green, [&] { return real.function(green); });
+        const auto destroy = capped(memory::destroy_green_context, [&] { return real.function(green); });
+        return scheduling::destroy_green_context(green, std::cref(destroy));
     }
 };
 
 struct ResetPrimary {
     static CUresult call(Real<CUdevice> real, CUdevice device) {
-        return scheduling::reset_primary_context(device, [&] { return real.function(device); });
+        const auto reset = capped(
+            memory::reset_primary, [&] { return real.function(device); }, device);
+        return scheduling::reset_primary_context(device, std::cref(reset));
     }
 };
 
 struct ReleasePrimary {
     static CUresult call(Real<CUdevice> real, CUdevice device) {
-        return scheduling::release_primary_context(device, [&] { return real.function(device); });
+        const auto release = capped(
+            memory::release_primary, [&] { return real.function(device); }, device);
+        return scheduling::release_primary_context(device, std::cref(release));
     }
 };
 

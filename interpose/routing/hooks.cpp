@@ -5,6 +5,7 @@
 #include "interpose/routing/graph_handlers.hpp"
 #include "interpose/routing/handlers.hpp"
 #include "interpose/routing/hook_list.hpp"
+#include "interpose/routing/memory_handlers.hpp"
 #include "interpose/routing/routes.hpp"
 
 namespace deft::routing {

@@ -13,7 +13,8 @@ const Options* read_settings() {
     set_log_level(loaded.options.log);
     if (loaded.options.mode != Mode::off) {
         for (const std::string& error : loaded.errors) {
-            log(LogLevel::warn, "{}; using the default", error);
+            const bool has_default = !error.starts_with("DEFT_MEMORY_LIMIT");
+            log(LogLevel::warn, "{}{}", error, has_default ? "; using the default" : "");
         }
         for (const std::string& error : loaded.config_errors) {
             log(LogLevel::warn, "{}", error);

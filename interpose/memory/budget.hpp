@@ -1,0 +1,73 @@
+// What a process may hold on one device, and what it holds. No CUDA; any thread may call.
+#pragma once
+
+#include <atomic>
+#include <cstdint>
+#include <functional>
+#include <memory>
+#include <mutex>
+#include <optional>
+#include <vector>
+
+namespace deft::memory {
+
+/// How to ask about a source that keeps freed memory, as a pool does. Both run under the budget's lock.
+struct Retention {
+    std::function<std::optional<std::uint64_t>()> measure{};  ///< Empty leaves the last figure in force.
+    std::function<void()> trim{};
+};
+
+/// Where allocations come from. It counts as the larger of `charged` and `held`, so memory that is on its
+/// way from the one to the other counts once. It counts until its last owner or charge is gone.
+struct Source {
+    std::atomic<std::uint64_t> charged{0};  ///< Raised only under the budget's lock.
+    std::uint64_t held = 0;                 ///< As last measured. This and the rest are under that lock.
+    bool ever_charged = false;
+    Retention retention;
+};
+
+/// Bytes that count for as long as this lives.
+class Charge {
+public:
+    Charge(std::shared_ptr<Source> source, std::uint64_t bytes);
+    ~Charge();
+    Charge(const Charge&) = delete;
+    Charge& operator=(const Charge&) = delete;
+
+private:
+    std::shared_ptr<Source> source_;
+    std::uint64_t bytes_;
+};
+using SharedCharge = std::shared_ptr<const Charge>;
+
+class Budget {
+public:
+    explicit Budget(std::uint64_t limit) : limit_(limit) {}
+
+    [[nodiscard]] std::uint64_t limit() const { return limit_; }
+    std::uint64_t room();
+
+    std::shared_ptr<Source> add_source(Retention retention);
+
+    /// Measures it for the last time, and returns the means of doing so.
+    Retention close(Source& source);
+    void reopen(Source& source, Retention retention);
+
+    /// Null if it does not fit, even with the sources trimmed. Without a source, the memory is the kind that
+    /// goes back to the device when it is freed.
+    SharedCharge charge(std::uint64_t bytes, const std::shared_ptr<Source>& source = nullptr);
+
+    /// Trims the sources if they have outgrown the limit. False if that was not enough.
+    bool enforce();
+
+private:
+    std::uint64_t measure();
+    bool fit();
+
+    const std::uint64_t limit_;
+    std::mutex mutex_;
+    const std::shared_ptr<Source> direct_ = std::make_shared<Source>();
+    std::vector<std::weak_ptr<Source>> sources_{direct_};
+};
+
+}  // namespace deft::memory

@@ -1,0 +1,92 @@
+#include "interpose/memory/cap.hpp"
+
+#include <pthread.h>
+
+#include <algorithm>
+#include <atomic>
+
+#include "interpose/driver/api.hpp"
+#include "interpose/memory/retention.hpp"
+#include "interpose/scheduling/settings.hpp"
+
+namespace deft::memory {
+namespace {
+
+constinit std::atomic<Cap*> instance{nullptr};
+
+bool wants_cap(const Options& options) {
+    return options.mode != Mode::off &&
+           (options.memory_limit_unreadable || options.memory_limit != MemorySize{} ||
+            options.ceilings.memory != MemorySize{});
+}
+
+std::uint64_t limit_on(std::uint64_t total, const Options& options) {
+    if (options.memory_limit_unreadable) {
+        return 0;  // Virtual memory can be had without a context.
+    }
+    const auto bytes = [total](const MemorySize& size) {
+        return size == MemorySize{} ? total : std::min(total, size.of(total));
+    };
+    const std::uint64_t asked = bytes(options.memory_limit);
+    const std::uint64_t ceiling = bytes(options.ceilings.memory);
+    static constinit std::atomic<bool> warned{false};
+    if (options.memory_limit != MemorySize{} && asked > ceiling && !warned.exchange(true)) {
+        log(LogLevel::warn, "DEFT_MEMORY_LIMIT is above the administrator's ceiling; using {} MiB",
+            ceiling >> 20U);
+    }
+    return std::min(asked, ceiling);
+}
+
+}  // namespace
+
+Device::Device(CUdevice device, std::uint64_t limit)
+    : ordinal(device), budget(limit), graph_memory(budget.add_source(retention_of_graphs(device))) {}
+
+Cap* Cap::get() {
+    Cap* cap = instance.load(std::memory_order_acquire);
+    if (cap != nullptr || !wants_cap(settings())) {
+        return cap;
+    }
+    driver::resolve_all();
+    auto created = std::make_unique<Cap>();
+    if (!instance.compare_exchange_strong(cap, created.get())) {
+        return cap;
+    }
+    // A child starts afresh: it has none of this memory, and may have inherited a lock that is held.
+    ::pthread_atfork(nullptr, nullptr, [] { instance = nullptr; });
+    return created.release();
+}
+
+Device* Cap::device(CUdevice ordinal) {
+    Device* const known = devices.with([ordinal](auto& all) {
+        const auto found = all.find(ordinal);
+        return found != all.end() ? &found->second : nullptr;
+    });
+    std::size_t total = 0;
+    if (known != nullptr || driver::device_total_memory(&total, ordinal) != CUDA_SUCCESS) {
+        return known;
+    }
+    const std::uint64_t limit = limit_on(total, settings());
+    log(LogLevel::info, "memory on device {} is capped at {} MiB", ordinal, limit >> 20U);
+    return devices.with([&](auto& all) { return &all.try_emplace(ordinal, ordinal, limit).first->second; });
+}
+
+Device* Cap::device_of(CUcontext context) {
+    if (context == nullptr) {
+        return nullptr;
+    }
+    const driver::Scope scope(context);
+    CUdevice ordinal = 0;
+    return driver::context_device(&ordinal) == CUDA_SUCCESS ? device(ordinal) : nullptr;
+}
+
+Device* Cap::device_at(const CUmemLocation& location) {
+    return location.type == CU_MEM_LOCATION_TYPE_DEVICE ? device(location.id) : nullptr;
+}
+
+Owner Cap::owner(CUcontext context, const Device& device) {
+    const bool created = created_contexts.with([context](const auto& all) { return all.contains(context); });
+    return created ? reinterpret_cast<Owner>(context) : device.primary();
+}
+
+}  // namespace deft::memory

@@ -1,0 +1,71 @@
+#include "interpose/memory/holdings.hpp"
+
+#include <iterator>
+
+namespace deft::memory {
+
+void Holdings::add(Kind kind, std::uint64_t id, SharedCharge charge, Owner owner) {
+    const std::lock_guard lock(mutex_);
+    all_.insert({{kind, id}, {std::move(charge), owner}});
+}
+
+void Holdings::map(std::uint64_t address, std::uint64_t length, std::uint64_t handle) {
+    const std::lock_guard lock(mutex_);
+    if (const auto found = all_.find({Kind::handle, handle}); found != all_.end()) {
+        all_.insert({{Kind::mapping, address}, {found->second.charge, no_owner, length}});
+    }
+}
+
+void Holdings::retain(std::uint64_t handle, std::uint64_t mapped_address) {
+    const std::lock_guard lock(mutex_);
+    const auto after = all_.upper_bound({Kind::mapping, mapped_address});
+    if (after == all_.begin()) {
+        return;
+    }
+    const auto& [key, mapping] = *std::prev(after);
+    if (key.first == Kind::mapping && mapped_address - key.second < mapping.length) {
+        all_.insert({{Kind::handle, handle}, {mapping.charge}});
+    }
+}
+
+Holdings::Taken Holdings::take(Kind kind, std::uint64_t id) {
+    const std::lock_guard lock(mutex_);
+    Taken taken;
+    while (auto node = all_.extract({kind, id})) {
+        taken.insert(std::move(node));
+        if (kind == Kind::handle) {
+            break;
+        }
+    }
+    return taken;
+}
+
+Holdings::Taken Holdings::take_mappings(std::uint64_t address, std::uint64_t length) {
+    const std::lock_guard lock(mutex_);
+    Taken taken;
+    auto next = all_.lower_bound({Kind::mapping, address});
+    while (next != all_.end() && next->first.first == Kind::mapping &&
+           next->first.second - address < length) {
+        taken.insert(all_.extract(next++));
+    }
+    return taken;
+}
+
+Holdings::Taken Holdings::take_owned_by(Owner owner) {
+    const std::lock_guard lock(mutex_);
+    Taken taken;
+    for (auto next = all_.begin(); next != all_.end();) {
+        const auto each = next++;
+        if (each->second.owner == owner) {
+            taken.insert(all_.extract(each));
+        }
+    }
+    return taken;
+}
+
+void Holdings::put_back(Taken taken) {
+    const std::lock_guard lock(mutex_);
+    all_.merge(taken);
+}
+
+}  // namespace deft::memory

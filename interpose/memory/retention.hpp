@@ -1,0 +1,12 @@
+// What the driver keeps for pools and graphs. It lets go at any synchronisation, so it is asked each time.
+#pragma once
+
+#include "interpose/driver/cuda.hpp"
+#include "interpose/memory/budget.hpp"
+
+namespace deft::memory {
+
+Retention retention_of_pool(CUmemoryPool pool);
+Retention retention_of_graphs(CUdevice device);
+
+}  // namespace deft::memory
