@@ -91,6 +91,7 @@ Commands cost_commands();
 Commands graph_commands();
 Commands large_copy_commands();
 Commands launch_commands();
+Commands memory_commands();
 Commands process_commands();
 Commands serve_commands();
 Commands sync_commands();

@@ -25,6 +25,30 @@
     PLAIN(cuModuleLoadData, cuModuleLoadData, 2000, 0) \
     PLAIN(cuModuleGetFunction, cuModuleGetFunction, 2000, 0) \
     PLAIN(cuMemAlloc_v2, cuMemAlloc, 3020, 0) \
+    PLAIN(cuMemAllocPitch_v2, cuMemAllocPitch, 3020, 0) \
+    PLAIN(cuMemAllocManaged, cuMemAllocManaged, 6000, 0) \
+    PLAIN(cuMemFree_v2, cuMemFree, 3020, 0) \
+    PLAIN(cuMemGetInfo_v2, cuMemGetInfo, 3020, 0) \
+    PLAIN(cuDeviceTotalMem_v2, cuDeviceTotalMem, 3020, 0) \
+    PLAIN(cuArrayCreate_v2, cuArrayCreate, 3020, 0) \
+    PLAIN(cuArray3DCreate_v2, cuArray3DCreate, 3020, 0) \
+    PLAIN(cuArrayDestroy, cuArrayDestroy, 2000, 0) \
+    PLAIN(cuMipmappedArrayCreate, cuMipmappedArrayCreate, 5000, 0) \
+    PLAIN(cuMipmappedArrayDestroy, cuMipmappedArrayDestroy, 5000, 0) \
+    TWINS(cuMemAllocAsync, cuMemAllocAsync, 11020, 0, _ptsz) \
+    TWINS(cuMemAllocFromPoolAsync, cuMemAllocFromPoolAsync, 11020, 0, _ptsz) \
+    TWINS(cuMemFreeAsync, cuMemFreeAsync, 11020, 0, _ptsz) \
+    PLAIN(cuDeviceGetDefaultMemPool, cuDeviceGetDefaultMemPool, 11020, 0) \
+    PLAIN(cuMemPoolCreate, cuMemPoolCreate, 11020, 0) \
+    PLAIN(cuMemPoolDestroy, cuMemPoolDestroy, 11020, 0) \
+    PLAIN(cuMemPoolSetAttribute, cuMemPoolSetAttribute, 11020, 0) \
+    PLAIN(cuMemPoolGetAttribute, cuMemPoolGetAttribute, 11020, 0) \
+    PLAIN(cuMemCreate, cuMemCreate, 10020, 0) \
+    PLAIN(cuMemRelease, cuMemRelease, 10020, 0) \
+    PLAIN(cuMemRetainAllocationHandle, cuMemRetainAllocationHandle, 11000, 0) \
+    PLAIN(cuMemAddressReserve, cuMemAddressReserve, 10020, 0) \
+    PLAIN(cuMemMap, cuMemMap, 10020, 0) \
+    PLAIN(cuMemUnmap, cuMemUnmap, 10020, 0) \
     PLAIN(cuMemHostAlloc, cuMemHostAlloc, 2020, 0) \
     PLAIN(cuMemHostRegister_v2, cuMemHostRegister, 6050, 0) \
     PLAIN(cuMemHostGetDevicePointer_v2, cuMemHostGetDevicePointer, 3020, 0) \

@@ -51,6 +51,7 @@ const char* error_name(CUresult error) {
     switch (error) {
         SIM_ERROR(CUDA_SUCCESS);
         SIM_ERROR(CUDA_ERROR_INVALID_VALUE);
+        SIM_ERROR(CUDA_ERROR_OUT_OF_MEMORY);
         SIM_ERROR(CUDA_ERROR_NOT_INITIALIZED);
         SIM_ERROR(CUDA_ERROR_NO_DEVICE);
         SIM_ERROR(CUDA_ERROR_INVALID_DEVICE);

@@ -3,6 +3,7 @@
 
 #include <algorithm>
 
+#include "tests/sim/capacity.hpp"
 #include "tests/sim/entry.hpp"
 
 namespace deft::sim {
@@ -157,12 +158,11 @@ SIM_ENTRY(cuGraphAddChildGraphNode, 10000, cuGraphAddChildGraphNode,
                                Node{.type = CU_GRAPH_NODE_TYPE_GRAPH, .child = &clone_of(child)});
           })
 
-// It allocates nothing, but has the restrictions of such a node.
 SIM_ENTRY(cuGraphAddMemAllocNode, 11040, cuGraphAddMemAllocNode,
           (CUgraphNode * node, CUgraph graph, const CUgraphNode* parents, size_t count,
-           CUDA_MEM_ALLOC_NODE_PARAMS*),
+           CUDA_MEM_ALLOC_NODE_PARAMS* parameters),
           {
-              *node = add_node(graph, {parents, count}, Node{CU_GRAPH_NODE_TYPE_MEM_ALLOC});
+              *node = add_node(graph, {parents, count}, allocation_node(*parameters));
           })
 
 SIM_ENTRY(cuGraphAddDependencies, 12030, cuGraphAddDependencies_v2,

@@ -6,6 +6,7 @@
 
 #include <fstream>
 
+#include "tests/sim/capacity.hpp"
 #include "tests/sim/capture.hpp"
 #include "tests/sim/entry.hpp"
 
@@ -17,9 +18,10 @@ using Kind = Allocation::Kind;
 void* allocate(Kind kind, std::size_t size) {
     Context& context = context_of();
     check_unsafe_call();
+    auto backing = std::make_shared<Backing>(kind == Kind::device ? context.device : -1, size);
     void* const memory = mmap(nullptr, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
     require(memory != MAP_FAILED);
-    driver().memory[to_address(memory)] = {kind, size, &context};
+    driver().memory[to_address(memory)] = {kind, size, &context, std::move(backing)};
     return memory;
 }
 
@@ -130,6 +132,7 @@ void* device_access(CUdeviceptr address, std::size_t size) {
 }
 
 void free_memory_of(const Context& context) {
+    free_arrays_of(context);
     std::erase_if(driver().memory, [&](const auto& item) {
         if (item.second.context == &context) {
             unmap(item.first, item.second);
@@ -138,11 +141,31 @@ void free_memory_of(const Context& context) {
     });
 }
 
-SIM_ENTRY(cuMemAlloc, 3020, cuMemAlloc_v2, (CUdeviceptr * address, std::size_t size),
-          { *address = to_address(allocate(Kind::device, size)); })
+SIM_ENTRY(cuMemAlloc, 3020, cuMemAlloc_v2, (CUdeviceptr * address, std::size_t size), {
+    require(address != nullptr);
+    *address = to_address(allocate(Kind::device, size));
+})
 
-SIM_ENTRY(cuMemFree, 3020, cuMemFree_v2, (CUdeviceptr address),
-          { release(Kind::device, address, CUDA_ERROR_INVALID_VALUE); })
+SIM_ENTRY(cuMemAllocPitch, 3020, cuMemAllocPitch_v2,
+          (CUdeviceptr * address, std::size_t* pitch, std::size_t width, std::size_t height,
+           unsigned element),
+          {
+              require(element == 4 || element == 8 || element == 16);
+              *pitch = (width + 511) / 512 * 512;
+              *address = to_address(allocate(Kind::device, *pitch * height));
+          })
+
+SIM_ENTRY(cuMemAllocManaged, 6000, cuMemAllocManaged,
+          (CUdeviceptr * address, std::size_t size, unsigned flags), {
+              require(flags == CU_MEM_ATTACH_GLOBAL || flags == CU_MEM_ATTACH_HOST);
+              *address = to_address(allocate(Kind::device, size));
+          })
+
+SIM_ENTRY(cuMemFree, 3020, cuMemFree_v2, (CUdeviceptr address), {
+    if (!return_to_pool(address, nullptr)) {
+        release(Kind::device, address, CUDA_ERROR_INVALID_VALUE);
+    }
+})
 
 SIM_ENTRY(cuMemHostAlloc, 2020, cuMemHostAlloc, (void** pointer, std::size_t size, unsigned),
           { *pointer = allocate(Kind::pinned, size); })

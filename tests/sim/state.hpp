@@ -19,6 +19,7 @@
 
 namespace deft::sim {
 
+class Backing;
 class Engine;
 struct Capture;
 struct Stream;
@@ -95,6 +96,7 @@ struct Node {
     Graph* child = nullptr;
     const Node* origin = nullptr;  ///< What it is a copy of.
     bool enabled = true;
+    std::shared_ptr<CUDA_MEM_ALLOC_NODE_PARAMS> allocation{};
 };
 
 struct Graph {
@@ -118,6 +120,7 @@ struct Allocation {
     Kind kind;
     std::size_t size;
     Context* context;
+    std::shared_ptr<Backing> backing{};
 };
 
 struct Device {

@@ -1,0 +1,200 @@
+// Stream-ordered memory, of pools and of graphs. A pool reuses a block only whole, and never joins two.
+#include <algorithm>
+#include <list>
+
+#include "tests/sim/capacity.hpp"
+#include "tests/sim/capture.hpp"
+#include "tests/sim/entry.hpp"
+#include "tests/sim/graph.hpp"
+#include "tests/sim/stream.hpp"
+
+namespace deft::sim {
+namespace {
+
+using std::size_t;
+
+constexpr size_t block_unit = size_t{32} << 20U;
+
+struct Pool {
+    CUmemLocation location{};
+    bool keeps = false;  ///< It has a release threshold.
+    bool destroyed = false;
+};
+
+struct Block {
+    Pool* pool;
+    std::unique_ptr<Backing> backing;
+    CUdeviceptr address = 0;  ///< 0 while it is free.
+    OperationPtr freed{};
+};
+
+struct Pools {
+    std::list<Block> blocks;
+    std::map<int, Pool> defaults;
+    std::map<int, std::map<CUdeviceptr, Backing>> graph_memory;
+};
+
+Pools& pools() {
+    static auto* const all = new Pools;
+    return *all;
+}
+
+Pool& pool_of(CUmemoryPool handle) {
+    require(handle != nullptr);
+    auto& pool = *reinterpret_cast<Pool*>(handle);
+    if (pool.destroyed) {
+        die("use of a destroyed pool");
+    }
+    return pool;
+}
+
+Pool& default_pool(CUdevice device) {
+    device_at(device);
+    return pools().defaults.try_emplace(device, Pool{{CU_MEM_LOCATION_TYPE_DEVICE, device}}).first->second;
+}
+
+/// Lets go of the free blocks that no pool wants to keep, and of those of `trimmed`.
+void release_blocks(const Pool* trimmed = nullptr) {
+    std::erase_if(pools().blocks, [trimmed](const Block& block) {
+        return block.address == 0 && (!block.freed || block.freed->done) &&
+               (block.pool == trimmed || !block.pool->keeps || block.pool->destroyed);
+    });
+}
+
+void allocate(CUdeviceptr* address, size_t size, Pool& pool, Stream& stream) {
+    require(address != nullptr);
+    if (Capture* capture = live_capture(stream)) {
+        CUDA_MEM_ALLOC_NODE_PARAMS parameters{};
+        parameters.poolProps.location = pool.location;
+        parameters.bytesize = size;
+        submit(stream, {});
+        Node node = allocation_node(parameters);
+        node.parents = capture->graph.nodes.back().parents;
+        capture->graph.nodes.back() = std::move(node);
+        *address = parameters.dptr;
+        return;
+    }
+    release_blocks();
+    size = (size + block_unit - 1) / block_unit * block_unit;
+    auto& blocks = pools().blocks;
+    auto block = std::ranges::find_if(blocks, [&](const Block& each) {
+        return each.pool == &pool && each.address == 0 && each.backing->size() == size;
+    });
+    if (block == blocks.end()) {
+        block = blocks.insert(block, {&pool, std::make_unique<Backing>(device_of(pool.location), size)});
+    }
+    *address = block->address = unique_addresses(size);
+}
+
+void free_in_stream(CUdeviceptr address, Stream& stream) {
+    if (live_capture(stream) != nullptr) {
+        submit(stream, {CU_GRAPH_NODE_TYPE_MEM_FREE});
+    } else {
+        require(return_to_pool(address, stream.queue.empty() ? nullptr : stream.queue.back()));
+    }
+}
+
+cuuint64_t reserved_by(const Pool& pool) {
+    release_blocks();
+    cuuint64_t bytes = 0;
+    for (const Block& block : pools().blocks) {
+        bytes += block.pool == &pool ? block.backing->size() : 0;
+    }
+    return bytes;
+}
+
+cuuint64_t reserved_for_graphs(CUdevice device) {
+    cuuint64_t bytes = 0;
+    for (const auto& [address, backing] : pools().graph_memory[device]) {
+        bytes += backing.size();
+    }
+    return bytes;
+}
+
+}  // namespace
+
+bool return_to_pool(CUdeviceptr address, const OperationPtr& freed) {
+    const auto block = std::ranges::find(pools().blocks, address, &Block::address);
+    if (address == 0 || block == pools().blocks.end()) {
+        return false;
+    }
+    block->address = 0;
+    block->freed = freed;
+    release_blocks();
+    return true;
+}
+
+Node allocation_node(CUDA_MEM_ALLOC_NODE_PARAMS& parameters) {
+    const int device = device_of(parameters.poolProps.location);
+    parameters.dptr = unique_addresses(parameters.bytesize);
+    const auto take = [device, address = parameters.dptr, size = parameters.bytesize](Stream&) {
+        pools().graph_memory[device].try_emplace(address, device, size);
+    };
+    return {.type = CU_GRAPH_NODE_TYPE_MEM_ALLOC,
+            .run = take,
+            .allocation = std::make_shared<CUDA_MEM_ALLOC_NODE_PARAMS>(parameters)};
+}
+
+SIM_ENTRY(cuDeviceGetDefaultMemPool, 11020, cuDeviceGetDefaultMemPool, (CUmemoryPool * pool, CUdevice device),
+          { hand_out(pool, &default_pool(device)); })
+
+SIM_ENTRY(cuDeviceGetMemPool, 11020, cuDeviceGetMemPool, (CUmemoryPool * pool, CUdevice device),
+          { hand_out(pool, &default_pool(device)); })
+
+SIM_ENTRY(cuMemPoolCreate, 11020, cuMemPoolCreate, (CUmemoryPool * pool, const CUmemPoolProps* properties), {
+    device_of(properties->location);
+    hand_out(pool, new Pool{properties->location});
+})
+
+SIM_ENTRY(cuMemPoolDestroy, 11020, cuMemPoolDestroy, (CUmemoryPool handle), {
+    Pool& pool = pool_of(handle);
+    require(device_of(pool.location) < 0 || &pool != &default_pool(pool.location.id));
+    pool.destroyed = true;
+    release_blocks();
+})
+
+SIM_ENTRY(cuMemPoolSetAttribute, 11020, cuMemPoolSetAttribute,
+          (CUmemoryPool pool, CUmemPool_attribute attribute, void* value), {
+              require(attribute == CU_MEMPOOL_ATTR_RELEASE_THRESHOLD, CUDA_ERROR_NOT_SUPPORTED);
+              pool_of(pool).keeps = *static_cast<cuuint64_t*>(value) != 0;
+          })
+
+SIM_ENTRY(cuMemPoolGetAttribute, 11020, cuMemPoolGetAttribute,
+          (CUmemoryPool pool, CUmemPool_attribute attribute, void* value), {
+              require(attribute == CU_MEMPOOL_ATTR_RESERVED_MEM_CURRENT, CUDA_ERROR_NOT_SUPPORTED);
+              check_unsafe_call();
+              *static_cast<cuuint64_t*>(value) = reserved_by(pool_of(pool));
+          })
+
+SIM_ENTRY(cuMemPoolTrimTo, 11020, cuMemPoolTrimTo, (CUmemoryPool pool, size_t), {
+    check_unsafe_call();
+    release_blocks(&pool_of(pool));
+})
+
+SIM_TWINS(cuMemAllocAsync, 11020, cuMemAllocAsync, _ptsz,
+          (CUdeviceptr * address, size_t size, CUstream handle), {
+              Stream& stream = stream_of(handle);
+              allocate(address, size, default_pool(stream.context->device), stream);
+          })
+
+SIM_TWINS(cuMemAllocFromPoolAsync, 11020, cuMemAllocFromPoolAsync, _ptsz,
+          (CUdeviceptr * address, size_t size, CUmemoryPool pool, CUstream stream),
+          { allocate(address, size, pool_of(pool), stream_of(stream)); })
+
+SIM_TWINS(cuMemFreeAsync, 11020, cuMemFreeAsync, _ptsz, (CUdeviceptr address, CUstream stream),
+          { free_in_stream(address, stream_of(stream)); })
+
+SIM_ENTRY(cuGraphMemAllocNodeGetParams, 11040, cuGraphMemAllocNodeGetParams,
+          (CUgraphNode node, CUDA_MEM_ALLOC_NODE_PARAMS* parameters), {
+              require(node_of(node).allocation != nullptr);
+              *parameters = *node_of(node).allocation;
+          })
+
+SIM_ENTRY(cuDeviceGetGraphMemAttribute, 11040, cuDeviceGetGraphMemAttribute,
+          (CUdevice device, CUgraphMem_attribute, void* value),
+          { *static_cast<cuuint64_t*>(value) = reserved_for_graphs(device); })
+
+SIM_ENTRY(cuDeviceGraphMemTrim, 11040, cuDeviceGraphMemTrim, (CUdevice device),
+          { pools().graph_memory.erase(device); })
+
+}  // namespace deft::sim
