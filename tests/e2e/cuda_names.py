@@ -1,6 +1,7 @@
 """CUDA's result codes, and the forms of work that cuda_client can submit."""
 
 INVALID_VALUE = 1
+OUT_OF_MEMORY = 2
 NOT_INITIALIZED = 3
 ALREADY_REGISTERED = 712
 NOT_SUPPORTED = 801
