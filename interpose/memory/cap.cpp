@@ -31,7 +31,7 @@ std::uint64_t limit_on(std::uint64_t total, const Options& options) {
     const std::uint64_t ceiling = bytes(options.ceilings.memory);
     static constinit std::atomic<bool> warned{false};
     if (options.memory_limit != MemorySize{} && asked > ceiling && !warned.exchange(true)) {
-        log(LogLevel::warn, "DEFT_MEMORY_LIMIT is above the administrator's ceiling; using {} MiB",
+        log(LogLevel::warn, "DEFT_MEMORY_LIMIT is lowered to {} MiB, this user's DEFT_MAX_MEMORY",
             ceiling >> 20U);
     }
     return std::min(asked, ceiling);
