@@ -79,7 +79,8 @@ private:
     F(pool_trim,             cuMemPoolTrimTo,                   cuMemPoolTrimTo_v11020) \
     F(memory_free,           cuMemFree_v2,                      cuMemFree_v3020) \
     F(memory_free_async,     cuMemFreeAsync,                    cuMemFreeAsync_v11020) \
-    F(stream_synchronize,    cuStreamSynchronize,               cuStreamSynchronize_v2000) \
+    F(event_synchronize,     cuEventSynchronize,                cuEventSynchronize_v2000) \
+    F(default_pool,          cuDeviceGetDefaultMemPool,         cuDeviceGetDefaultMemPool_v11020) \
     F(array_create,          cuArray3DCreate_v2,                cuArray3DCreate_v3020) \
     F(array_destroy,         cuArrayDestroy,                    cuArrayDestroy_v2000) \
     F(mipmapped_create,      cuMipmappedArrayCreate,            cuMipmappedArrayCreate_v5000) \

@@ -1,6 +1,7 @@
 #include "interpose/memory/budget.hpp"
 
 #include <algorithm>
+#include <chrono>
 #include <utility>
 
 namespace deft::memory {
@@ -48,6 +49,9 @@ std::shared_ptr<Source> Budget::add_source(Retention retention) {
 
 Retention Budget::close(Source& source) {
     const std::lock_guard lock(mutex_);
+    if (source.retention.trim) {
+        source.retention.trim();
+    }
     refresh(source);
     return std::exchange(source.retention, {});
 }
@@ -58,7 +62,28 @@ void Budget::reopen(Source& source, Retention retention) {
 }
 
 SharedCharge Budget::charge(std::uint64_t bytes, const std::shared_ptr<Source>& source) {
-    const std::lock_guard lock(mutex_);
+    constexpr std::chrono::seconds longer_than_a_trial{3};
+    std::unique_lock lock(mutex_);
+    SharedCharge charge;
+    trial_ended_.wait_for(lock, longer_than_a_trial, [&] {
+        charge = try_charge(bytes, source);
+        return charge != nullptr || trials_ == 0;
+    });
+    return charge;
+}
+
+Budget::Trial::Trial(Budget& budget) : budget_(budget) {
+    const std::lock_guard lock(budget_.mutex_);
+    ++budget_.trials_;
+}
+
+Budget::Trial::~Trial() {
+    const std::lock_guard lock(budget_.mutex_);
+    --budget_.trials_;
+    budget_.trial_ended_.notify_all();
+}
+
+SharedCharge Budget::try_charge(std::uint64_t bytes, const std::shared_ptr<Source>& source) {
     std::uint64_t charged = 0;
     for_each_in_use(sources_, [&charged](const Source& each) { charged += each.charged; });
     if (bytes > limit_ - charged) {  // No trimming can help, so the sources keep their caches.

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <atomic>
+#include <condition_variable>
 #include <cstdint>
 #include <functional>
 #include <memory>
@@ -49,7 +50,7 @@ public:
 
     std::shared_ptr<Source> add_source(Retention retention);
 
-    /// Measures it for the last time, and returns the means of doing so.
+    /// Trims and measures it for the last time, and returns the means of doing so.
     Retention close(Source& source);
     void reopen(Source& source, Retention retention);
 
@@ -60,12 +61,28 @@ public:
     /// Trims the sources if they have outgrown the limit. False if that was not enough.
     bool enforce();
 
+    /// Spans a request that may take a source past the limit, and then cuts it back. Others wait for that
+    /// before they are refused.
+    class Trial {
+    public:
+        explicit Trial(Budget& budget);
+        ~Trial();
+        Trial(const Trial&) = delete;
+        Trial& operator=(const Trial&) = delete;
+
+    private:
+        Budget& budget_;
+    };
+
 private:
+    SharedCharge try_charge(std::uint64_t bytes, const std::shared_ptr<Source>& source);
     std::uint64_t measure();
     bool fit();
 
     const std::uint64_t limit_;
     std::mutex mutex_;
+    unsigned trials_ = 0;
+    std::condition_variable trial_ended_;
     const std::shared_ptr<Source> direct_ = std::make_shared<Source>();
     std::vector<std::weak_ptr<Source>> sources_{direct_};
 };

@@ -1,6 +1,7 @@
 #include "interpose/memory/cap.hpp"
 
 #include <pthread.h>
+#include <unistd.h>
 
 #include <algorithm>
 #include <atomic>
@@ -44,7 +45,10 @@ Device::Device(CUdevice device, std::uint64_t limit)
 
 Cap* Cap::get() {
     Cap* cap = instance.load(std::memory_order_acquire);
-    if (cap != nullptr || !wants_cap(settings())) {
+    // A runtime asks for the size of each device as it starts, which must not fix the options of a program
+    // that has no cap.
+    if (cap != nullptr || (!settings_are_read() && !wants_cap(load_options(environ).options)) ||
+        !wants_cap(settings())) {
         return cap;
     }
     driver::resolve_all();

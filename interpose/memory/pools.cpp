@@ -31,19 +31,35 @@ bool is_capturing(CUstream stream) {
            status != CU_STREAM_CAPTURE_STATUS_NONE;
 }
 
+Pool find_pool(Cap& cap, CUmemoryPool handle) {
+    return cap.pools.with([handle](const auto& pools) {
+        const auto found = pools.find(handle);
+        return found != pools.end() ? found->second : Pool{};
+    });
+}
+
 /// A pool lets go only of memory whose free the host has waited for. The wait is bounded, since the stream's
-/// work may be waiting for this thread.
+/// work may be waiting for this thread, but outlasts a hold until the minimum share begins. It is for an
+/// event, since other threads may add to the stream, or begin a capture.
 void take_back(CUdeviceptr address, CUstream stream) {
-    const driver::Scope scope(driver::current_context());
+    CUcontext context = driver::current_context();
+    driver::stream_context(stream, &context);
+    const driver::Scope scope(context);
     driver::memory_free_async(address, stream);
-    const auto deadline = std::chrono::steady_clock::now() + 500ms;
-    while (driver::runs_work(stream) && std::chrono::steady_clock::now() < deadline) {
-        if (driver::stream_query(stream) != CUDA_ERROR_NOT_READY) {
-            driver::stream_synchronize(stream);
-            return;
+    CUevent freed = nullptr;
+    if (driver::event_create(&freed, CU_EVENT_DISABLE_TIMING) != CUDA_SUCCESS) {
+        return;
+    }
+    const auto deadline = std::chrono::steady_clock::now() + 2s;
+    const bool recorded = driver::runs_work(stream) && driver::event_record(freed, stream) == CUDA_SUCCESS;
+    while (recorded && std::chrono::steady_clock::now() < deadline) {
+        if (driver::event_query(freed) != CUDA_ERROR_NOT_READY) {
+            driver::event_synchronize(freed);
+            break;
         }
         std::this_thread::sleep_for(200us);
     }
+    driver::event_destroy(freed);
 }
 
 CUresult allocate_from(Cap& cap, const DriverCall& call, CUdeviceptr* address, std::size_t bytes,
@@ -58,6 +74,7 @@ CUresult allocate_from(Cap& cap, const DriverCall& call, CUdeviceptr* address, s
         if (charge == nullptr) {
             break;
         }
+        const Budget::Trial trial(budget);
         if (const CUresult result = call(); result != CUDA_SUCCESS) {
             return result;
         }
@@ -126,22 +143,26 @@ CUresult allocate_in_stream(Cap& cap, const DriverCall& call, CUdeviceptr* addre
         return call();
     }
     Device* const device = cap.device_of(context);
-    CUmemoryPool pool = nullptr;
+    CUmemoryPool current = nullptr;
+    CUmemoryPool by_default = nullptr;
     if (const driver::Scope scope(context);
-        device != nullptr && driver::device_pool(&pool, device->ordinal) != CUDA_SUCCESS) {
-        pool = nullptr;
+        device == nullptr || driver::device_pool(&current, device->ordinal) != CUDA_SUCCESS ||
+        driver::default_pool(&by_default, device->ordinal) != CUDA_SUCCESS) {
+        by_default = nullptr;
     }
-    return pool != nullptr ? allocate_from(cap, call, address, bytes, note_pool(cap, pool, device), stream)
-                           : call();
+    // A created pool is known already, unless it has just been destroyed, which makes the default one
+    // current.
+    Pool pool = find_pool(cap, current);
+    if (pool.source == nullptr && by_default != nullptr) {
+        pool = note_pool(cap, by_default, device);
+    }
+    return allocate_from(cap, call, address, bytes, pool, stream);
 }
 
 CUresult allocate_from_pool(Cap& cap, const DriverCall& call, CUdeviceptr* address, std::size_t bytes,
                             CUmemoryPool pool, CUstream stream) {
-    const Pool known = cap.pools.with([pool](const auto& pools) {
-        const auto found = pools.find(pool);
-        return found != pools.end() ? found->second : Pool{};
-    });
-    return is_capturing(stream) ? call() : allocate_from(cap, call, address, bytes, known, stream);
+    return is_capturing(stream) ? call()
+                                : allocate_from(cap, call, address, bytes, find_pool(cap, pool), stream);
 }
 
 }  // namespace deft::memory

@@ -8,7 +8,10 @@
 namespace deft {
 namespace {
 
+constinit std::atomic<bool> were_read{false};
+
 const Options* read_settings() {
+    were_read = true;
     const LoadedOptions loaded = load_options(environ);
     set_log_level(loaded.options.log);
     if (loaded.options.mode != Mode::off) {
@@ -31,6 +34,10 @@ const Options* read_settings() {
 const Options& settings() {
     static const Options* const options = read_settings();
     return *options;
+}
+
+bool settings_are_read() {
+    return were_read.load();
 }
 
 void give_up(const char* reason) noexcept {

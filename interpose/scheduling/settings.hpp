@@ -11,6 +11,9 @@ namespace deft {
 /// Read from the environment at the first call, which warns of wrong values. Valid until the process ends.
 const Options& settings();
 
+/// Until then, the program may still set its variables.
+bool settings_are_read();
+
 /// Set for good: by DEFT_MODE=off, after a fault, at exit, and in a forked child.
 inline constinit std::atomic<bool> passing_through{false};
 

@@ -1,6 +1,19 @@
 """The file of defaults and ceilings, in the library and in the command."""
 
+import subprocess
+import sys
+
 import pytest
+from harness import LIBDEFT, TIMEOUT
+
+# As a runtime starts CUDA for torch.cuda.is_available(), long before the first context.
+SETS_ITS_PRIORITY_LATE = """
+import ctypes, os
+cuda, answer = ctypes.CDLL("libcuda.so.1"), ctypes.c_size_t()
+assert cuda.cuInit(0) == cuda.cuDeviceTotalMem_v2(ctypes.byref(answer), 0) == 0
+os.environ.update(DEFT_PRIORITY="77", DEFT_LOG="info")
+assert cuda.cuDevicePrimaryCtxRetain(ctypes.byref(answer), 0) == 0
+"""
 
 
 @pytest.fixture
@@ -14,6 +27,17 @@ def test_a_process_takes_its_defaults_from_the_file(rig, config):
     config.write_text("DEFT_PRIORITY=low\r\nDEFT_NAME=café\r\n", encoding="utf-16")
     client = rig.start()
     assert (client.status()["priority"], client.status()["name"], client.stderr()) == (25, "café", "")
+
+
+def test_a_program_may_set_its_options_until_its_first_context(rig):
+    command, environment = (
+        [sys.executable, "-c", SETS_ITS_PRIORITY_LATE],
+        rig.env | {"LD_PRELOAD": str(LIBDEFT)},
+    )
+    done = subprocess.run(
+        command, env=environment, capture_output=True, text=True, timeout=TIMEOUT, check=True
+    )
+    assert "with priority 77" in done.stderr
 
 
 def test_a_ceiling_binds_the_library_and_deft_set(rig, config):

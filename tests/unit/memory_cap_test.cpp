@@ -1,4 +1,5 @@
 #include <atomic>
+#include <future>
 #include <limits>
 #include <thread>
 #include <vector>
@@ -91,7 +92,7 @@ TEST_CASE_METHOD(Pooled, "A destroyed pool counts until its last allocation is f
     budget.close(*pool);
     pool.reset();
     held = 0;
-    CHECK(budget.room() == 68);
+    CHECK(budget.room() == 90);
     charge.reset();
     CHECK(budget.room() == 100);
 }
@@ -148,6 +149,22 @@ TEST_CASE("Each level of an array halves its extents, but not its layers") {
 TEST_CASE("Ranges that overlap count once") {
     CHECK(covered_bytes({}) == 0);
     CHECK(covered_bytes({{100, 10}, {0, 50}, {10, 10}, {40, 20}, {100, 10}}) == 70);
+}
+
+TEST_CASE("A request waits for a pool that is being cut back") {
+    Budget budget(100);
+    std::atomic<std::uint64_t> held{0};
+    const auto pool = budget.add_source({[&held] { return held.load(); }});
+    std::future<SharedCharge> other;
+    {
+        const SharedCharge charge = budget.charge(90, pool);
+        const Budget::Trial trial(budget);
+        held = 128;
+        other = std::async(std::launch::async, [&budget] { return budget.charge(1); });
+        CHECK(other.wait_for(std::chrono::milliseconds(20)) == std::future_status::timeout);
+        held = 0;
+    }
+    CHECK(other.get() != nullptr);
 }
 
 }  // namespace
