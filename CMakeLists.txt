@@ -27,6 +27,7 @@ add_subdirectory(support)
 add_subdirectory(policy)
 add_subdirectory(predictor)
 add_subdirectory(shm)
+add_subdirectory(placement)
 add_subdirectory(interpose)
 add_subdirectory(cli)
 

@@ -13,6 +13,7 @@ namespace deft::cli {
 /// it.
 void add_run_command(CLI::App& app, std::vector<std::string>& arguments);
 void add_status_command(CLI::App& app);
+void add_gpus_command(CLI::App& app);
 void add_set_command(CLI::App& app);
 void add_predict_command(CLI::App& app);
 

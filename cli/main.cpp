@@ -16,6 +16,7 @@ void dispatch(std::vector<std::string> arguments) {
     app.require_subcommand(0, 1);
     add_run_command(app, arguments);
     add_status_command(app);
+    add_gpus_command(app);
     add_set_command(app);
     add_predict_command(app);
 

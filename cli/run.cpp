@@ -10,6 +10,7 @@
 #include "cli/failure.hpp"
 #include "cli/option_flags.hpp"
 #include "cli/preload.hpp"
+#include "cli/reserve.hpp"
 
 namespace deft::cli {
 namespace {
@@ -61,7 +62,7 @@ void make_absolute(const std::string& variable, const std::filesystem::path& dir
     }
 }
 
-void run(const OptionFlags& flags, const std::vector<std::string>& command) {
+void run(const OptionFlags& flags, const std::vector<std::string>& command, bool gpu_flag_given) {
     const Options options = flags.apply();
     if (command.empty()) {
         throw Failure(ExitCode::usage,
@@ -73,6 +74,7 @@ void run(const OptionFlags& flags, const std::vector<std::string>& command) {
     const char* preloads = std::getenv("LD_PRELOAD");
     const auto library = find_library(std::filesystem::read_symlink("/proc/self/exe"));
     export_variable("LD_PRELOAD", with_preload(preloads != nullptr ? preloads : "", library));
+    reserve_for_command(options, command.front(), gpu_flag_given);
     execute(command);
 }
 
@@ -83,8 +85,10 @@ void add_run_command(CLI::App& app, std::vector<std::string>& arguments) {
     subcommand->footer(
         "The command follows the options, as in: deft run --priority high -- python serve.py\n"
         "Flags win over variables, and the command's children inherit both.");
-    subcommand->callback([flags = OptionFlags(*subcommand, option_table()),
-                          command = take_command(arguments)] { run(flags, command); });
+    subcommand->callback(
+        [subcommand, flags = OptionFlags(*subcommand, option_table()), command = take_command(arguments)] {
+            run(flags, command, subcommand->count("--gpu") > 0);
+        });
 }
 
 }  // namespace deft::cli

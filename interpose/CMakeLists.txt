@@ -19,6 +19,9 @@ add_library(deft_scheduling STATIC
   memory/pools.cpp
   memory/retention.cpp
   memory/virtual_memory.cpp
+  placement/admission.cpp
+  placement/nvml_view.cpp
+  placement/start.cpp
   profiling/kernel_names.cpp
   profiling/profile_store.cpp
   profiling/profiler.cpp
@@ -40,6 +43,7 @@ add_library(deft_scheduling STATIC
   scheduling/streams.cpp
   scheduling/submission.cpp)
 target_link_libraries(deft_scheduling PUBLIC deft_interpose_logic cuda_headers Threads::Threads)
+target_link_libraries(deft_scheduling PRIVATE deft_placement nvml_headers)
 target_compile_options(deft_scheduling PUBLIC -fvisibility=hidden -ftls-model=initial-exec)
 
 function(deft_add_preload target file_name directory)

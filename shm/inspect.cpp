@@ -55,6 +55,8 @@ MemberInfo describe(const Slot& slot, std::uint32_t index, Status status) {
     info.held = time_held(slot, time);
     if (status.active()) {
         info.active_for = std::max(age(slot.active_since.load(relaxed), time), nanoseconds(0));
+    } else if (const auto last = std::max(slot.seen_active.load(relaxed), slot.active_since.load(relaxed))) {
+        info.idle_for = std::max(age(last, time), nanoseconds(0));
     }
     return info;
 }

@@ -36,6 +36,7 @@ struct MemberInfo {
     std::uint64_t bursts = 0;
     std::chrono::nanoseconds held{0};        ///< In total.
     std::chrono::nanoseconds active_for{0};  ///< The length of the current burst; 0 when idle.
+    std::chrono::nanoseconds idle_for{0};    ///< To within a heartbeat; 0 in a burst.
     std::uint64_t anticipated = 0;           ///< Bursts that found the gates below already closed for them.
     Tuning tuning;
     DemandNotice demand;

@@ -140,7 +140,9 @@ struct alignas(cache_line) Slot {
     Notice<Forecast, 16> forecast;
     Text<128> obstacle;  ///< The owner's planner.
 
-    std::array<std::byte, 256> reserved;
+    std::atomic<std::uint64_t> seen_active;  ///< Owner: when it joined, then each heartbeat within a burst.
+
+    std::array<std::byte, 248> reserved;
 };
 
 /// Written once, by the creator, before the file gets its name.

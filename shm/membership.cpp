@@ -56,6 +56,7 @@ void Membership::occupy(const Applicant& applicant) const {
     own.demand.store({});
     own.forecast.store({});
     own.obstacle.store({});
+    own.seen_active.store(to_word(now()), relaxed);
     own.heartbeat.store(to_word(now()), relaxed);
 
     std::uint32_t used = table_->header.slots_used.load();
@@ -110,6 +111,9 @@ void Membership::set_deadline(std::chrono::nanoseconds deadline) const {
 
 void Membership::beat(std::chrono::nanoseconds now) const {
     Slot& own = slot();
+    if (status().active()) {
+        own.seen_active.store(to_word(now), relaxed);
+    }
     // After a stop, during which the others ignored this process, every gate may be wrong.
     bool rank_changed =
         !policy::heard_within(age(own.heartbeat.exchange(to_word(now), relaxed), now), policy::stopped_after);

@@ -1,53 +1,40 @@
-// The table as a file: its name, its creation, and the locks that tell which slots have a live owner.
+// The table as a file: its name, and the locks that tell which slots have a live owner.
 #pragma once
 
-#include <cstddef>
 #include <cstdint>
-#include <memory>
 #include <string>
 #include <string_view>
+#include <utility>
 
 #include "shm/layout.hpp"
+#include "shm/shared_file.hpp"
 
 namespace deft::shm {
 
 inline constexpr std::string_view table_suffix = ".table";
-
-struct Unmap {
-    std::size_t size = 0;
-    void operator()(void* address) const;
-};
-
-template <typename T>
-using Mapping = std::unique_ptr<T, Unmap>;
-
-enum class Access : std::uint8_t { read, write };
+inline constexpr FileFormat table_format{{}, sizeof(Table)};
 
 /// An open table of this version. Failures throw std::runtime_error, naming the cause and the fix.
 class OpenTable {
 public:
-    OpenTable(std::string path, Access access);
-    ~OpenTable();
-    OpenTable(const OpenTable&) = delete;
-    OpenTable& operator=(const OpenTable&) = delete;
+    OpenTable(std::string path, Access access) : file_(std::move(path), access, table_format) {}
 
-    /// The mapping outlives this object, and keeps the locks taken through it. So a member holds no file
-    /// descriptor that its application could close, and a forked child inherits neither mapping nor lock.
-    [[nodiscard]] Mapping<Table> map() const;
+    [[nodiscard]] Mapping<Table> map() const { return file_.map_as<Table>(Forks::excluded); }
 
-    [[nodiscard]] bool try_lock_slot(std::uint32_t slot) const;
-    [[nodiscard]] bool slot_has_owner(std::uint32_t slot) const;
+    [[nodiscard]] bool try_lock_slot(std::uint32_t slot) const {
+        return file_.try_lock(slot_offset(slot), Lock::sole);
+    }
+    [[nodiscard]] bool slot_has_owner(std::uint32_t slot) const {
+        return file_.locked_by_another(slot_offset(slot));
+    }
 
 private:
-    void check_format() const;
-
-    std::string path_;
-    Access access_;
-    int fd_;
+    SharedFile file_;
 };
 
-/// Makes the folder and the GPU's table if they are missing, and returns the table's path. Each appears
-/// complete or not at all, so there is no start-up lock.
-std::string ensure_table(const std::string& dir, std::string_view gpu_uuid);
+/// Makes the folder and the GPU's table if they are missing, and returns the table's path.
+inline std::string ensure_table(const std::string& dir, std::string_view gpu_uuid) {
+    return ensure_file(dir, std::string(gpu_uuid).append(table_suffix), table_format);
+}
 
 }  // namespace deft::shm

@@ -1,6 +1,9 @@
 #include "interpose/driver/api.hpp"
 
+#include <fmt/format.h>
+
 #include <cstdlib>
+#include <stdexcept>
 
 namespace deft::driver {
 
@@ -18,6 +21,19 @@ bool has_one_work_queue() {
 const char* describe(CUresult result) {
     const char* name = nullptr;
     return error_name(result, &name) == CUDA_SUCCESS && name != nullptr ? name : "an unknown error";
+}
+
+std::string uuid_of(CUdevice device) {
+    CUuuid uuid{};
+    if (const CUresult result = device_uuid(&uuid, device); result != CUDA_SUCCESS) {
+        throw std::runtime_error(fmt::format("cannot identify the GPU: {}", describe(result)));
+    }
+    std::string text = "GPU";
+    for (std::size_t i = 0; i < sizeof uuid.bytes; ++i) {
+        const bool starts_group = i == 0 || i == 4 || i == 6 || i == 8 || i == 10;
+        text += fmt::format("{}{:02x}", starts_group ? "-" : "", static_cast<unsigned char>(uuid.bytes[i]));
+    }
+    return text;
 }
 
 Scope::Scope(CUcontext context)

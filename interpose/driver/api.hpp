@@ -5,6 +5,7 @@
 #include <chrono>
 #include <cstdint>
 #include <optional>
+#include <string>
 
 #include "interpose/driver/cuda.hpp"
 #include "interpose/driver/loader.hpp"
@@ -53,6 +54,7 @@ private:
     F(context_device,        cuCtxGetDevice,                    cuCtxGetDevice_v2000) \
     F(context_of_green,      cuCtxFromGreenCtx,                 cuCtxFromGreenCtx_v12040) \
     F(primary_context_state, cuDevicePrimaryCtxGetState,        cuDevicePrimaryCtxGetState_v7000) \
+    F(device_count,          cuDeviceGetCount,                  cuDeviceGetCount_v2000) \
     F(device_uuid,           cuDeviceGetUuid_v2,                cuDeviceGetUuid_v11040) \
     F(device_name,           cuDeviceGetName,                   cuDeviceGetName_v2000) \
     F(function_name,         cuFuncGetName,                     cuFuncGetName_v12030) \
@@ -128,6 +130,9 @@ DEFT_DRIVER_FUNCTIONS(DEFT_DECLARE)
 void resolve_all();
 
 const char* describe(CUresult result);
+
+/// "GPU-" and its UUID. A MIG instance has its own, and so a table of its own. Throws std::runtime_error.
+std::string uuid_of(CUdevice device);
 
 /// With CUDA_DEVICE_MAX_CONNECTIONS=1, an event with timing after one stream's kernel holds up all other
 /// streams until that kernel ends, and it may be waiting for them.

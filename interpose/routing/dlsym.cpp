@@ -5,6 +5,7 @@
 
 #include "interpose/driver/loader.hpp"
 #include "interpose/graphs/registry.hpp"
+#include "interpose/placement/nvml_view.hpp"
 #include "interpose/routing/routes.hpp"
 
 namespace deft::routing {
@@ -115,7 +116,8 @@ extern "C" [[gnu::used]] Answer deft_answer_dlsym(void* handle, const char* symb
             loader::driver_symbol(symbol) != nullptr) {
             graphs::note_unhooked(symbol);
         }
-        return forward();
+        void* const stand_in = symbol != nullptr ? placement::nvml_stand_in(handle, symbol, caller) : nullptr;
+        return stand_in != nullptr ? found(stand_in) : forward();
     }
     if (handle == RTLD_DEFAULT || handle == RTLD_NEXT) {
         return look_in_scope(*hook, handle == RTLD_NEXT, caller);

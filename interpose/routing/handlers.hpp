@@ -5,10 +5,13 @@
 #include <cstddef>
 #include <list>
 #include <string_view>
+#include <tuple>
 #include <type_traits>
 
 #include "interpose/driver/api.hpp"
 #include "interpose/memory/calls.hpp"
+#include "interpose/placement/admission.hpp"
+#include "interpose/placement/start.hpp"
 #include "interpose/routing/routes.hpp"
 #include "interpose/scheduling/calls.hpp"
 #include "interpose/scheduling/settings.hpp"
@@ -154,6 +157,12 @@ struct DestroyStream {
     }
 };
 
+struct Start {
+    static CUresult call(Real<unsigned> real, unsigned flags) {
+        return placement::start_cuda(real.function, flags);
+    }
+};
+
 /// The application's call by way of the memory cap, whose function `accounted` takes `extras`.
 template <typename Accounted, typename Call, typename... Extras>
 auto capped(Accounted accounted, Call call, Extras... extras) {
@@ -163,6 +172,10 @@ auto capped(Accounted accounted, Call call, Extras... extras) {
 struct CreateContext {
     template <typename... Args>
     static CUresult call(Real<CUcontext*, Args...> real, CUcontext* context, Args... args) {
+        // Every version has the device last.
+        if (!placement::may_use(std::get<sizeof...(Args) - 1>(std::tuple(args...)))) {
+            return CUDA_ERROR_DEVICE_UNAVAILABLE;
+        }
         const auto create = [&] { return real.function(context, args...); };
         const CUresult result = memory::through_cap(memory::create_context, create, context);
         if (result == CUDA_SUCCESS && context != nullptr) {
@@ -174,6 +187,9 @@ struct CreateContext {
 
 struct RetainPrimary {
     static CUresult call(Real<CUcontext*, CUdevice> real, CUcontext* context, CUdevice device) {
+        if (!placement::may_use(device)) {
+            return CUDA_ERROR_DEVICE_UNAVAILABLE;
+        }
         const auto retain = capped(
             memory::retain_primary, [&] { return real.function(context, device); }, device);
         const CUresult result = scheduling::retain_primary_context(device, std::cref(retain));

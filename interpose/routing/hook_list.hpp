@@ -11,6 +11,8 @@
     /* Finding entry points */ \
     ONE(cuGetProcAddress, , 11030, FindEntry) \
     ONE(cuGetProcAddress, _v2, 12000, FindEntry) \
+    /* Placement */ \
+    ONE(cuInit, , 2000, Start) \
     /* Launches */ \
     BOTH(cuLaunchKernel, , 4000, _ptsz, 7000, Launch) \
     BOTH(cuLaunchKernelEx, , 11060, _ptsz, 11060, Launch) \

@@ -15,23 +15,6 @@
 #include "shm/futex.hpp"
 
 namespace deft::scheduling {
-namespace {
-
-/// As nvidia-smi prints it. A MIG instance has its own, and so a table of its own.
-std::string uuid_of(CUdevice device) {
-    CUuuid uuid{};
-    if (const CUresult result = driver::device_uuid(&uuid, device); result != CUDA_SUCCESS) {
-        throw std::runtime_error(fmt::format("cannot identify the GPU: {}", driver::describe(result)));
-    }
-    std::string text = "GPU";
-    for (std::size_t i = 0; i < sizeof uuid.bytes; ++i) {
-        const bool starts_group = i == 0 || i == 4 || i == 6 || i == 8 || i == 10;
-        text += fmt::format("{}{:02x}", starts_group ? "-" : "", static_cast<unsigned char>(uuid.bytes[i]));
-    }
-    return text;
-}
-
-}  // namespace
 
 Context* Scheduler::adopt(CUcontext handle, bool independent) {
     if (passing_through.load()) {
@@ -101,7 +84,7 @@ Gpu* Scheduler::join(CUdevice device) {
     };
     Gpu* gpu = nullptr;
     try {
-        const std::string uuid = uuid_of(device);
+        const std::string uuid = driver::uuid_of(device);
         gpu = new Gpu(device, uuid, options);
         log(LogLevel::info, "joined {} in {} with priority {}", uuid, options.dir, options.priority);
     } catch (const std::runtime_error& error) {

@@ -1,4 +1,4 @@
-#include "shm/table_file.hpp"
+#include "shm/shared_file.hpp"
 
 #include <fcntl.h>
 #include <fmt/format.h>
@@ -54,15 +54,15 @@ void create_folder(std::string dir) {
 }
 
 /// Returns 0 or an errno value. The space is allocated now: a full tmpfs would otherwise raise SIGBUS later.
-int fill_new_table(int fd, mode_t mode) {
-    if (const int error = ::posix_fallocate(fd, 0, sizeof(Table)); error != 0) {
+int fill_new_table(int fd, mode_t mode, const FileFormat& format) {
+    if (const int error = ::posix_fallocate(fd, 0, static_cast<off_t>(format.size)); error != 0) {
         return error;
     }
-    const Signature signature;
+    const Signature& signature = format.signature;
     return ::pwrite(fd, &signature, sizeof signature, 0) < 0 || ::fchmod(fd, mode) != 0 ? errno : 0;
 }
 
-void create_table(const std::string& dir, const std::string& path) {
+void create_table(const std::string& dir, const std::string& path, const FileFormat& format) {
     struct stat folder {};
     std::string draft = path + ".XXXXXX";
     const int fd = ::stat(dir.c_str(), &folder) == 0 ? ::mkostemp(draft.data(), O_CLOEXEC) : -1;
@@ -70,7 +70,7 @@ void create_table(const std::string& dir, const std::string& path) {
         fail("create a table in", dir, errno);
     }
     // Whoever may read or write the folder may read or write the table.
-    int error = fill_new_table(fd, folder.st_mode & DEFFILEMODE);
+    int error = fill_new_table(fd, folder.st_mode & DEFFILEMODE, format);
     ::close(fd);
     if (error == 0 && ::link(draft.c_str(), path.c_str()) != 0) {
         error = errno;
@@ -81,11 +81,11 @@ void create_table(const std::string& dir, const std::string& path) {
     }
 }
 
-struct flock lock_request(std::uint32_t slot) {
+struct flock lock_request(std::size_t offset, Lock kind) {
     struct flock request {};
-    request.l_type = F_WRLCK;
+    request.l_type = kind == Lock::sole ? F_WRLCK : F_RDLCK;
     request.l_whence = SEEK_SET;
-    request.l_start = static_cast<off_t>(slot_offset(slot));
+    request.l_start = static_cast<off_t>(offset);
     request.l_len = 1;
     return request;
 }
@@ -97,9 +97,10 @@ void Unmap::operator()(void* address) const {
 }
 
 // Never O_CREAT: fs.protected_regular refuses it for another user's file in a sticky folder.
-OpenTable::OpenTable(std::string path, Access access)
+SharedFile::SharedFile(std::string path, Access access, const FileFormat& format)
     : path_(std::move(path)),
       access_(access),
+      format_(format),
       fd_(::open(path_.c_str(),
                  (access == Access::write ? O_RDWR : O_RDONLY) | O_CLOEXEC | O_NOFOLLOW | O_NONBLOCK)) {
     if (fd_ < 0) {
@@ -113,39 +114,42 @@ OpenTable::OpenTable(std::string path, Access access)
     }
 }
 
-OpenTable::~OpenTable() {
+SharedFile::~SharedFile() {
     ::close(fd_);
 }
 
-void OpenTable::check_format() const {
+void SharedFile::check_format() const {
     struct stat info {};
     Signature signature{0, 0};
     const bool readable = ::fstat(fd_, &info) == 0 && S_ISREG(info.st_mode) &&
                           ::pread(fd_, &signature, sizeof signature, 0) == sizeof signature;
-    if (readable && signature.magic == table_magic && signature.version != table_version) {
+    if (readable && signature.magic == format_.signature.magic &&
+        signature.version != format_.signature.version) {
         throw std::runtime_error(fmt::format(
             "{} is a table of version {}, and this Deft uses version {}; run one release of Deft on this "
             "GPU, and remove the file once its users have ended",
-            path_, signature.version, table_version));
+            path_, signature.version, format_.signature.version));
     }
-    if (signature.magic != table_magic || std::cmp_less(info.st_size, sizeof(Table))) {
+    if (signature.magic != format_.signature.magic || std::cmp_less(info.st_size, format_.size)) {
         throw std::runtime_error(
             fmt::format("{} is damaged or not a Deft table; remove it, or set DEFT_DIR elsewhere", path_));
     }
 }
 
-Mapping<Table> OpenTable::map() const {
+void* SharedFile::map_all(Forks forks) const {
     const int protection = access_ == Access::write ? PROT_READ | PROT_WRITE : PROT_READ;
-    void* address = ::mmap(nullptr, sizeof(Table), protection, MAP_SHARED, fd_, 0);
+    void* address = ::mmap(nullptr, format_.size, protection, MAP_SHARED, fd_, 0);
     if (address == MAP_FAILED) {
         fail("map", path_, errno);
     }
-    ::madvise(address, sizeof(Table), MADV_DONTFORK);
-    return {static_cast<Table*>(address), Unmap{sizeof(Table)}};
+    if (forks == Forks::excluded) {
+        ::madvise(address, format_.size, MADV_DONTFORK);
+    }
+    return address;
 }
 
-bool OpenTable::try_lock_slot(std::uint32_t slot) const {
-    struct flock request = lock_request(slot);
+bool SharedFile::try_lock(std::size_t offset, Lock kind) const {
+    struct flock request = lock_request(offset, kind);
     if (::fcntl(fd_, F_OFD_SETLK, &request) == 0) {
         return true;
     }
@@ -155,21 +159,28 @@ bool OpenTable::try_lock_slot(std::uint32_t slot) const {
     return false;
 }
 
-bool OpenTable::slot_has_owner(std::uint32_t slot) const {
-    struct flock request = lock_request(slot);
+bool SharedFile::locked_by_another(std::size_t offset) const {
+    struct flock request = lock_request(offset, Lock::sole);
     if (::fcntl(fd_, F_OFD_GETLK, &request) != 0) {
         fail("read the locks of", path_, errno);
     }
     return request.l_type != F_UNLCK;
 }
 
-std::string ensure_table(const std::string& dir, std::string_view gpu_uuid) {
-    std::string path = fmt::format("{}/{}{}", dir, gpu_uuid, table_suffix);
+void SharedFile::keep_across_exec() const {
+    // Shell scripts redirect the descriptors up to 9 by number, and shells take theirs from 10 on.
+    if (::fcntl(fd_, F_DUPFD, 100) < 0 && ::fcntl(fd_, F_DUPFD, 10) < 0) {
+        fail("keep open", path_, errno);
+    }
+}
+
+std::string ensure_file(const std::string& dir, std::string_view name, const FileFormat& format) {
+    std::string path = fmt::format("{}/{}", dir, name);
     if (!exists(dir)) {
         create_folder(dir);
     }
     if (!exists(path)) {
-        create_table(dir, path);
+        create_table(dir, path, format);
     }
     return path;
 }

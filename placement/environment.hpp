@@ -1,0 +1,34 @@
+// The variables through which `deft run` hands its choice to the command and its children.
+#pragma once
+
+#include <optional>
+#include <string>
+#include <utility>
+#include <vector>
+
+#include "policy/visibility.hpp"
+#include "shm/ledger.hpp"
+
+namespace deft::placement {
+
+inline constexpr const char* visible_variable = "CUDA_VISIBLE_DEVICES";
+
+/// CUDA_VISIBLE_DEVICES as it stands.
+std::optional<std::string> visible_list();
+
+/// What limits a new choice: if the list is itself a choice of Deft's, then the one before it.
+policy::Visibility restriction();
+
+/// The variables for a command that shares reservation `id`, on the devices in `list`.
+std::vector<std::pair<std::string, std::string>> handover(const std::string& dir, shm::ReservationId id,
+                                                          const std::string& list);
+
+struct Inherited {
+    shm::Mapping<shm::Ledger> hold;
+    std::uint32_t entry = 0;
+};
+
+/// Joins the reservation that the environment names, unless it has ended.
+std::optional<Inherited> join_inherited();
+
+}  // namespace deft::placement

@@ -1,0 +1,186 @@
+#include "placement/placer.hpp"
+
+#include <fmt/format.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <utility>
+
+#include "placement/environment.hpp"
+#include "placement/explain.hpp"
+#include "placement/snapshot.hpp"
+#include "placement/waiting.hpp"
+#include "policy/placement.hpp"
+#include "shm/clock.hpp"
+#include "shm/container.hpp"
+
+namespace deft::placement {
+namespace {
+
+using namespace std::chrono_literals;
+using std::chrono::nanoseconds;
+
+std::vector<DeviceKey> keys_of(const Snapshot& snapshot, const policy::Selection& selection) {
+    std::vector<DeviceKey> keys;
+    for (const std::size_t i : selection) {
+        keys.push_back(snapshot.devices[i].key());
+    }
+    return keys;
+}
+
+class Placer {
+public:
+    Placer(const Nvml& nvml, const Options& options, const Applicant& applicant)
+        : nvml_(nvml), options_(options), applicant_(applicant) {}
+
+    Placement run() {
+        if (attempt() && !repeat_until_interrupted([this] { return attempt_from_queue(); })) {
+            throw Refusal("the wait for a device was interrupted");
+        }
+        return std::move(result_);
+    }
+
+private:
+    std::optional<nanoseconds> attempt_from_queue() {
+        const auto pause = attempt();
+        if (pause && !std::exchange(announced_, true)) {
+            applicant_.warn(announcement_);
+        }
+        return pause;
+    }
+
+    /// Reserves, or queues and gives the pause before the next attempt.
+    std::optional<nanoseconds> attempt() {
+        Snapshot snapshot(nvml_, options_.dir);
+        const policy::Selection allowed = allowed_in(snapshot);
+        shm::Claimant& claimant = enter();
+        // Each lost race is another process's reservation, so this ends.
+        for (;;) {
+            snapshot.apply(claimant.look());
+            const policy::Need need = lowered(snapshot.claims);
+            policy::Selection chosen =
+                policy::choose(snapshot.devices, snapshot.occupancies, allowed, need, snapshot.claims.queue);
+            if (chosen.empty()) {
+                return queue(snapshot, allowed, need);
+            }
+            if (claimant.reserve(need, keys_of(snapshot, chosen))) {
+                result_.devices = std::move(snapshot.devices);
+                result_.chosen = std::move(chosen);
+                warn_of_ceilings(need);
+                return std::nullopt;
+            }
+        }
+    }
+
+    [[nodiscard]] policy::Need asked() const {
+        return {options_.gpus, options_.exclusive, options_.priority, options_.memory_request,
+                options_.ceilings.memory};
+    }
+
+    /// Over the ceiling it shares its devices: a program may not work with fewer.
+    [[nodiscard]] policy::Need lowered(const policy::Claims& claims) const {
+        policy::Need need = asked();
+        if (const auto most = options_.ceilings.exclusive_devices) {
+            need.exclusive = need.exclusive &&
+                             policy::exclusive_devices_of(::geteuid(), claims.holders) + need.count <= *most;
+        }
+        return need;
+    }
+
+    [[nodiscard]] policy::Selection allowed_in(const Snapshot& snapshot) const {
+        policy::Selection allowed = policy::visible_devices(snapshot.devices, visibility_);
+        const std::string within =
+            visibility_.list ? fmt::format(" within CUDA_VISIBLE_DEVICES=\"{}\"", *visibility_.list) : "";
+        if (allowed.empty()) {
+            throw NoDevice("there is no device to choose from" + within);
+        }
+        if (!policy::can_ever_fit(snapshot.devices, allowed, asked())) {
+            std::uint64_t largest = 0;
+            for (const std::size_t i : allowed) {
+                largest = std::max(largest, snapshot.devices[i].memory.value_or(DeviceMemory{}).total);
+            }
+            throw Refusal(fmt::format("cannot ever get {}: the choice{} is among {}{}", need_text(asked()),
+                                      within, allowed.size(),
+                                      largest != 0 ? ", of at most " + size_text(largest) : ""));
+        }
+        return allowed;
+    }
+
+    shm::Claimant& enter() {
+        if (!result_.reservation) {
+            result_.reservation = std::make_unique<shm::Claimant>(
+                options_.dir,
+                policy::Owner{static_cast<std::uint32_t>(::getpid()), shm::own_pid_namespace(), ::geteuid(),
+                              options_.name.empty() ? applicant_.program : options_.name,
+                              applicant_.with_children});
+        }
+        return *result_.reservation;
+    }
+
+    nanoseconds queue(const Snapshot& snapshot, const policy::Selection& allowed, const policy::Need& need) {
+        const nanoseconds left = options_.gpu_wait - (shm::now() - start_);
+        const bool waits = options_.gpu_wait != 0ns;
+        if (!waits || left <= 0ns) {
+            throw Refusal(fmt::format("cannot get {}{}: {}{}", need_text(need),
+                                      waits ? " in " + wait_text() : "", holders_text(snapshot, allowed),
+                                      waits ? "" : "; to queue, set DEFT_GPU_WAIT (--gpu-wait)"));
+        }
+        result_.reservation->wait_for(need, keys_of(snapshot, allowed));
+        if (!announced_) {
+            announcement_ =
+                fmt::format("waiting {}for {}: {}",
+                            options_.gpu_wait == nanoseconds::max() ? "" : "up to " + wait_text() + " ",
+                            need_text(need), holders_text(snapshot, allowed));
+        }
+        // Nothing announces a death. Those far back look less often, so that a long queue costs little.
+        const auto ahead = static_cast<std::int64_t>(snapshot.claims.queue.size());
+        return std::min<nanoseconds>({100ms * (ahead + 1), shm::queue_silence / 3, left});
+    }
+
+    [[nodiscard]] std::string wait_text() const {
+        return fmt::format("{:g} s", std::chrono::duration<double>(options_.gpu_wait).count());
+    }
+
+    void warn_of_ceilings(const policy::Need& need) const {
+        if (options_.exclusive && !need.exclusive) {
+            applicant_.warn(
+                fmt::format("DEFT_EXCLUSIVE is lowered to sharing: the administrator allows this user {} "
+                            "exclusive devices in all",
+                            options_.ceilings.exclusive_devices.value_or(0)));
+        }
+        for (const std::size_t i : result_.chosen) {
+            const std::uint64_t total = result_.devices[i].memory.value_or(DeviceMemory{}).total;
+            if (need.memory_on(total) < need.memory.of(total)) {
+                applicant_.warn(
+                    fmt::format("DEFT_MEMORY_REQUEST is lowered to {}, the administrator's ceiling",
+                                size_text(need.memory_on(total))));
+                break;
+            }
+        }
+    }
+
+    const Nvml& nvml_;
+    const Options& options_;
+    const Applicant& applicant_;
+    const policy::Visibility visibility_ = restriction();
+    const nanoseconds start_ = shm::now();
+    std::string announcement_;
+    bool announced_ = false;
+    Placement result_;
+};
+
+}  // namespace
+
+Placement place(const Nvml& nvml, const Options& options, const Applicant& applicant) {
+    return Placer(nvml, options, applicant).run();
+}
+
+std::optional<std::string> needs_placement(const Options& options) {
+    if (options.gpus != 0 || (!options.exclusive && options.memory_request == MemorySize{})) {
+        return std::nullopt;
+    }
+    return fmt::format("{} has no effect without DEFT_GPU=auto (--gpu auto)",
+                       options.exclusive ? "DEFT_EXCLUSIVE" : "DEFT_MEMORY_REQUEST");
+}
+
+}  // namespace deft::placement

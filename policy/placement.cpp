@@ -1,0 +1,148 @@
+#include "policy/placement.hpp"
+
+#include <algorithm>
+#include <tuple>
+#include <utility>
+
+namespace deft::policy {
+namespace {
+
+constexpr std::uint64_t room_for_a_context = 600 * mebibyte;
+
+std::uint64_t request_on(const Device& device, const Need& need) {
+    return device.memory ? need.memory_on(device.memory->total) : 0;
+}
+
+bool large_enough(const Device& device, const Need& need) {
+    return !device.memory || request_on(device, need) <= device.memory->total;
+}
+
+/// The first `count`, but one of each GPU instance, since CUDA shows a process no more. Or none.
+Selection first_of(std::span<const Device> devices, const Selection& ranked, std::uint32_t count) {
+    Selection taken;
+    for (const std::size_t i : ranked) {
+        if (taken.size() < count && std::none_of(taken.begin(), taken.end(), [&](std::size_t other) {
+                return devices[i].shares_memory_with(devices[other]);
+            })) {
+            taken.push_back(i);
+        }
+    }
+    return taken.size() == count ? taken : Selection{};
+}
+
+/// The devices, as one claim after another takes its share.
+class Market {
+public:
+    Market(std::span<const Device> devices, std::vector<Occupancy> occupancies)
+        : devices_(devices), occupancies_(std::move(occupancies)), kept_(devices.size()) {}
+
+    [[nodiscard]] Selection best(Selection allowed, const Need& need) const {
+        std::erase_if(allowed, [&](std::size_t i) { return !fits(i, need); });
+        std::stable_sort(allowed.begin(), allowed.end(),
+                         [&](std::size_t a, std::size_t b) { return rank(a, need) < rank(b, need); });
+        return first_of(devices_, allowed, need.count);
+    }
+
+    void serve(const Claim& waiter) {
+        Selection allowed;
+        for (std::size_t i = 0; i < devices_.size(); ++i) {
+            if (!kept_[i] && waiter.covers(devices_[i].key()) && large_enough(devices_[i], waiter.need)) {
+                allowed.push_back(i);
+            }
+        }
+        const Selection chosen = best(allowed, waiter.need);
+        for (const std::size_t i : chosen) {
+            occupy(i, waiter.need);
+        }
+        if (chosen.empty()) {
+            std::stable_sort(allowed.begin(), allowed.end(), [&](std::size_t a, std::size_t b) {
+                return occupancies_[a].load() < occupancies_[b].load();
+            });
+            for (std::size_t i = 0; i < allowed.size() && i < waiter.need.count; ++i) {
+                kept_[allowed[i]] = true;
+            }
+        }
+    }
+
+private:
+    using Rank =
+        std::tuple<bool, std::uint32_t, std::uint32_t, std::uint32_t, bool, std::uint32_t, std::uint64_t>;
+
+    [[nodiscard]] bool fits(std::size_t i, const Need& need) const {
+        const Occupancy& occupancy = occupancies_[i];
+        if (kept_[i] || occupancy.exclusive || !large_enough(devices_[i], need) ||
+            (need.exclusive && occupancy.load() != 0)) {
+            return false;
+        }
+        // The driver keeps some of the total, and yet a request for all of it must fit an empty device.
+        const std::uint64_t request = request_on(devices_[i], need);
+        const std::uint64_t nearly_all = devices_[i].memory.value_or(DeviceMemory{}).total / 20 * 19;
+        return has_room(i, occupancy.load() == 0 ? std::min(request, nearly_all) : request);
+    }
+
+    [[nodiscard]] bool has_room(std::size_t i, std::uint64_t bytes) const {
+        return room_on(devices_[i], occupancies_[i]).value_or(bytes) >= bytes;
+    }
+
+    /// Lower is better.
+    [[nodiscard]] Rank rank(std::size_t i, const Need& need) const {
+        const Device& device = devices_[i];
+        const Occupancy& occupancy = occupancies_[i];
+        constexpr std::uint32_t noise_percent = 10;
+        return {!has_room(i, room_for_a_context),
+                is_urgent(need.priority) ? occupancy.urgent : 0,
+                occupancy.load(),
+                occupancy.urgent,
+                !device.memory && !device.processes,  // It may only look free.
+                device.utilization.value_or(0) / noise_percent,
+                ~(room_on(device, occupancy).value_or(0) / room_for_a_context)};
+    }
+
+    void occupy(std::size_t i, const Need& need) {
+        ++occupancies_[i].holders;
+        occupancies_[i].urgent += is_urgent(need.priority) ? 1U : 0U;
+        occupancies_[i].exclusive = need.exclusive;
+        for (std::size_t other = 0; other < devices_.size(); ++other) {
+            if (devices_[i].shares_memory_with(devices_[other])) {
+                occupancies_[other].promised += request_on(devices_[i], need);
+            }
+        }
+    }
+
+    std::span<const Device> devices_;
+    std::vector<Occupancy> occupancies_;
+    std::vector<bool> kept_;  ///< For an earlier claim that must go on waiting.
+};
+
+}  // namespace
+
+bool can_ever_fit(std::span<const Device> devices, const Selection& allowed, const Need& need) {
+    Selection large = allowed;
+    std::erase_if(large, [&](std::size_t i) { return !large_enough(devices[i], need); });
+    return !first_of(devices, large, need.count).empty();
+}
+
+Selection choose(std::span<const Device> devices, std::vector<Occupancy> occupancies,
+                 const Selection& allowed, const Need& need, std::span<const Claim> ahead) {
+    Market market(devices, std::move(occupancies));
+    for (const Claim& waiter : ahead) {
+        if (!waiter.stopped) {
+            market.serve(waiter);
+        }
+    }
+    const Selection best = market.best(allowed, need);
+    Selection chosen = allowed;
+    std::erase_if(chosen,
+                  [&](std::size_t i) { return std::find(best.begin(), best.end(), i) == best.end(); });
+    return chosen;
+}
+
+std::uint32_t exclusive_devices_of(std::uint32_t uid, std::span<const Claim> holders) {
+    std::size_t count = 0;
+    for (const Claim& holder : holders) {
+        count += holder.owner.uid == uid && holder.need.exclusive ? holder.devices.size() : 0;
+    }
+    return static_cast<std::uint32_t>(count);
+}
+
+}  // namespace deft::policy

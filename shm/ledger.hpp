@@ -1,0 +1,61 @@
+// Reservations and their queue. Failures throw std::runtime_error, naming the cause and the fix.
+#pragma once
+
+#include <chrono>
+#include <cstdint>
+#include <optional>
+#include <span>
+#include <string>
+
+#include "policy/claim.hpp"
+#include "shm/ledger_layout.hpp"
+#include "shm/shared_file.hpp"
+
+namespace deft::shm {
+
+inline constexpr std::string_view ledger_name = "placement.ledger";
+
+/// A process in the queue that is silent for this long is passed over, until it runs again.
+inline constexpr std::chrono::seconds queue_silence{3};
+
+/// Names a reservation to the processes that share it.
+struct ReservationId {
+    std::uint32_t entry = 0;
+    std::uint32_t generation = 0;
+};
+
+/// The claims of living processes. Needs only read access, and creates nothing.
+policy::Claims read_claims(const std::string& dir);
+
+/// Keeps a reservation alive for as long as the mapping lasts, here or in a fork. Null if it has ended.
+Mapping<Ledger> join_reservation(const std::string& dir, ReservationId id);
+
+/// This process's entry. The claim ends with this object, or with the process.
+class Claimant {
+public:
+    /// Creates the ledger if need be. It claims nothing yet.
+    Claimant(const std::string& dir, const policy::Owner& owner);
+
+    /// The holders, and those ahead in the queue: what the next reserve() is decided on.
+    policy::Claims look();
+
+    /// False if someone else has reserved since look(), so that the choice must be made again.
+    bool reserve(const policy::Need& need, std::span<const DeviceKey> devices);
+
+    /// Joins the queue, or shows that it is still there.
+    void wait_for(const policy::Need& need, std::span<const DeviceKey> allowed);
+
+    [[nodiscard]] ReservationId id() const { return id_; }
+
+private:
+    [[nodiscard]] Entry& entry() const { return ledger_->entries[id_.entry]; }
+    void occupy(const policy::Owner& owner);
+
+    std::string path_;
+    Mapping<Ledger> ledger_;
+    ReservationId id_;
+    Commit seen_;
+    std::uint64_t ticket_ = 0;
+};
+
+}  // namespace deft::shm
