@@ -26,6 +26,19 @@ Json open_device(const Request& request) {
             {"version", version}};
 }
 
+Json start_cuda(const Request& request) {
+    request.cuda().cuInit(0U);
+    int devices = 0;
+    request.cuda().cuDeviceGetCount(&devices);
+    Json uuids = Json::array();
+    for (int device = 0; device < devices; ++device) {
+        CUuuid uuid{};
+        request.cuda().cuDeviceGetUuid_v2(&uuid, device);
+        uuids.push_back(std::vector<std::uint8_t>(std::begin(uuid.bytes), std::end(uuid.bytes)));
+    }
+    return {{"uuids", uuids}};
+}
+
 Json close_device(const Request& request) {
     const Driver& cuda = request.cuda();
     const std::map<std::string, const decltype(cuda.cuDevicePrimaryCtxReset)*> primary_calls{
@@ -131,7 +144,8 @@ Json look_up(const Request& request) {
 }  // namespace
 
 Commands process_commands() {
-    return {{"open", open_device},
+    return {{"init", start_cuda},
+            {"open", open_device},
             {"close", close_device},
             {"retain", retain},
             {"race_primary", race_primary},

@@ -92,8 +92,15 @@ class Client:
 
     def do(self, command, **arguments):
         """Runs a command and returns its answer. Raises CudaError if a driver call failed."""
+        self.send(command, **arguments)
+        return self.receive(command, **arguments)
+
+    def send(self, command, **arguments):
+        """The first half of do(), so that many clients can run a command at once."""
         self.process.stdin.write(json.dumps({"command": command, **arguments}).encode() + b"\n")
         self.process.stdin.flush()
+
+    def receive(self, command="its command", **arguments):
         assert select.select([self.process.stdout], [], [], TIMEOUT)[0], f"no answer to {command} {arguments}"
         line = self.process.stdout.readline()
         assert line, f"the client died in {command} {arguments}: {self.stderr()}"
@@ -174,6 +181,7 @@ class Rig:
         self.env = {k: v for k, v in inherited if not k.startswith(("DEFT_", "SIMCUDA_", "LD_PRELOAD"))}
         self.env |= {"DEFT_DIR": str(self.dir), "DEFT_PROFILE_DIR": str(self.profile_dir)}
         if not gpu:
+            self.env = {k: v for k, v in self.env.items() if not k.startswith(("CUDA_VISIBLE", "SIMNVML_"))}
             self.env |= {"LD_LIBRARY_PATH": str(BUILD / "sim"), "SIMCUDA_DIR": str(self.root / "sim")}
 
     def start(

@@ -3,7 +3,7 @@ add_library(simcuda SHARED
   capture.cpp context.cpp copy.cpp device.cpp engine.cpp entry.cpp event.cpp executable.cpp
   graph.cpp launch.cpp memory.cpp state.cpp stream.cpp time_slicer.cpp)
 target_sources(simcuda PRIVATE array.cpp capacity.cpp pool.cpp virtual_memory.cpp)
-target_link_libraries(simcuda PRIVATE cuda_headers Threads::Threads ${CMAKE_DL_LIBS})
+target_link_libraries(simcuda PRIVATE sim_machine cuda_headers Threads::Threads ${CMAKE_DL_LIBS})
 # This makes cuda.h declare every version of a function under its real symbol name.
 target_compile_definitions(simcuda PRIVATE __CUDA_API_VERSION_INTERNAL)
 # As in the real driver, cuGetProcAddress must give the library's own functions, not a preload's.
@@ -11,3 +11,13 @@ target_link_options(simcuda PRIVATE -Wl,-Bsymbolic -Wl,-z,nodelete -Wl,--no-unde
   -Wl,--version-script=${CMAKE_CURRENT_SOURCE_DIR}/exports.map)
 set_target_properties(simcuda PROPERTIES
   OUTPUT_NAME cuda SOVERSION 1 LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/sim)
+
+add_library(sim_machine STATIC machine.cpp)
+target_compile_options(sim_machine PRIVATE -fvisibility=hidden)
+
+# A simulated libnvidia-ml.so.1 for the same machine.
+add_library(simnvml SHARED nvml.cpp)
+target_link_libraries(simnvml PRIVATE sim_machine nvml_headers)
+target_link_options(simnvml PRIVATE -Wl,-Bsymbolic -Wl,--no-undefined)
+set_target_properties(simnvml PROPERTIES
+  OUTPUT_NAME nvidia-ml SOVERSION 1 LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/sim)

@@ -26,7 +26,7 @@ void destroy(Context& context) {
 }
 
 void create(CUcontext* handle, unsigned flags, CUdevice device) {
-    device_at(device);
+    note_user(device_at(device).part);
     auto* const context = new Context{.device = device, .alive = true, .flags = flags};
     this_thread().contexts.push_back(context);
     hand_out(handle, context);
@@ -55,6 +55,9 @@ void release_primary(CUdevice device) {
 
 SIM_ENTRY(cuDevicePrimaryCtxRetain, 7000, cuDevicePrimaryCtxRetain, (CUcontext * handle, CUdevice device), {
     Context& context = device_at(device).primary;
+    if (!context.alive) {
+        note_user(device_at(device).part);
+    }
     context.alive = true;
     ++context.references;
     hand_out(handle, &context);

@@ -10,9 +10,8 @@
 namespace deft::sim {
 namespace {
 
-void get_uuid(CUuuid* uuid, CUdevice ordinal) {
-    std::memset(uuid->bytes, 0x51, sizeof uuid->bytes);
-    uuid->bytes[sizeof uuid->bytes - 1] = static_cast<char>(device_at(ordinal).primary.device);
+void get_uuid(CUuuid* uuid, const Part& part) {
+    std::memcpy(uuid->bytes, part.uuid_bytes().data(), sizeof uuid->bytes);
 }
 
 int attribute_value(CUdevice_attribute attribute) {
@@ -44,13 +43,17 @@ extern "C" CUresult cuInit(unsigned flags) {
     if (driver().phase == Phase::forked) {
         return CUDA_ERROR_NOT_INITIALIZED;
     }
-    if (flags != 0 || settings().devices <= 0) {
-        return flags != 0 ? CUDA_ERROR_INVALID_VALUE : CUDA_ERROR_NO_DEVICE;
+    if (flags != 0) {
+        return CUDA_ERROR_INVALID_VALUE;
     }
     const std::scoped_lock lock(driver().mutex);
     if (driver().phase == Phase::loaded) {
-        for (int ordinal = 0; ordinal < settings().devices; ++ordinal) {
-            driver().devices.push_back({.primary = {.device = ordinal}});
+        for (const Part& part : visible_parts()) {
+            driver().devices.push_back(
+                {.primary = {.device = static_cast<int>(driver().devices.size())}, .part = part});
+        }
+        if (driver().devices.empty()) {
+            return CUDA_ERROR_NO_DEVICE;
         }
         pthread_atfork(nullptr, nullptr, [] { driver().phase = Phase::forked; });
         driver().phase = Phase::ready;
@@ -58,7 +61,8 @@ extern "C" CUresult cuInit(unsigned flags) {
     return CUDA_SUCCESS;
 }
 
-SIM_ENTRY(cuDeviceGetCount, 2000, cuDeviceGetCount, (int* count), { *count = settings().devices; })
+SIM_ENTRY(cuDeviceGetCount, 2000, cuDeviceGetCount, (int* count),
+          { *count = static_cast<int>(driver().devices.size()); })
 
 SIM_ENTRY(cuDeviceGet, 2000, cuDeviceGet, (CUdevice * device, int ordinal),
           { *device = device_at(ordinal).primary.device; })
@@ -69,10 +73,10 @@ SIM_ENTRY(cuDeviceGetName, 2000, cuDeviceGetName, (char* name, int size, CUdevic
 })
 
 SIM_ENTRY(cuDeviceGetUuid, 9020, cuDeviceGetUuid, (CUuuid * uuid, CUdevice device),
-          { get_uuid(uuid, device); })
+          { get_uuid(uuid, {device_at(device).part.gpu}); })
 
 SIM_ENTRY(cuDeviceGetUuid, 11040, cuDeviceGetUuid_v2, (CUuuid * uuid, CUdevice device),
-          { get_uuid(uuid, device); })
+          { get_uuid(uuid, device_at(device).part); })
 
 SIM_ENTRY(cuDeviceGetAttribute, 2000, cuDeviceGetAttribute,
           (int* value, CUdevice_attribute attribute, CUdevice device), {

@@ -24,7 +24,6 @@ int number_setting(const char* name, int otherwise = 0) {
 const Settings& settings() {
     static const auto* const loaded = new Settings{
         .dir = text_setting("SIMCUDA_DIR"),
-        .devices = number_setting("SIMCUDA_DEVICES", 1),
         .version = number_setting("SIMCUDA_VERSION", 13000),
         .no_memops = number_setting("SIMCUDA_NO_MEMOPS") != 0,
         .no_host_register = number_setting("SIMCUDA_NO_HOST_REGISTER") != 0,
@@ -74,7 +73,7 @@ Context& context_of(CUcontext handle) {
 Engine& engine_of(const Context& context) {
     Device& device = device_at(context.device);
     if (device.engine == nullptr) {
-        device.engine = new Engine(context.device);
+        device.engine = new Engine(device.part.number());
     }
     return *device.engine;
 }

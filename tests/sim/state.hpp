@@ -15,6 +15,7 @@
 #include <string>
 #include <vector>
 
+#include "tests/sim/machine.hpp"
 #include "tests/sim/time_slicer.hpp"
 
 namespace deft::sim {
@@ -125,6 +126,7 @@ struct Allocation {
 
 struct Device {
     Context primary;
+    Part part;
     Engine* engine = nullptr;
 };
 
@@ -142,7 +144,6 @@ struct Driver {
 /// The SIMCUDA_* variables.
 struct Settings {
     std::string dir;
-    int devices;
     int version;
     bool no_memops;
     bool no_host_register;

@@ -1,0 +1,182 @@
+#include "tests/sim/machine.hpp"
+
+#include <fcntl.h>
+#include <sys/mman.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <cstdlib>
+#include <filesystem>
+#include <set>
+#include <sstream>
+
+namespace deft::sim {
+namespace {
+
+std::string setting(const char* name) {
+    const char* const value = std::getenv(name);
+    return value != nullptr ? value : "";
+}
+
+std::vector<std::string> split(const std::string& text) {
+    std::vector<std::string> fields;
+    std::istringstream stream(text);
+    for (std::string field; std::getline(stream, field, ',');) {
+        fields.push_back(field);
+    }
+    return fields;
+}
+
+std::vector<Board> read_boards() {
+    const std::string count = setting("SIMCUDA_DEVICES");
+    std::vector<Board> all(static_cast<std::size_t>(count.empty() ? 1 : std::max(std::stoi(count), 0)));
+    const std::vector<std::string> layouts = split(setting("SIMCUDA_MIG"));
+    for (std::size_t gpu = 0; gpu < layouts.size(); ++gpu) {
+        all.at(gpu).mig = !layouts[gpu].empty();
+        for (std::size_t place = 0; place < layouts[gpu].size(); ++place) {
+            if (layouts[gpu][place] == 'x') {
+                all[gpu].instances.push_back(static_cast<int>(place));
+            }
+        }
+    }
+    for (const std::string& gpu : split(setting("SIMCUDA_DENIED"))) {
+        all.at(std::stoul(gpu)).denied = true;
+    }
+    return all;
+}
+
+/// Those of each GPU that may be opened.
+std::vector<std::vector<Part>> parts_by_ordinal() {
+    std::vector<std::vector<Part>> result;
+    for (std::size_t gpu = 0; gpu < boards().size(); ++gpu) {
+        if (const Board& board = boards()[gpu]; !board.denied) {
+            result.emplace_back();
+            for (const int instance : board.mig ? board.instances : std::vector{-1}) {
+                result.back().push_back({static_cast<int>(gpu), instance});
+            }
+        }
+    }
+    return result;
+}
+
+std::vector<Part> parts_named(const std::string& entry) {
+    const auto gpus = parts_by_ordinal();
+    char* end = nullptr;
+    if (const unsigned long index = std::strtoul(entry.c_str(), &end, 10); end != entry.c_str()) {
+        return index < gpus.size() ? gpus[index] : std::vector<Part>{};
+    }
+    std::vector<Part> found;
+    std::set<std::string> names;
+    for (const auto& parts : gpus) {
+        for (const Part& part : parts) {
+            for (const std::string& name : {part.uuid(), Part{part.gpu}.uuid()}) {
+                if (entry.size() > 4 && name.starts_with(entry)) {
+                    found.push_back(part);
+                    names.insert(name);
+                    break;
+                }
+            }
+        }
+    }
+    return names.size() == 1 ? found : std::vector<Part>{};
+}
+
+struct flock whole_file(short type) {
+    struct flock lock {};
+    lock.l_type = type;
+    return lock;
+}
+
+std::string users_folder(const Part& part) {
+    return setting("SIMCUDA_DIR") + "/users" + std::to_string(part.number());
+}
+
+}  // namespace
+
+std::array<std::uint8_t, 16> Part::uuid_bytes() const {
+    std::array<std::uint8_t, 16> bytes{};
+    bytes.fill(0x51);
+    bytes[0] = static_cast<std::uint8_t>(0x51 + gpu);
+    bytes[1] = static_cast<std::uint8_t>(0xa0 + instance + 1);
+    return bytes;
+}
+
+std::string Part::uuid() const {
+    std::string text = instance < 0 ? "GPU" : "MIG";
+    const auto bytes = uuid_bytes();
+    for (std::size_t i = 0; i < bytes.size(); ++i) {
+        constexpr const char* digits = "0123456789abcdef";
+        text += i == 0 || i == 4 || i == 6 || i == 8 || i == 10 ? "-" : "";
+        text += {digits[bytes[i] / 16], digits[bytes[i] % 16]};
+    }
+    return text;
+}
+
+const std::vector<Board>& boards() {
+    static const auto* const all = new std::vector<Board>(read_boards());
+    return *all;
+}
+
+std::vector<Part> visible_parts() {
+    std::vector<Part> visible;
+    const char* const list = std::getenv("CUDA_VISIBLE_DEVICES");
+    if (list == nullptr) {
+        for (const auto& parts : parts_by_ordinal()) {
+            visible.insert(visible.end(), parts.begin(), parts.end());
+        }
+        return visible;
+    }
+    std::set<int> seen;
+    for (const std::string& entry : split(list)) {
+        const std::vector<Part> parts = parts_named(entry);
+        if (parts.empty()) {
+            break;
+        }
+        if (!seen.insert(parts.front().number()).second) {
+            return {};
+        }
+        visible.insert(visible.end(), parts.begin(), parts.end());
+    }
+    return visible;
+}
+
+void note_user(const Part& part) {
+    static auto* const noted = new std::set<int>;  // Guarded by the driver's lock.
+    if (setting("SIMCUDA_DIR").empty() || !noted->insert(part.number()).second) {
+        return;
+    }
+    for (const std::string& folder : {setting("SIMCUDA_DIR"), users_folder(part)}) {
+        if (mkdir(folder.c_str(), ACCESSPERMS) == 0) {
+            chmod(folder.c_str(), ACCESSPERMS);
+        }
+    }
+    const std::string path = users_folder(part) + "/" + std::to_string(getpid());
+    const int file = open(path.c_str(), O_RDWR | O_CREAT | O_CLOEXEC, DEFFILEMODE);
+    if (file >= 0) {
+        fchmod(file, DEFFILEMODE);
+        struct flock lock = whole_file(F_RDLCK);
+        fcntl(file, F_OFD_SETLK, &lock);
+        // The mapping keeps the lock for exactly as long as this program runs.
+        madvise(mmap(nullptr, 1, PROT_NONE, MAP_SHARED, file, 0), 1, MADV_DONTFORK);
+        close(file);
+    }
+}
+
+std::vector<unsigned> users_of(const Part& part) {
+    std::vector<unsigned> pids;
+    std::error_code missing;
+    for (const auto& entry : std::filesystem::directory_iterator(users_folder(part), missing)) {
+        const int file = open(entry.path().c_str(), O_RDONLY | O_CLOEXEC);
+        struct flock lock = whole_file(F_WRLCK);
+        if (file >= 0 && fcntl(file, F_OFD_GETLK, &lock) == 0 && lock.l_type != F_UNLCK) {
+            pids.push_back(static_cast<unsigned>(std::stoul(entry.path().filename())));
+        }
+        if (file >= 0) {
+            close(file);
+        }
+    }
+    return pids;
+}
+
+}  // namespace deft::sim

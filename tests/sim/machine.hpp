@@ -1,0 +1,37 @@
+// The simulated GPUs and MIG instances, as both the driver and NVML see them.
+#pragma once
+
+#include <array>
+#include <cstdint>
+#include <string>
+#include <vector>
+
+namespace deft::sim {
+
+/// A whole GPU, or one of its instances.
+struct Part {
+    int gpu = 0;
+    int instance = -1;
+
+    /// Unique in the machine; a whole GPU's is its index.
+    [[nodiscard]] int number() const { return gpu + 100 * (instance + 1); }
+    [[nodiscard]] std::array<std::uint8_t, 16> uuid_bytes() const;
+    [[nodiscard]] std::string uuid() const;
+};
+
+struct Board {
+    bool denied = false;  ///< Kept from this process, as by a cgroup.
+    bool mig = false;
+    std::vector<int> instances{};
+};
+
+const std::vector<Board>& boards();
+
+/// What CUDA shows under CUDA_VISIBLE_DEVICES as it is now.
+std::vector<Part> visible_parts();
+
+/// Lists this process as a user of the part until it ends.
+void note_user(const Part& part);
+std::vector<unsigned> users_of(const Part& part);
+
+}  // namespace deft::sim

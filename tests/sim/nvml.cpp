@@ -1,0 +1,207 @@
+// A simulated libnvidia-ml.so.1. It gives the answers and errors that nvml.h describes.
+#define NVML_NO_UNVERSIONED_FUNC_DEFS
+#include <nvml.h>
+
+#include <algorithm>
+#include <atomic>
+#include <cstdlib>
+#include <cstring>
+#include <string>
+
+#include "tests/sim/machine.hpp"
+
+namespace deft::sim {
+namespace {
+
+constexpr unsigned places = 7;
+constexpr unsigned long long mebibyte = 1U << 20U;
+constexpr unsigned long long context_memory = 500 * mebibyte;
+constexpr unsigned long long idle_memory = 13 * mebibyte;
+
+std::atomic<int> clients{0};
+
+bool has_quirk(const char* name) {
+    const char* const quirks = std::getenv("SIMNVML_QUIRKS");
+    return quirks != nullptr && std::strstr(quirks, name) != nullptr;
+}
+
+nvmlDevice_t handle_of(const Part& part) {
+    return reinterpret_cast<nvmlDevice_t>(static_cast<std::uintptr_t>(part.number()) + 1);
+}
+
+const Board& board_of(const Part& part) {
+    return boards().at(static_cast<std::size_t>(part.gpu));
+}
+
+/// Its memory and processes need privilege.
+bool is_mig_parent(const Part& part) {
+    return part.instance < 0 && board_of(part).mig;
+}
+
+template <typename Out, typename Body>
+nvmlReturn_t on_device(nvmlDevice_t handle, const Out* out, Body body) {
+    if (clients.load() == 0) {
+        return NVML_ERROR_UNINITIALIZED;
+    }
+    if (handle == nullptr || out == nullptr) {
+        return NVML_ERROR_INVALID_ARGUMENT;
+    }
+    const auto number = static_cast<int>(reinterpret_cast<std::uintptr_t>(handle) - 1);
+    return body(Part{number % 100, number / 100 - 1});
+}
+
+template <typename Value>
+nvmlReturn_t give(Value* out, Value value, bool supported = true) {
+    if (supported) {
+        *out = value;
+    }
+    return supported ? NVML_SUCCESS : NVML_ERROR_NOT_SUPPORTED;
+}
+
+nvmlReturn_t give_text(char* out, unsigned size, const std::string& text) {
+    if (text.size() >= size) {
+        return NVML_ERROR_INSUFFICIENT_SIZE;
+    }
+    std::memcpy(out, text.c_str(), text.size() + 1);
+    return NVML_SUCCESS;
+}
+
+nvmlReturn_t give_memory(const Part& part, nvmlMemory_v2_t& memory) {
+    if (is_mig_parent(part) || has_quirk("no_memory")) {
+        return is_mig_parent(part) ? NVML_ERROR_NO_PERMISSION : NVML_ERROR_NOT_SUPPORTED;
+    }
+    memory.total = (part.instance < 0 ? 40 : 10) * 1024ULL * mebibyte;
+    memory.reserved = part.instance < 0 ? 600 * mebibyte : 0;
+    memory.used =
+        std::min(idle_memory + users_of(part).size() * context_memory, memory.total - memory.reserved);
+    memory.free = memory.total - memory.reserved - memory.used;
+    return NVML_SUCCESS;
+}
+
+nvmlReturn_t give_processes(const Part& part, unsigned& count, nvmlProcessInfo_t* infos) {
+    if (is_mig_parent(part) || has_quirk("no_processes")) {
+        return NVML_ERROR_NO_PERMISSION;
+    }
+    std::vector<unsigned> pids = has_quirk("hidden_pids") ? std::vector<unsigned>{} : users_of(part);
+    if (has_quirk("crowded") && part.gpu == 0) {
+        pids.resize(pids.size() + 300, 1);
+    }
+    const bool fits = pids.size() <= count;
+    count = static_cast<unsigned>(pids.size());
+    for (std::size_t i = 0; fits && i < pids.size(); ++i) {
+        infos[i] = {pids[i] + (has_quirk("host_pids") ? 1U << 23U : 0), context_memory, ~0U, ~0U};
+    }
+    return fits ? NVML_SUCCESS : NVML_ERROR_INSUFFICIENT_SIZE;
+}
+
+}  // namespace
+
+extern "C" {
+
+nvmlReturn_t nvmlInit_v2() {
+    if (has_quirk("no_driver")) {
+        return NVML_ERROR_DRIVER_NOT_LOADED;
+    }
+    ++clients;
+    return NVML_SUCCESS;
+}
+
+nvmlReturn_t nvmlInit() {
+    return nvmlInit_v2();
+}
+
+nvmlReturn_t nvmlShutdown() {
+    clients -= clients.load() > 0 ? 1 : 0;
+    return NVML_SUCCESS;
+}
+
+nvmlReturn_t nvmlDeviceGetCount_v2(unsigned* count) {
+    return on_device(handle_of({}), count,
+                     [&](Part) { return give(count, static_cast<unsigned>(boards().size())); });
+}
+
+nvmlReturn_t nvmlDeviceGetHandleByIndex_v2(unsigned index, nvmlDevice_t* device) {
+    return on_device(
+        index < boards().size() ? handle_of({static_cast<int>(index)}) : nullptr, device, [&](Part part) {
+            return board_of(part).denied ? NVML_ERROR_NO_PERMISSION : give(device, handle_of(part));
+        });
+}
+
+nvmlReturn_t nvmlDeviceGetUUID(nvmlDevice_t device, char* uuid, unsigned size) {
+    return on_device(device, uuid, [&](Part part) { return give_text(uuid, size, part.uuid()); });
+}
+
+nvmlReturn_t nvmlDeviceGetName(nvmlDevice_t device, char* name, unsigned size) {
+    return on_device(device, name, [&](Part part) {
+        const std::string model = has_quirk("mixed_models") && part.gpu == 0 ? "Older GPU" : "Simulated GPU";
+        return give_text(name, size, model + (part.instance < 0 ? "" : " MIG 1g.10gb"));
+    });
+}
+
+nvmlReturn_t nvmlDeviceGetComputeMode(nvmlDevice_t device, nvmlComputeMode_t* mode) {
+    return on_device(device, mode, [&](Part part) {
+        return give(mode, has_quirk("prohibited") && part.gpu == 0 ? NVML_COMPUTEMODE_PROHIBITED
+                                                                   : NVML_COMPUTEMODE_DEFAULT);
+    });
+}
+
+nvmlReturn_t nvmlDeviceGetMigMode(nvmlDevice_t device, unsigned* current, unsigned* pending) {
+    return on_device(device, pending != nullptr ? current : nullptr, [&](Part part) {
+        give(pending, unsigned{NVML_DEVICE_MIG_ENABLE}, is_mig_parent(part));
+        return give(current, unsigned{NVML_DEVICE_MIG_ENABLE}, is_mig_parent(part));
+    });
+}
+
+nvmlReturn_t nvmlDeviceGetMaxMigDeviceCount(nvmlDevice_t device, unsigned* count) {
+    return on_device(device, count, [&](Part part) { return give(count, is_mig_parent(part) ? places : 0); });
+}
+
+nvmlReturn_t nvmlDeviceGetMigDeviceHandleByIndex(nvmlDevice_t device, unsigned index, nvmlDevice_t* found) {
+    return on_device(index < places ? device : nullptr, found, [&](Part part) {
+        for (const int instance : board_of(part).instances) {
+            if (instance == static_cast<int>(index)) {
+                return give(found, handle_of({part.gpu, instance}));
+            }
+        }
+        return is_mig_parent(part) ? NVML_ERROR_NOT_FOUND : NVML_ERROR_NOT_SUPPORTED;
+    });
+}
+
+nvmlReturn_t nvmlDeviceGetGpuInstanceId(nvmlDevice_t device, unsigned* id) {
+    return on_device(device, id, [&](Part part) {
+        return give(id, static_cast<unsigned>(part.instance) + places, part.instance >= 0);
+    });
+}
+
+nvmlReturn_t nvmlDeviceGetComputeInstanceId(nvmlDevice_t device, unsigned* id) {
+    return on_device(device, id, [&](Part part) { return give(id, 0U, part.instance >= 0); });
+}
+
+nvmlReturn_t nvmlDeviceGetMemoryInfo_v2(nvmlDevice_t device, nvmlMemory_v2_t* memory) {
+    return on_device(device, memory, [&](Part part) {
+        return memory->version == nvmlMemory_v2 ? give_memory(part, *memory)
+                                                : NVML_ERROR_ARGUMENT_VERSION_MISMATCH;
+    });
+}
+
+nvmlReturn_t nvmlDeviceGetMemoryInfo(nvmlDevice_t device, nvmlMemory_t* memory) {
+    return on_device(device, memory, [&](Part part) {
+        nvmlMemory_v2_t full{};
+        const nvmlReturn_t result = give_memory(part, full);
+        return result != NVML_SUCCESS ? result
+                                      : give(memory, {full.total, full.free, full.used + full.reserved});
+    });
+}
+
+nvmlReturn_t nvmlDeviceGetUtilizationRates(nvmlDevice_t device, nvmlUtilization_t* rates) {
+    return on_device(device, rates, [&](Part part) { return give(rates, {0, 0}, !board_of(part).mig); });
+}
+
+nvmlReturn_t nvmlDeviceGetComputeRunningProcesses_v3(nvmlDevice_t device, unsigned* count,
+                                                     nvmlProcessInfo_t* infos) {
+    return on_device(device, count, [&](Part part) { return give_processes(part, *count, infos); });
+}
+
+}  // extern "C"
+
+}  // namespace deft::sim
