@@ -10,7 +10,8 @@
 namespace deft::cli {
 
 void reserve_for_command(const Options& options, const std::string& program, bool anew) {
-    if (options.gpus == 0 || options.mode == Mode::off || (!anew && placement::join_inherited())) {
+    if (options.gpus == 0 || options.mode == Mode::off ||
+        (!anew && !placement::asks_for_more(options) && placement::join_inherited())) {
         return;
     }
     const auto warn = [](const std::string& message) { complain("warning: " + message); };
@@ -19,9 +20,10 @@ void reserve_for_command(const Options& options, const std::string& program, boo
         // The reservation lasts beyond this object, through a descriptor that the command inherits.
         const placement::Placement placed =
             placement::place(nvml, options, {std::filesystem::path(program).filename(), true, warn});
-        for (const auto& [name, value] :
-             placement::handover(std::filesystem::absolute(options.dir), placed.reservation->id(),
-                                 policy::plainest_list(placed.devices, placed.chosen))) {
+        Options inherited = options;
+        inherited.dir = std::filesystem::absolute(options.dir);
+        for (const auto& [name, value] : placement::handover(
+                 inherited, placed.reservation->id(), policy::plainest_list(placed.devices, placed.chosen))) {
             export_variable(name, value);
         }
     } catch (const placement::Refusal& refusal) {

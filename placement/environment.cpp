@@ -13,7 +13,7 @@ namespace {
 
 constexpr const char* order_variable = "CUDA_DEVICE_ORDER";
 constexpr const char* pci_order = "PCI_BUS_ID";
-constexpr const char* reservation_variable = "DEFT_RESERVATION";  // ENTRY;GENERATION;FOLDER
+constexpr const char* reservation_variable = "DEFT_RESERVATION";  // COUNT;EXCLUSIVE;ENTRY;GENERATION;FOLDER
 constexpr const char* choice_variable = "DEFT_CHOICE";  // CHOICE;KIND;LIST, the last two as they were before.
 
 std::optional<std::string> variable(const char* name) {
@@ -37,27 +37,38 @@ policy::Visibility restriction() {
     const std::optional<std::string> list = visible_list();
     const std::string choice = variable(choice_variable).value_or("");
     std::string_view rest = choice;
-    if (choice.empty() || list != take_field(rest)) {
+    // A batch system copies the variables into a later job, and may give that job the same list.
+    if (choice.empty() || list != take_field(rest) || !join_inherited()) {
         return {list, variable(order_variable) == pci_order};
     }
     const std::string_view kind = take_field(rest);
     return {kind == "unset" ? std::nullopt : std::optional<std::string>(rest), kind == "pci"};
 }
 
-std::vector<std::pair<std::string, std::string>> handover(const std::string& dir, shm::ReservationId id,
+std::vector<std::pair<std::string, std::string>> handover(const Options& options, shm::ReservationId id,
                                                           const std::string& list) {
     const policy::Visibility before = restriction();
     const char* const order = before.pci_order ? "pci" : "fastest";
-    return {{reservation_variable, fmt::format("{};{};{}", id.entry, id.generation, dir)},
+    return {{reservation_variable, fmt::format("{};{:d};{};{};{}", options.gpus, options.exclusive, id.entry,
+                                               id.generation, options.dir)},
             {choice_variable,
              fmt::format("{};{};{}", list, before.list ? order : "unset", before.list.value_or(""))},
             {visible_variable, list},
             {order_variable, pci_order}};
 }
 
+bool asks_for_more(const Options& options) {
+    const std::string value = variable(reservation_variable).value_or("");
+    std::string_view rest = value;
+    const std::uint32_t count = parse_count(take_field(rest)).value_or(0);
+    return options.gpus > count || (options.exclusive && take_field(rest) != "1");
+}
+
 std::optional<Inherited> join_inherited() {
     const std::string value = variable(reservation_variable).value_or("");
     std::string_view rest = value;
+    take_field(rest);
+    take_field(rest);
     const auto entry = parse_count(take_field(rest));
     const auto generation = parse_count(take_field(rest));
     try {

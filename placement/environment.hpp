@@ -16,12 +16,16 @@ inline constexpr const char* visible_variable = "CUDA_VISIBLE_DEVICES";
 /// CUDA_VISIBLE_DEVICES as it stands.
 std::optional<std::string> visible_list();
 
-/// What limits a new choice: if the list is itself a choice of Deft's, then the one before it.
+/// What limits a new choice: if the list is itself a choice of Deft's that still stands, then the one before
+/// it.
 policy::Visibility restriction();
 
 /// The variables for a command that shares reservation `id`, on the devices in `list`.
-std::vector<std::pair<std::string, std::string>> handover(const std::string& dir, shm::ReservationId id,
+std::vector<std::pair<std::string, std::string>> handover(const Options& options, shm::ReservationId id,
                                                           const std::string& list);
+
+/// More devices, or exclusive ones, than the `deft run` above this process asked for.
+bool asks_for_more(const Options& options);
 
 struct Inherited {
     shm::Mapping<shm::Ledger> hold;

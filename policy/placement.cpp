@@ -55,9 +55,14 @@ public:
             occupy(i, waiter.need);
         }
         if (chosen.empty()) {
-            std::stable_sort(allowed.begin(), allowed.end(), [&](std::size_t a, std::size_t b) {
-                return occupancies_[a].load() < occupancies_[b].load();
-            });
+            // It keeps those that would not drain otherwise, and on which no process outside Deft may stay.
+            const auto prospect = [&](std::size_t i) {
+                const Occupancy& occupancy = occupancies_[i];
+                return std::tuple(occupancy.foreign != 0 || occupancy.unseen, occupancy.exclusive,
+                                  occupancy.load());
+            };
+            std::stable_sort(allowed.begin(), allowed.end(),
+                             [&](std::size_t a, std::size_t b) { return prospect(a) < prospect(b); });
             for (std::size_t i = 0; i < allowed.size() && i < waiter.need.count; ++i) {
                 kept_[allowed[i]] = true;
             }

@@ -163,8 +163,9 @@ private:
 
     void add(nvmlDevice_t handle, Device device) {
         if (with_use_) {
-            device.memory = memory_of(handle);
+            // In this order, what a holder allocates in between counts twice, rather than not at all.
             device.processes = processes_of(api_.nvmlDeviceGetComputeRunningProcesses_v3, handle);
+            device.memory = memory_of(handle);
             if (nvmlUtilization_t rates{};
                 api_.nvmlDeviceGetUtilizationRates(handle, &rates) == NVML_SUCCESS) {
                 device.utilization = rates.gpu;

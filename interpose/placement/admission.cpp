@@ -1,5 +1,7 @@
 #include "interpose/placement/admission.hpp"
 
+#include <unistd.h>
+
 #include <atomic>
 #include <cstdint>
 #include <exception>
@@ -18,7 +20,12 @@ constinit std::atomic<std::uint64_t> admitted{0};
 constinit std::atomic<std::uint64_t> refused{0};
 
 std::optional<policy::Owner> exclusive_holder(CUdevice device, const Started& start) {
-    const policy::Claims claims = shm::read_claims(settings().dir);
+    // The context may yet fail, which must leave the options open.
+    const Options options = settings_are_read() ? settings() : load_options(environ).options;
+    if (options.mode == Mode::off) {
+        return std::nullopt;
+    }
+    const policy::Claims claims = shm::read_claims(options.dir);
     for (const policy::Claim& holder : claims.holders) {
         if (holder.need.exclusive && holder.id != start.entry &&
             holder.covers(key_of(driver::uuid_of(device)))) {
@@ -38,8 +45,7 @@ bool may_use(CUdevice device) {
         return true;
     }
     try {
-        if (const auto holder =
-                settings().mode != Mode::off ? exclusive_holder(device, *start) : std::nullopt) {
+        if (const auto holder = exclusive_holder(device, *start)) {
             if ((refused.fetch_or(bit, std::memory_order_relaxed) & bit) == 0) {
                 log(LogLevel::error,
                     "CUDA device {} is held exclusively by {}; DEFT_GPU=auto picks a free one", device,

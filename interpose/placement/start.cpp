@@ -54,7 +54,7 @@ Options current_options() {
 }
 
 bool picks(const Options& options) {
-    return options.gpus != 0 && options.mode != Mode::off && !inherited_entry();
+    return options.gpus != 0 && options.mode != Mode::off && (!inherited_entry() || asks_for_more(options));
 }
 
 /// One for each process, since a fork may have copied the parent's while it was locked.

@@ -10,7 +10,7 @@ from pathlib import Path
 
 import pytest
 from harness import BUILD, DEFT, LIBDEFT, TIMEOUT, Client, wait_until
-from placing import devices_in, gpus, holders, placed, queued, uuid_of
+from placing import DEVICE_UNAVAILABLE, applicant, devices_in, gpus, holders, placed, queued, uuid_of
 from test_cli import AS_NOBODY, need
 from test_containers import container
 
@@ -175,8 +175,25 @@ def test_an_inherited_choice_is_no_restriction_but_the_list_before_it_is(rig):
     assert rig.deft(*outer, DEFT, *outer, DEFT, *outer, *show, check=False).returncode == 1
 
     stale = dict(line.split("=", 1) for line in rig.deft(*outer, "env", "-0").stdout.split("\0")[:-1])
+    placed(rig)
+    assert (
+        output(python("print(start_cuda())"), stale | {"DEFT_EXCLUSIVE": "0"}) == "[2]"
+    )  # As in a batch job.
+
+
+def test_a_child_that_asks_for_more_than_it_inherits_picks_again(rig):
+    outer = ["run", "--gpu", "auto", "--"]
+    assert rig.deft(*outer, DEFT, "run", "--exclusive", "printenv", "CUDA_VISIBLE_DEVICES").stdout == "1\n"
+    assert rig.deft(*outer, "env", "DEFT_GPU=auto:2", *python("print(start_cuda())")).stdout == "[1, 2]\n"
+
+
+def test_an_exclusive_waiter_lets_the_shared_device_drain(rig):
+    rig.env["SIMCUDA_DEVICES"] = "2"
     placed(rig, exclusive=1)
-    assert output(python("print(start_cuda())"), stale) == "[3]"
+    sharer, waiter = placed(rig), queued(rig, exclusive=1)
+    assert applicant(rig).result_of("init") == DEVICE_UNAVAILABLE
+    sharer.kill()
+    assert devices_in(waiter.receive()) == [1]
 
 
 def test_run_waits_and_then_starts_the_command_with_its_signals_as_they_were(rig):

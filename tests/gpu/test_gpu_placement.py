@@ -129,8 +129,11 @@ def test_a_request_for_memory_queues_and_ctrl_c_ends_the_wait(rig, take):
 def test_an_exclusive_holder_keeps_others_out_until_it_is_killed(rig, take):
     holder, refused, unplaced, waiter = take("exclusive", "refused", "unplaced", "next exclusive")
     try:
-        wait_until(lambda: first_device(rig)["state"] == "free", timeout=3)
+        wait_until(lambda: first_device(rig)["state"] == "free", timeout=10)
     except AssertionError:
+        assert not first_device(rig)["unseen_user"], (
+            f"an idle GPU does not count as free: {first_device(rig)}"
+        )
         pytest.skip(f"needs the GPU alone: {first_device(rig)}")
     assert_computed(holder.do("compute"))
     for other in (refused, unplaced):
