@@ -1,11 +1,9 @@
 #include "cli/gpus_report.hpp"
 
-#include <pwd.h>
-
 #include <algorithm>
-#include <map>
 
 #include "cli/process_view.hpp"
+#include "cli/user_names.hpp"
 
 namespace deft::cli {
 namespace {
@@ -14,12 +12,7 @@ class Identifier {
 public:
     DeviceUser of(const shm::MemberInfo& member) {
         const Identity identity = view_.identify(member);
-        if (!users_.contains(identity.uid)) {  // A look-up may cross the network.
-            const passwd* entry = getpwuid(identity.uid);
-            users_[identity.uid] =
-                entry != nullptr ? std::optional<std::string>(entry->pw_name) : std::nullopt;
-        }
-        return {identity.pid, identity.uid, users_[identity.uid], member.name, member.priority, {}, {}};
+        return {identity.pid, identity.uid, users_.of(identity.uid), member.name, member.priority, {}, {}};
     }
 
     DeviceUser of(const policy::Claim& claim) {
@@ -36,7 +29,7 @@ public:
 
 private:
     ProcessView view_;
-    std::map<std::uint32_t, std::optional<std::string>> users_;
+    UserNames users_;
 };
 
 /// The holder that a member is, or else the one command of that user whose child it may be.

@@ -17,7 +17,8 @@ constexpr std::string_view modes_with_points = "auto, gate or sync";
 
 }  // namespace
 
-OptionFlags::OptionFlags(CLI::App& command, std::span<const OptionSpec> options) {
+OptionFlags::OptionFlags(CLI::App& command, std::span<const OptionSpec> options, bool needs_sound_defaults)
+    : needs_sound_defaults_(needs_sound_defaults) {
     for (const OptionSpec& option : options) {
         const std::string help = fmt::format("{} ({}).\nTakes {}.\nDefault: {}.", option.meaning,
                                              option.variable, option.takes, option.default_text);
@@ -28,8 +29,12 @@ OptionFlags::OptionFlags(CLI::App& command, std::span<const OptionSpec> options)
     }
 }
 
+OptionFlags OptionFlags::all(CLI::App& command) {
+    return {command, option_table(), true};
+}
+
 OptionFlags OptionFlags::only(CLI::App& command, std::string_view variable) {
-    return {command, {find_option(variable), 1}};
+    return {command, {find_option(variable), 1}, false};
 }
 
 Options OptionFlags::apply() const {
@@ -49,7 +54,7 @@ Options OptionFlags::apply() const {
         }
     }
     LoadedOptions loaded = load_options(environ);
-    auto& destination = flags_.size() == option_table().size() ? errors : loaded.warnings;
+    auto& destination = needs_sound_defaults_ ? errors : loaded.warnings;
     destination.insert(destination.end(), loaded.config_errors.begin(), loaded.config_errors.end());
     if (!errors.empty()) {
         throw Failure(ExitCode::usage, fmt::format("{}", fmt::join(errors, "; ")));

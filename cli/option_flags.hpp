@@ -13,17 +13,20 @@ namespace deft::cli {
 /// A subcommand's flags for some rows of the option table.
 class OptionFlags {
 public:
-    OptionFlags(CLI::App& command, std::span<const OptionSpec> options);
+    /// Every option's flag, for a command that starts a program. A fault in a file of defaults stops it.
+    static OptionFlags all(CLI::App& command);
 
-    /// The flag of one option.
+    /// The flag of one option. A fault in a file of defaults is a warning.
     static OptionFlags only(CLI::App& command, std::string_view variable);
 
     /// Copies each flag that was given over its variable in the environment and returns the outcome.
-    /// Throws Failure if one of these options ends up with a wrong value. A fault in a file of defaults does
-    /// the same with the whole table of options, and is otherwise a warning.
+    /// Throws Failure if one of these options ends up with a wrong value.
     Options apply() const;
 
 private:
+    OptionFlags(CLI::App& command, std::span<const OptionSpec> options, bool needs_sound_defaults);
+
+    bool needs_sound_defaults_;
     std::vector<std::pair<const OptionSpec*, const CLI::Option*>> flags_;
 };
 

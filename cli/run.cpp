@@ -86,7 +86,7 @@ void add_run_command(CLI::App& app, std::vector<std::string>& arguments) {
         "The command follows the options, as in: deft run --priority high -- python serve.py\n"
         "Flags win over variables, and the command's children inherit both.");
     subcommand->callback(
-        [subcommand, flags = OptionFlags(*subcommand, option_table()), command = take_command(arguments)] {
+        [subcommand, flags = OptionFlags::all(*subcommand), command = take_command(arguments)] {
             run(flags, command, subcommand->count("--gpu") > 0);
         });
 }

@@ -1,30 +1,20 @@
 #include "cli/survey.hpp"
 
-#include <pwd.h>
-
 #include <algorithm>
-#include <map>
 #include <stdexcept>
+
+#include "cli/user_names.hpp"
 
 namespace deft::cli {
 namespace {
 
-std::optional<std::string> user_name(std::uint32_t uid) {
-    const passwd* entry = getpwuid(uid);
-    return entry != nullptr ? std::optional<std::string>(entry->pw_name) : std::nullopt;
-}
-
 void identify_processes(Survey& survey) {
     const ProcessView view;
-    std::map<std::uint32_t, std::optional<std::string>> users;  // A look-up may cross the network.
+    UserNames users;
     for (Gpu& gpu : survey.gpus) {
         for (Process& process : gpu.processes) {
             process.identity = view.identify(process.member);
-            const std::uint32_t uid = process.identity.uid;
-            if (!users.contains(uid)) {
-                users[uid] = user_name(uid);
-            }
-            process.user = users[uid];
+            process.user = users.of(process.identity.uid);
         }
     }
 }

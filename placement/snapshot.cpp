@@ -13,7 +13,8 @@ namespace deft::placement {
 namespace {
 
 std::vector<shm::MemberInfo> members_of(const Device& device, const std::string& dir) {
-    const std::string path = fmt::format("{}/GPU-{}{}", dir, uuid_digits(device.uuid), shm::table_suffix);
+    const std::string path =
+        dir + "/" + shm::table_file_name(fmt::format("GPU-{}", uuid_digits(device.uuid)));
     try {
         return ::access(path.c_str(), F_OK) == 0 ? shm::read_members(path) : std::vector<shm::MemberInfo>{};
     } catch (const std::runtime_error&) {

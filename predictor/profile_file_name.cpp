@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 
 #include "predictor/profile_file.hpp"
+#include "support/hash.hpp"
 
 namespace deft::predictor {
 namespace {
@@ -13,16 +14,13 @@ constexpr std::string_view suffix = ".json";
 std::string name_part(std::string_view text) {
     constexpr std::size_t longest_readable = 40;
     std::string readable;
-    // FNV-1a. Saved profiles are found by it, so it must never change.
-    std::uint64_t hash = 0xcbf2'9ce4'8422'2325;
     for (const char c : text) {
-        hash = (hash ^ static_cast<unsigned char>(c)) * 0x100'0000'01b3;
         const bool plain = (c >= 'a' && c <= 'z') || (c >= 'A' && c <= 'Z') || (c >= '0' && c <= '9');
         if (readable.size() < longest_readable) {
             readable += plain ? c : '_';
         }
     }
-    return fmt::format("{}-{:016x}", readable, hash);
+    return fmt::format("{}-{:016x}", readable, stable_hash(text));
 }
 
 }  // namespace

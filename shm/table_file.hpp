@@ -32,9 +32,13 @@ private:
     SharedFile file_;
 };
 
+inline std::string table_file_name(std::string_view gpu_uuid) {
+    return std::string(gpu_uuid).append(table_suffix);
+}
+
 /// Makes the folder and the GPU's table if they are missing, and returns the table's path.
 inline std::string ensure_table(const std::string& dir, std::string_view gpu_uuid) {
-    return ensure_file(dir, std::string(gpu_uuid).append(table_suffix), table_format);
+    return ensure_file(dir, table_file_name(gpu_uuid), table_format);
 }
 
 }  // namespace deft::shm

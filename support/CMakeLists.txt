@@ -1,6 +1,13 @@
 add_library(deft_support STATIC log.cpp option_table.cpp options.cpp text.cpp values.cpp)
 target_sources(deft_support PRIVATE account.cpp ceilings.cpp config_file.cpp file.cpp)
-target_link_libraries(deft_support PUBLIC fmt::fmt-header-only Threads::Threads)
+target_link_libraries(deft_support PUBLIC Threads::Threads)
+if(fmt_VERSION MATCHES "^9\\.")  # Which templates fmt_library.cpp must list depends on the release.
+  target_sources(deft_support PRIVATE fmt_library.cpp)
+  target_include_directories(deft_support SYSTEM PUBLIC
+    $<TARGET_PROPERTY:fmt::fmt-header-only,INTERFACE_INCLUDE_DIRECTORIES>)
+else()
+  target_link_libraries(deft_support PUBLIC fmt::fmt-header-only)
+endif()
 # Keeps std::locale, and the global constructors that come with it, out of the preloaded library.
 target_compile_definitions(deft_support PUBLIC FMT_STATIC_THOUSANDS_SEPARATOR=0)
 

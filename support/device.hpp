@@ -7,6 +7,8 @@
 #include <string_view>
 #include <vector>
 
+#include "support/hash.hpp"
+
 namespace deft {
 
 inline constexpr std::uint64_t mebibyte = 1U << 20U;
@@ -20,11 +22,7 @@ constexpr std::string_view uuid_digits(std::string_view uuid) {
 }
 
 constexpr DeviceKey key_of(std::string_view uuid) {
-    DeviceKey hash = 0xcbf2'9ce4'8422'2325;  // FNV-1a. The ledger stores these, so it cannot change.
-    for (const char letter : uuid_digits(uuid)) {
-        hash = (hash ^ static_cast<unsigned char>(letter)) * 0x100'0000'01b3;
-    }
-    return hash;
+    return stable_hash(uuid_digits(uuid));
 }
 
 struct MigInstance {

@@ -4,6 +4,7 @@
 #include <initializer_list>
 #include <utility>
 
+#include "support/device.hpp"
 #include "support/text.hpp"
 #include "support/values.hpp"
 
@@ -144,7 +145,6 @@ bool store_gpu_wait(std::string_view value, Options& options) {
 
 template <MemorySize Options::*Field>
 bool store_memory(std::string_view value, Options& options) {
-    constexpr std::uint64_t mebibyte = 1U << 20U;
     const std::string given = lower_case(value);
     if (const auto bytes = parse_size(given); bytes && *bytes >= mebibyte) {
         options.*Field = {.bytes = *bytes};

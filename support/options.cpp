@@ -95,14 +95,19 @@ std::string default_profile_dir(const char* const* environment) {
     return home.empty() ? "" : home + "/.cache/deft";
 }
 
+/// A wrong value of any other option leaves its default in place.
+bool stops_cuda_if_wrong(const OptionSpec& option) {
+    return option.variable == "DEFT_MEMORY_LIMIT";
+}
+
 void store(const OptionSpec& option, std::string_view source, std::string_view value, Options& options,
-           std::vector<std::string>& errors) {
+           std::vector<std::string>& errors, std::string_view fallback = "") {
     auto error = apply_option(option, source, value, options);
-    if (option.variable == "DEFT_MEMORY_LIMIT" && !bare_value(value).empty()) {
+    if (stops_cuda_if_wrong(option) && !bare_value(value).empty()) {
         options.memory_limit_unreadable = error.has_value();
     }
     if (error) {
-        errors.push_back(std::move(*error));
+        errors.push_back(error->append(stops_cuda_if_wrong(option) ? "" : fallback));
     }
 }
 
@@ -198,7 +203,8 @@ LoadedOptions load_options(const char* const* environment, const std::string& sy
     keep_first_few(loaded.warnings);
 
     for (const OptionSpec& option : option_table()) {
-        store(option, option.variable, value_in(environment, option.variable), options, loaded.errors);
+        store(option, option.variable, value_in(environment, option.variable), options, loaded.errors,
+              "; using the default");
     }
     warn_of_strays(environment, loaded.warnings);
     apply_ceilings(environment, loaded);

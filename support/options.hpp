@@ -76,7 +76,7 @@ struct Options {
 
 struct LoadedOptions {
     Options options;                         ///< A wrong value leaves its default in place.
-    std::vector<std::string> errors;         ///< One for each wrong value: the option and what it takes.
+    std::vector<std::string> errors;         ///< One for each wrong value: what it takes, and what follows.
     std::vector<std::string> config_errors;  ///< The same for the files, and for a file that cannot be read.
     std::vector<std::string> warnings;       ///< Of misspelt options, and of values lowered to a ceiling.
 };

@@ -4,3 +4,12 @@
 #define __CUDA_API_VERSION_INTERNAL  // NOLINT: the name is NVIDIA's.
 #include <cuda.h>
 #include <cudaTypedefs.h>
+
+#include <functional>
+
+namespace deft {
+
+/// The application's own call, which may block.
+using DriverCall = std::function<CUresult()>;
+
+}  // namespace deft

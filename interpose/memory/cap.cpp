@@ -1,7 +1,6 @@
 #include "interpose/memory/cap.hpp"
 
 #include <pthread.h>
-#include <unistd.h>
 
 #include <algorithm>
 #include <atomic>
@@ -16,9 +15,8 @@ namespace {
 constinit std::atomic<Cap*> instance{nullptr};
 
 bool wants_cap(const Options& options) {
-    return options.mode != Mode::off &&
-           (options.memory_limit_unreadable || options.memory_limit != MemorySize{} ||
-            options.ceilings.memory != MemorySize{});
+    return options.memory_limit_unreadable || options.memory_limit != MemorySize{} ||
+           options.ceilings.memory != MemorySize{};
 }
 
 std::uint64_t limit_on(std::uint64_t total, const Options& options) {
@@ -47,8 +45,7 @@ Cap* Cap::get() {
     Cap* cap = instance.load(std::memory_order_acquire);
     // A runtime asks for the size of each device as it starts, which must not fix the options of a program
     // that has no cap.
-    if (cap != nullptr || (!settings_are_read() && !wants_cap(load_options(environ).options)) ||
-        !wants_cap(settings())) {
+    if (cap != nullptr || !settings_ask_for(wants_cap) || !wants_cap(settings())) {
         return cap;
     }
     driver::resolve_all();

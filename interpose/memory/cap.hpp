@@ -14,9 +14,6 @@
 
 namespace deft::memory {
 
-/// The application's own call. It may block, so only a Device::primary_mutex is ever held around it.
-using DriverCall = std::function<CUresult()>;
-
 struct Device {
     Device(CUdevice device, std::uint64_t limit);
 
@@ -26,7 +23,9 @@ struct Device {
     const CUdevice ordinal;
     Budget budget;
     const std::shared_ptr<Source> graph_memory;
-    std::mutex primary_mutex;  ///< Keeps a retain from coming between a release and the look at its effect.
+    /// Keeps a retain from coming between a release and the look at its effect. No other lock is ever held
+    /// around the application's call.
+    std::mutex primary_mutex;
 };
 
 struct Pool {

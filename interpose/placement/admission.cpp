@@ -1,7 +1,5 @@
 #include "interpose/placement/admission.hpp"
 
-#include <unistd.h>
-
 #include <atomic>
 #include <cstdint>
 #include <exception>
@@ -21,7 +19,7 @@ constinit std::atomic<std::uint64_t> refused{0};
 
 std::optional<policy::Owner> exclusive_holder(CUdevice device, const Started& start) {
     // The context may yet fail, which must leave the options open.
-    const Options options = settings_are_read() ? settings() : load_options(environ).options;
+    const Options options = settings_so_far();
     if (options.mode == Mode::off) {
         return std::nullopt;
     }

@@ -13,6 +13,7 @@
 
 #include "interpose/driver/api.hpp"
 #include "interpose/placement/shown_devices.hpp"
+#include "interpose/scheduling/settings.hpp"
 #include "placement/environment.hpp"
 #include "placement/placer.hpp"
 
@@ -46,11 +47,6 @@ std::optional<std::uint32_t> inherited_entry() {
     } catch (const std::exception&) {  // NOLINT(bugprone-empty-catch): cuInit tries again.
     }
     errno = saved_errno;
-}
-
-/// Not settings(), which would fix the other options earlier than the first context does.
-Options current_options() {
-    return load_options(environ).options;
 }
 
 bool picks(const Options& options) {
@@ -167,7 +163,7 @@ CUresult start_unplaced(PFN_cuInit_v2000 real) {
 }
 
 CUresult start_first(PFN_cuInit_v2000 real) {
-    const Options options = current_options();
+    const Options options = settings_so_far();
     if (options.mode != Mode::off) {
         set_log_level(options.log);
     }
@@ -207,7 +203,7 @@ const Started* started() {
 }
 
 std::uint32_t devices_to_pick() {
-    const Options options = current_options();
+    const Options options = settings_so_far();
     return picks(options) ? options.gpus : 0;
 }
 

@@ -1,14 +1,9 @@
 // What the scheduler must hear of, other than submissions. None of these throws.
 #pragma once
 
-#include <functional>
-
 #include "interpose/driver/cuda.hpp"
 
 namespace deft::scheduling {
-
-/// The application's own call.
-using DriverCall = std::function<CUresult()>;
 
 /// The application has seen some work finish.
 void check_for_completion();

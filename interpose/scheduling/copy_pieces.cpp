@@ -6,13 +6,13 @@
 
 #include "interpose/driver/api.hpp"
 #include "interpose/scheduling/gpu.hpp"
+#include "support/device.hpp"
 
 namespace deft::scheduling {
 namespace {
 
 using std::chrono::nanoseconds;
 
-constexpr std::size_t mebibyte = std::size_t{1} << 20U;
 // Each takes about 0.15 ms on an H200.
 constexpr std::size_t piece_over_bus = 8 * mebibyte;
 constexpr std::size_t piece_on_device = 256 * mebibyte;

@@ -15,15 +15,10 @@ const Options* read_settings() {
     const LoadedOptions loaded = load_options(environ);
     set_log_level(loaded.options.log);
     if (loaded.options.mode != Mode::off) {
-        for (const std::string& error : loaded.errors) {
-            const bool has_default = !error.starts_with("DEFT_MEMORY_LIMIT");
-            log(LogLevel::warn, "{}{}", error, has_default ? "; using the default" : "");
-        }
-        for (const std::string& error : loaded.config_errors) {
-            log(LogLevel::warn, "{}", error);
-        }
-        for (const std::string& warning : loaded.warnings) {
-            log(LogLevel::warn, "{}", warning);
+        for (const auto* messages : {&loaded.errors, &loaded.config_errors, &loaded.warnings}) {
+            for (const std::string& message : *messages) {
+                log(LogLevel::warn, "{}", message);
+            }
         }
     }
     return new Options(loaded.options);  // Never freed: hooks run after destructors too.
@@ -36,8 +31,15 @@ const Options& settings() {
     return *options;
 }
 
-bool settings_are_read() {
-    return were_read.load();
+Options settings_so_far() {
+    return were_read.load() ? settings() : load_options(environ).options;
+}
+
+bool settings_ask_for(bool (*feature)(const Options&)) {
+    const auto asks = [feature](const Options& options) {
+        return options.mode != Mode::off && feature(options);
+    };
+    return were_read.load() ? asks(settings()) : asks(settings_so_far());
 }
 
 void give_up(const char* reason) noexcept {

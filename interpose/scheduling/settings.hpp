@@ -11,8 +11,11 @@ namespace deft {
 /// Read from the environment at the first call, which warns of wrong values. Valid until the process ends.
 const Options& settings();
 
-/// Until then, the program may still set its variables.
-bool settings_are_read();
+/// As they stand, without fixing them: until settings() is called, the program may still set its variables.
+Options settings_so_far();
+
+/// The same for one question, which costs next to nothing once they are fixed. False with DEFT_MODE=off.
+bool settings_ask_for(bool (*feature)(const Options&));
 
 /// Set for good: by DEFT_MODE=off, after a fault, at exit, and in a forked child.
 inline constinit std::atomic<bool> passing_through{false};

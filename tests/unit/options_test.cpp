@@ -157,7 +157,8 @@ TEST_CASE("A wrong value spoils no other option and is quoted safely") {
         load({"DEFT_MODE=\x1b[2J", "DEFT_PRIORITY=low", "DEFT_PRIORITY=high", "junk"});
     CHECK(loaded.options.priority == 25);
     CHECK(loaded.errors ==
-          std::vector<std::string>{R"(DEFT_MODE takes auto, gate, sync or off, not "\x1b[2J")"});
+          std::vector<std::string>{
+              R"(DEFT_MODE takes auto, gate, sync or off, not "\x1b[2J"; using the default)"});
 }
 
 TEST_CASE("A name close to an option's gives a warning and has no effect") {
