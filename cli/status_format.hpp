@@ -18,7 +18,7 @@ std::string status_json(const Survey& survey);
 std::string describe(const Process& process);
 
 inline std::string_view state_name(const shm::MemberInfo& member) {
-    constexpr std::array<std::string_view, 4> names{"idle", "active", "held", "stopped"};
+    constexpr std::array<std::string_view, 5> names{"idle", "active", "held", "stopped", "parked"};
     return names.at(static_cast<std::size_t>(member.state));
 }
 

@@ -1,7 +1,9 @@
 # The part that needs no driver, for the unit tests.
 add_library(deft_interpose_logic STATIC scheduling/activity.cpp)
 target_sources(deft_interpose_logic PRIVATE memory/budget.cpp memory/holdings.cpp memory/sizes.cpp)
-target_link_libraries(deft_interpose_logic PUBLIC deft_shm deft_predictor)
+target_sources(deft_interpose_logic PRIVATE lean/cubin.cpp lean/decompress.cpp lean/image.cpp lean/ptx.cpp)
+target_sources(deft_interpose_logic PRIVATE parking/footprint.cpp parking/host_memory.cpp)
+target_link_libraries(deft_interpose_logic PUBLIC deft_shm deft_predictor ${CMAKE_DL_LIBS})
 
 add_library(deft_scheduling STATIC
   driver/api.cpp
@@ -10,6 +12,9 @@ add_library(deft_scheduling STATIC
   graphs/topology.cpp
   graphs/variant.cpp
   graphs/variant_set.cpp
+  lean/growth.cpp
+  lean/modules.cpp
+  lean/stacks.cpp
   memory/arrays.cpp
   memory/cap.cpp
   memory/contexts.cpp
@@ -19,6 +24,10 @@ add_library(deft_scheduling STATIC
   memory/pools.cpp
   memory/retention.cpp
   memory/virtual_memory.cpp
+  parking/checkpoint.cpp
+  parking/entry.cpp
+  parking/imports.cpp
+  parking/parker.cpp
   placement/admission.cpp
   placement/nvml_view.cpp
   placement/start.cpp
@@ -46,8 +55,13 @@ target_link_libraries(deft_scheduling PUBLIC deft_interpose_logic cuda_headers T
 target_link_libraries(deft_scheduling PRIVATE deft_placement nvml_headers)
 target_compile_options(deft_scheduling PUBLIC -fvisibility=hidden -ftls-model=initial-exec)
 
+include(${PROJECT_SOURCE_DIR}/cmake/DriverSymbols.cmake)
+write_driver_symbols(${CMAKE_CURRENT_BINARY_DIR}/generated/driver_symbols.hpp)
+
 function(deft_add_preload target file_name directory)
-  add_library(${target} MODULE driver/loader.cpp routing/dlsym.cpp routing/hooks.cpp routing/routes.cpp)
+  add_library(${target} MODULE
+    driver/loader.cpp routing/dlsym.cpp routing/hooks.cpp routing/passages.cpp routing/routes.cpp)
+  target_include_directories(${target} SYSTEM PRIVATE ${CMAKE_CURRENT_BINARY_DIR}/generated)
   target_link_libraries(${target} PRIVATE deft_scheduling ${CMAKE_DL_LIBS})
   set_target_properties(${target} PROPERTIES
     OUTPUT_NAME ${file_name}

@@ -35,7 +35,8 @@ void Snapshot::apply(policy::Claims latest) {
     std::vector<std::vector<policy::Member>> plain(members.size());
     for (std::size_t i = 0; i < members.size(); ++i) {
         for (const shm::MemberInfo& member : members[i]) {
-            plain[i].push_back({member.pid, member.pid_namespace, member.priority});
+            plain[i].push_back({member.pid, member.pid_namespace, member.priority,
+                                member.state == shm::MemberState::parked});
         }
     }
     occupancies = policy::occupancies(devices, plain, claims.holders, shm::own_pid_namespace());

@@ -10,6 +10,10 @@ constexpr Number excess(Number amount, Number over) {
     return amount > over ? amount - over : 0;
 }
 
+std::size_t resident(std::span<const Member> members) {
+    return members.size() - static_cast<std::size_t>(std::ranges::count(members, true, &Member::parked));
+}
+
 /// Counts one device's users, each of them once.
 class Tally {
 public:
@@ -47,6 +51,7 @@ private:
             return other.pid == owner.pid && other.pid_namespace == owner.pid_namespace;
         });
         const bool started = member != unmatched_.end();
+        const bool uses_memory = started && !member->parked;
         ++result_.holders;
         result_.exclusive = result_.exclusive || holder.need.exclusive;
         // The table has the priority after any `deft set`.
@@ -61,9 +66,9 @@ private:
         if (listed && listed->memory) {
             traced_memory_ += *listed->memory;
             result_.promised += excess(request, *listed->memory);
-        } else if (started) {
+        } else if (uses_memory) {
             untraced_requests_ += request;
-        } else if (owner.with_children) {
+        } else if (!started && owner.with_children) {
             ++absent_commands_;
             absent_requests_ += request;
         } else {
@@ -85,7 +90,7 @@ private:
 
     void count_strangers() {
         // A member in a container is listed under another PID, if at all.
-        const std::size_t disguised = excess(members_.size(), recognised_);
+        const std::size_t disguised = excess(resident(members_), recognised_);
         result_.foreign = static_cast<std::uint32_t>(excess(strangers_.size(), disguised));
         for (const DeviceProcess& process : strangers_) {
             traced_memory_ += disguised == 0 ? process.memory.value_or(0) : 0;
@@ -122,7 +127,7 @@ bool has_unseen_user(const Device& device, std::span<const Device> devices,
             continue;
         }
         const auto listed = devices[i].processes.value_or(std::vector<DeviceProcess>{});
-        if (listed.size() < members[i].size()) {
+        if (listed.size() < resident(members[i])) {
             return false;  // It may be theirs.
         }
         for (const DeviceProcess& process : listed) {

@@ -16,6 +16,7 @@ struct Member {
     std::uint32_t pid = 0;
     std::uint64_t pid_namespace = 0;
     int priority = 0;
+    bool parked = false;  ///< NVML does not list it.
 };
 
 struct Occupancy {

@@ -1,6 +1,7 @@
 #!/usr/bin/env bash
-# Runs the benchmark; see --help. With --build-dir it builds nothing, and it installs nothing if python3
-# (or $PYTHON) has scipy and matplotlib. On a GPU that interpreter also needs torch and torchvision.
+# Runs the benchmark, or with `memory` that of lean and parked processes; see --help. With --build-dir it
+# builds nothing, and it installs nothing if python3 (or $PYTHON) has scipy and matplotlib. On a GPU that
+# interpreter also needs torch and torchvision.
 set -euo pipefail
 # shellcheck source=scripts/lib/setup.sh
 source "$(dirname "$0")/lib/setup.sh"
@@ -22,4 +23,9 @@ if ! "$python" -c "$has_packages" 2>/dev/null; then
     ensure_python bench
 fi
 
-PYTHONPATH=$repo_root/scripts${PYTHONPATH:+:$PYTHONPATH} exec "$python" -m bench "$@"
+module=bench
+if [[ ${1:-} == memory ]]; then
+    module=bench.memory
+    shift
+fi
+PYTHONPATH=$repo_root/scripts${PYTHONPATH:+:$PYTHONPATH} exec "$python" -m "$module" "$@"

@@ -20,6 +20,9 @@ MemberState state_of(const Slot& slot, Status status, nanoseconds now) {
     if (!policy::heard_within(age(slot.heartbeat.load(relaxed), now), policy::stopped_after)) {
         return MemberState::stopped;
     }
+    if (status.parked()) {
+        return MemberState::parked;
+    }
     if (!status.active()) {
         return MemberState::idle;
     }

@@ -12,7 +12,7 @@
 
 namespace deft::shm {
 
-enum class MemberState : std::uint8_t { idle, active, held, stopped };
+enum class MemberState : std::uint8_t { idle, active, held, stopped, parked };
 
 /// One live process on one GPU. Any member may have written these values: treat them as untrusted text.
 struct MemberInfo {

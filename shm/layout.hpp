@@ -38,6 +38,8 @@ struct Status {
     static constexpr std::uint64_t lenient_bit = 1U << 10U;  ///< Active, but it holds no lower priority.
     /// The owner keeps its `ticket` true. One of an earlier release may have inherited a stale one.
     static constexpr std::uint64_t rotates_bit = 1U << 11U;
+    static constexpr std::uint64_t parked_bit = 1U << 12U;     ///< It has handed its device memory back.
+    static constexpr std::uint64_t restoring_bit = 1U << 13U;  ///< Parked, and about to take it again.
     static constexpr unsigned generation_shift = 32;
 
     std::uint64_t word = 0;
@@ -47,6 +49,8 @@ struct Status {
     [[nodiscard]] bool active() const { return (word & active_bit) != 0; }
     [[nodiscard]] bool lenient() const { return (word & lenient_bit) != 0; }
     [[nodiscard]] bool rotates() const { return (word & rotates_bit) != 0; }
+    [[nodiscard]] bool parked() const { return (word & parked_bit) != 0; }
+    [[nodiscard]] bool restoring() const { return (word & restoring_bit) != 0; }
     /// Counts the slot's owners, so that a slot and a generation name one process.
     [[nodiscard]] std::uint32_t generation() const {
         return static_cast<std::uint32_t>(word >> generation_shift);
@@ -141,8 +145,9 @@ struct alignas(cache_line) Slot {
     Text<128> obstacle;  ///< The owner's planner.
 
     std::atomic<std::uint64_t> seen_active;  ///< Owner: when it joined, then each heartbeat within a burst.
+    std::atomic<std::uint32_t> parked_mib;  ///< Owner, before it sets the parked bit: the room that it needs.
 
-    std::array<std::byte, 248> reserved;
+    std::array<std::byte, 244> reserved;
 };
 
 /// Written once, by the creator, before the file gets its name.

@@ -143,6 +143,17 @@ bool store_gpu_wait(std::string_view value, Options& options) {
     return store_word(value, options.gpu_wait, {{"forever", std::chrono::nanoseconds::max()}});
 }
 
+bool store_park_after(std::string_view value, Options& options) {
+    const std::string given = lower_case(value);
+    const bool never = is_off(given) || given == "never";
+    const auto time = never ? 0ns : parse_duration(given);
+    if (!time || (*time != 0ns && *time < 100ms)) {
+        return false;
+    }
+    options.park_after = *time;
+    return true;
+}
+
 template <MemorySize Options::*Field>
 bool store_memory(std::string_view value, Options& options) {
     const std::string given = lower_case(value);
@@ -201,6 +212,12 @@ constexpr std::array table{
     OptionSpec{"DEFT_MEMORY_LIMIT", "--memory-limit", "SIZE",
                "The most memory that the process may allocate on each device", takes_memory, "none",
                allow_comment<store_memory<&Options::memory_limit>>},
+    OptionSpec{"DEFT_LEAN", "--lean", "", "Contexts reserve no stack until a kernel needs one", takes_switch,
+               "off", allow_comment<store_switch<&Options::lean>>},
+    OptionSpec{"DEFT_PARK_AFTER", "--park-after", "TIME",
+               "How long the process may be idle before it hands all its device memory back",
+               "a time of at least 100ms such as 30s or 10min, or never", "never",
+               allow_comment<store_park_after>},
     OptionSpec{"DEFT_DIR", "--dir", "DIR", "The folder of the priority tables; gates need it on tmpfs",
                "a path, with no leading ~ and no trailing # comment",
                "/run/deft if it exists, else /dev/shm/deft", store_path<&Options::dir>},

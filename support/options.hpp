@@ -71,6 +71,8 @@ struct Options {
     MemorySize memory_request;
     MemorySize memory_limit;
     bool memory_limit_unreadable = false;  ///< CUDA must then not start.
+    bool lean = false;
+    std::chrono::nanoseconds park_after{0};  ///< 0 for never.
     Ceilings ceilings;
 };
 

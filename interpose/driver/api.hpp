@@ -118,6 +118,16 @@ private:
     F(set_wait_node,         cuGraphEventWaitNodeSetEvent,      cuGraphEventWaitNodeSetEvent_v11010) \
     F(set_signal_node,       cuGraphExternalSemaphoresSignalNodeSetParams, cuGraphExternalSemaphoresSignalNodeSetParams_v11020) \
     F(set_semaphore_node,    cuGraphExternalSemaphoresWaitNodeSetParams,   cuGraphExternalSemaphoresWaitNodeSetParams_v11020) \
+    F(get_limit,             cuCtxGetLimit,                     cuCtxGetLimit_v3010) \
+    F(set_limit,             cuCtxSetLimit,                     cuCtxSetLimit_v3010) \
+    F(module_load,           cuModuleLoadData,                  cuModuleLoadData_v2000) \
+    F(module_function,       cuModuleGetFunction,               cuModuleGetFunction_v2000) \
+    F(launch_kernel,         cuLaunchKernel,                    cuLaunchKernel_v4000) \
+    F(stream_destroy,        cuStreamDestroy_v2,                cuStreamDestroy_v4000) \
+    F(process_lock,          cuCheckpointProcessLock,           cuCheckpointProcessLock_v12080) \
+    F(process_checkpoint,    cuCheckpointProcessCheckpoint,     cuCheckpointProcessCheckpoint_v12080) \
+    F(process_restore,       cuCheckpointProcessRestore,        cuCheckpointProcessRestore_v12080) \
+    F(process_unlock,        cuCheckpointProcessUnlock,         cuCheckpointProcessUnlock_v12080) \
     F(error_name,            cuGetErrorName,                    cuGetErrorName_v6000)
 // clang-format on
 
@@ -152,6 +162,18 @@ inline std::optional<std::chrono::nanoseconds> time_between(CUevent start, CUeve
         return std::nullopt;
     }
     return std::chrono::nanoseconds(static_cast<std::int64_t>(ms * 1e6));
+}
+
+inline bool primary_is_active(CUdevice device) {
+    unsigned flags = 0;
+    int active = 0;
+    return primary_context_state(device, &flags, &active) == CUDA_SUCCESS && active != 0;
+}
+
+/// 0 for one that the driver does not know.
+inline int attribute_of(CUdevice device, CUdevice_attribute attribute) {
+    int value = 0;
+    return device_attribute(&value, attribute, device) == CUDA_SUCCESS ? value : 0;
 }
 
 inline CUcontext current_context() {

@@ -59,4 +59,9 @@ void* driver_symbol(const char* name) {
     return handle == nullptr ? nullptr : find_quietly(handle, name);
 }
 
+void* behind_deft(const char* name) {
+    void* const next = find_quietly(RTLD_NEXT, name);
+    return next != nullptr ? next : driver_symbol(name);
+}
+
 }  // namespace deft::loader

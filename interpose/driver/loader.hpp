@@ -18,4 +18,12 @@ void* find_quietly(void* handle, const char* name);
 /// The driver's own definition, if the application has loaded the driver. Deft never loads it.
 void* driver_symbol(const char* name);
 
+/// What one of Deft's exports stands before: the next definition, or that of a driver that was loaded
+/// privately.
+void* behind_deft(const char* name);
+
+constexpr bool named_like_driver(const char* name) {
+    return name != nullptr && name[0] == 'c' && name[1] == 'u' && name[2] >= 'A' && name[2] <= 'Z';
+}
+
 }  // namespace deft::loader

@@ -11,6 +11,7 @@
 #include "interpose/driver/cuda.hpp"
 #include "interpose/memory/budget.hpp"
 #include "interpose/memory/holdings.hpp"
+#include "support/locked.hpp"
 
 namespace deft::memory {
 
@@ -31,21 +32,6 @@ struct Device {
 struct Pool {
     Device* device = nullptr;
     std::shared_ptr<Source> source;
-};
-
-/// A value that only one thread at a time can reach.
-template <typename Value>
-class Locked {
-public:
-    template <typename Action>
-    auto with(Action action) {
-        const std::lock_guard lock(mutex_);
-        return action(value_);
-    }
-
-private:
-    std::mutex mutex_;
-    Value value_;
 };
 
 class Cap {

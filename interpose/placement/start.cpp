@@ -1,7 +1,5 @@
 #include "interpose/placement/start.hpp"
 
-#include <unistd.h>
-
 #include <algorithm>
 #include <atomic>
 #include <cerrno>
@@ -16,6 +14,7 @@
 #include "interpose/scheduling/settings.hpp"
 #include "placement/environment.hpp"
 #include "placement/placer.hpp"
+#include "support/per_process.hpp"
 
 namespace deft::placement {
 namespace {
@@ -53,21 +52,9 @@ bool picks(const Options& options) {
     return options.gpus != 0 && options.mode != Mode::off && (!inherited_entry() || asks_for_more(options));
 }
 
-/// One for each process, since a fork may have copied the parent's while it was locked.
 struct Attempt {
-    pid_t pid = ::getpid();
     std::mutex mutex;
     CUresult failure = CUDA_SUCCESS;  ///< It lasts, or each library that starts CUDA would wait once more.
-
-    static Attempt& own() {
-        static constinit std::atomic<Attempt*> current{nullptr};
-        Attempt* found = current.load();
-        if (found != nullptr && found->pid == ::getpid()) {
-            return *found;
-        }
-        auto made = std::make_unique<Attempt>();
-        return current.compare_exchange_strong(found, made.get()) ? *made.release() : *found;
-    }
 };
 
 /// All that needs the loader's lock, done before taking Deft's: a library's constructor may start CUDA too.
@@ -176,7 +163,7 @@ CUresult start_first(PFN_cuInit_v2000 real) {
         return result;
     }
     const Loaded loaded;
-    Attempt& attempt = Attempt::own();
+    auto& attempt = per_process<Attempt>();
     const std::lock_guard lock(attempt.mutex);
     if (attempt.failure == CUDA_SUCCESS && started() == nullptr) {
         const auto result = try_to_place(real, options, loaded);

@@ -3,9 +3,13 @@
 #include <dlfcn.h>
 #include <link.h>
 
+#include <cstring>
+
 #include "interpose/driver/loader.hpp"
 #include "interpose/graphs/registry.hpp"
+#include "interpose/parking/entry.hpp"
 #include "interpose/placement/nvml_view.hpp"
+#include "interpose/routing/passages.hpp"
 #include "interpose/routing/routes.hpp"
 
 namespace deft::routing {
@@ -48,26 +52,37 @@ bool loaded_before_deft(const link_map* object) {
 
 /// For a lookup that finds Deft's export. With nothing behind it, the export must not be found: a machine
 /// without a driver would seem to have one.
-Answer unless_only_deft_has_it(const Hook& hook) {
+Answer unless_only_deft_has_it(const char* symbol) {
     // On a miss this leaves the error that the caller is owed.
-    return loader::libc_dlsym()(RTLD_NEXT, hook.symbol) != nullptr ? forward() : Answer{nullptr, nullptr};
+    return loader::libc_dlsym()(RTLD_NEXT, symbol) != nullptr ? forward() : Answer{nullptr, nullptr};
 }
 
-Answer look_in_library(Hook& hook, void* handle, const void* caller) {
-    void* function = loader::find_quietly(handle, hook.symbol);
+Answer look_in_library(const char* symbol, void* handle, const void* caller) {
+    void* function = loader::find_quietly(handle, symbol);
     if (function == nullptr) {
         return forward();
     }
     const link_map* owner = object_at(function);
     if (owner == own_object()) {
-        return unless_only_deft_has_it(hook);
+        return unless_only_deft_has_it(symbol);
     }
     // Another library's function of that name is not Deft's business, nor is the driver finding its own.
-    if (function != loader::driver_symbol(hook.symbol) || object_at(caller) == owner) {
+    if (function != loader::driver_symbol(symbol) || object_at(caller) == owner) {
         return forward();
     }
-    void* offered = loader::next_dlsym()(handle, hook.symbol);
-    return offered == nullptr ? forward() : found(stand_in_for(hook, offered));
+    Hook* const hook = find_hook(symbol);
+    if (hook == nullptr && !parking::watching()) {
+        return forward();
+    }
+    if (const link_map* asker = object_at(caller);
+        asker != nullptr && std::strstr(asker->l_name, "libcupti") != nullptr) {
+        const parking::Entry entry("a profiler has been used in it");
+    }
+    void* offered = loader::next_dlsym()(handle, symbol);
+    if (offered == nullptr) {
+        return forward();
+    }
+    return found(hook != nullptr ? stand_in_for(*hook, offered) : passage_to(symbol, offered));
 }
 
 /// What a plugin finds among its own dependencies, which RTLD_DEFAULT searches after the global scope.
@@ -83,46 +98,48 @@ void* find_in_plugin(const link_map* plugin, const char* symbol) {
     return function;
 }
 
-Answer look_in_scope(Hook& hook, bool after_caller, const void* caller) {
+Answer look_in_scope(const char* symbol, bool after_caller, const void* caller) {
     const link_map* asker = object_at(caller);
-    const link_map* first = object_at(loader::find_quietly(RTLD_DEFAULT, hook.symbol));
+    const link_map* first = object_at(loader::find_quietly(RTLD_DEFAULT, symbol));
     const bool finds_deft = after_caller
                                 ? loaded_before_deft(asker) && (first == own_object() || first == asker)
                                 : first == own_object();
     if (!finds_deft) {
+        if (void* const own = loader::driver_symbol(symbol);
+            own != nullptr && asker != object_at(own) && (after_caller || !is_exported(symbol))) {
+            const parking::Entry entry("it finds driver functions in a way that Deft cannot follow");
+        }
         return forward();
     }
-    void* behind = loader::find_quietly(RTLD_NEXT, hook.symbol);
+    void* behind = loader::find_quietly(RTLD_NEXT, symbol);
     if (behind == nullptr && !after_caller) {
-        behind = find_in_plugin(asker, hook.symbol);
-        if (behind != nullptr && behind != loader::driver_symbol(hook.symbol)) {
+        behind = find_in_plugin(asker, symbol);
+        if (behind != nullptr && behind != loader::driver_symbol(symbol)) {
             return found(behind);
         }
     }
     if (behind == nullptr) {
-        return unless_only_deft_has_it(hook);
+        return unless_only_deft_has_it(symbol);
     }
-    return object_at(behind) == asker && behind == loader::driver_symbol(hook.symbol) ? found(behind)
-                                                                                      : forward();
+    return object_at(behind) == asker && behind == loader::driver_symbol(symbol) ? found(behind) : forward();
 }
 
 }  // namespace
 
 extern "C" [[gnu::used]] Answer deft_answer_dlsym(void* handle, const char* symbol, const void* caller) {
-    Hook* hook = find_hook(symbol);
-    if (hook == nullptr) {
-        // Some programs try names with suffixes, so it counts only if the driver has it.
-        if (symbol != nullptr && graphs::changes_executables(symbol) &&
-            loader::driver_symbol(symbol) != nullptr) {
-            graphs::note_unhooked(symbol);
-        }
+    if (!loader::named_like_driver(symbol)) {
         void* const stand_in = symbol != nullptr ? placement::nvml_stand_in(handle, symbol, caller) : nullptr;
         return stand_in != nullptr ? found(stand_in) : forward();
     }
-    if (handle == RTLD_DEFAULT || handle == RTLD_NEXT) {
-        return look_in_scope(*hook, handle == RTLD_NEXT, caller);
+    // Some programs try names with suffixes, so it counts only if the driver has it.
+    if (graphs::changes_executables(symbol) && find_hook(symbol) == nullptr &&
+        loader::driver_symbol(symbol) != nullptr) {
+        graphs::note_unhooked(symbol);
     }
-    return look_in_library(*hook, handle, caller);
+    if (handle == RTLD_DEFAULT || handle == RTLD_NEXT) {
+        return look_in_scope(symbol, handle == RTLD_NEXT, caller);
+    }
+    return look_in_library(symbol, handle, caller);
 }
 
 // In assembly, because no compiler promises a tail call.

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "interpose/graphs/registry.hpp"
+#include "interpose/memory/calls.hpp"
 #include "interpose/routing/handlers.hpp"
 
 namespace deft::routing::handlers {

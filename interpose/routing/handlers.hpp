@@ -4,14 +4,9 @@
 
 #include <cstddef>
 #include <list>
-#include <string_view>
-#include <tuple>
 #include <type_traits>
 
 #include "interpose/driver/api.hpp"
-#include "interpose/memory/calls.hpp"
-#include "interpose/placement/admission.hpp"
-#include "interpose/placement/start.hpp"
 #include "interpose/routing/routes.hpp"
 #include "interpose/scheduling/calls.hpp"
 #include "interpose/scheduling/settings.hpp"
@@ -147,89 +142,6 @@ struct EndCapture {
             scheduling::capture_ended(stream);
         }
         return result;
-    }
-};
-
-struct DestroyStream {
-    static CUresult call(Real<CUstream> real, CUstream stream) {
-        scheduling::stream_ends(stream);
-        return real.function(stream);
-    }
-};
-
-struct Start {
-    static CUresult call(Real<unsigned> real, unsigned flags) {
-        return placement::start_cuda(real.function, flags);
-    }
-};
-
-/// The application's call by way of the memory cap, whose function `accounted` takes `extras`.
-template <typename Accounted, typename Call, typename... Extras>
-auto capped(Accounted accounted, Call call, Extras... extras) {
-    return [=] { return memory::through_cap(accounted, call, extras...); };
-}
-
-struct CreateContext {
-    template <typename... Args>
-    static CUresult call(Real<CUcontext*, Args...> real, CUcontext* context, Args... args) {
-        // Every version has the device last.
-        if (!placement::may_use(std::get<sizeof...(Args) - 1>(std::tuple(args...)))) {
-            return CUDA_ERROR_DEVICE_UNAVAILABLE;
-        }
-        const auto create = [&] { return real.function(context, args...); };
-        const CUresult result = memory::through_cap(memory::create_context, create, context);
-        if (result == CUDA_SUCCESS && context != nullptr) {
-            scheduling::context_begins(*context, true);
-        }
-        return result;
-    }
-};
-
-struct RetainPrimary {
-    static CUresult call(Real<CUcontext*, CUdevice> real, CUcontext* context, CUdevice device) {
-        if (!placement::may_use(device)) {
-            return CUDA_ERROR_DEVICE_UNAVAILABLE;
-        }
-        const auto retain = capped(
-            memory::retain_primary, [&] { return real.function(context, device); }, device);
-        const CUresult result = scheduling::retain_primary_context(device, std::cref(retain));
-        if (result == CUDA_SUCCESS && context != nullptr) {
-            scheduling::context_begins(*context, false);
-        }
-        return result;
-    }
-};
-
-/// Also for calls that only may destroy a context: forgetting a live one is harmless, since its next
-/// submission adopts it again.
-struct DestroyContext {
-    static CUresult call(Real<CUcontext> real, CUcontext context) {
-        const bool detaches = std::string_view(real.name) == "cuCtxDetach";
-        const auto destroy = capped(
-            detaches ? memory::detach_context : memory::destroy_context,
-            [&] { return real.function(context); }, context);
-        return scheduling::destroy_context(context, std::cref(destroy));
-    }
-
-    static CUresult call(Real<CUgreenCtx> real, CUgreenCtx green) {
-        const auto destroy = capped(memory::destroy_green_context, [&] { return real.function(green); });
-        return scheduling::destroy_green_context(green, std::cref(destroy));
-    }
-};
-
-struct ResetPrimary {
-    static CUresult call(Real<CUdevice> real, CUdevice device) {
-        const auto reset = capped(
-            memory::reset_primary, [&] { return real.function(device); }, device);
-        return scheduling::reset_primary_context(device, std::cref(reset));
-    }
-};
-
-struct ReleasePrimary {
-    static CUresult call(Real<CUdevice> real, CUdevice device) {
-        const auto release = capped(
-            memory::release_primary, [&] { return real.function(device); }, device);
-        return scheduling::release_primary_context(device, std::cref(release));
     }
 };
 

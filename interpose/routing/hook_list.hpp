@@ -128,6 +128,25 @@
     ONE(cuMemUnmap, , 10020, Capped<memory::unmap>) \
     ONE(cuMemGetInfo, _v2, 3020, Capped<memory::get_info>) \
     ONE(cuDeviceTotalMem, _v2, 3020, Capped<memory::get_total>) \
+    /* Lean contexts */ \
+    ONE(cuModuleLoad, , 2000, LoadModule) \
+    ONE(cuModuleLoadData, , 2000, LoadModule) \
+    ONE(cuModuleLoadDataEx, , 2010, LoadModule) \
+    ONE(cuModuleLoadFatBinary, , 2000, LoadModule) \
+    ONE(cuLibraryLoadData, , 12000, LoadModule) \
+    ONE(cuLibraryLoadFromFile, , 12000, LoadModule) \
+    ONE(cuModuleUnload, , 2000, UnloadModule) \
+    ONE(cuLibraryUnload, , 12000, UnloadModule) \
+    ONE(cuModuleGetFunction, , 2000, UseModule) \
+    ONE(cuModuleEnumerateFunctions, , 12040, UseModule) \
+    ONE(cuModuleGetGlobal, _v2, 3020, UseModule) \
+    ONE(cuLibraryGetKernel, , 12000, UseModule) \
+    ONE(cuLibraryEnumerateKernels, , 12040, UseModule) \
+    ONE(cuLibraryGetModule, , 12000, UseModule) \
+    ONE(cuLibraryGetGlobal, , 12000, UseModule) \
+    ONE(cuLibraryGetUnifiedFunction, , 12000, UseModule) \
+    ONE(cuCtxGetLimit, , 3010, Limit) \
+    ONE(cuCtxSetLimit, , 3010, Limit) \
     /* Lifetime */ \
     ONE(cuStreamDestroy, , 2000, DestroyStream) \
     ONE(cuStreamDestroy, _v2, 4000, DestroyStream) \

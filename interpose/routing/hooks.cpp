@@ -1,10 +1,13 @@
 // Turns the hook list into entry points, the hook table and the exported symbols.
 #include <array>
 
+#include "interpose/parking/entry.hpp"
 #include "interpose/routing/copy_handlers.hpp"
 #include "interpose/routing/graph_handlers.hpp"
 #include "interpose/routing/handlers.hpp"
 #include "interpose/routing/hook_list.hpp"
+#include "interpose/routing/lean_handlers.hpp"
+#include "interpose/routing/lifetime_handlers.hpp"
 #include "interpose/routing/memory_handlers.hpp"
 #include "interpose/routing/routes.hpp"
 
@@ -45,6 +48,10 @@ template <typename Handler, typename... Args>
     if (inside_hook) {
         return function(args...);
     }
+    const parking::Entry entry(hook.obstacle);
+    if (entry.refusal() != CUDA_SUCCESS) [[unlikely]] {
+        return entry.refusal();
+    }
     const InsideHook inside;
     return Handler::call(handlers::Real<Args...>{function, hook.per_thread, hook.name}, args...);
 }
@@ -67,7 +74,12 @@ struct Entries<Index, Handler, CUresult (*)(Args...)> {
 
 constinit std::array<Hook, hook_count> hooks{{
 #define DEFT_HOOK(symbol, name, version, per_thread, type, handler) \
-    {#symbol, #name, version, per_thread, &Entries<index_##symbol, handlers::handler, type>::address},
+    {#symbol,                                                       \
+     #name,                                                         \
+     version,                                                       \
+     per_thread,                                                    \
+     parking::obstacle_in(#name),                                   \
+     &Entries<index_##symbol, handlers::handler, type>::address},
     DEFT_FOR_EACH_HOOK
 #undef DEFT_HOOK
 }};

@@ -1,11 +1,10 @@
 #include "interpose/routing/routes.hpp"
 
-#include <dlfcn.h>
-
 #include <cstring>
 
 #include "interpose/driver/loader.hpp"
 #include "interpose/graphs/registry.hpp"
+#include "interpose/routing/passages.hpp"
 #include "interpose/scheduling/settings.hpp"
 
 namespace deft::routing {
@@ -38,7 +37,7 @@ void warn_of_unknown_version(const char* name, int version) {
 }  // namespace
 
 Hook* find_hook(const char* symbol) {
-    if (symbol != nullptr && symbol[0] == 'c' && symbol[1] == 'u') {
+    if (loader::named_like_driver(symbol)) {
         for (Hook& hook : all_hooks()) {
             if (std::strcmp(hook.symbol, symbol) == 0) {
                 return &hook;
@@ -49,10 +48,7 @@ Hook* find_hook(const char* symbol) {
 }
 
 void* resolve_export(Hook& hook) {
-    void* next = loader::find_quietly(RTLD_NEXT, hook.symbol);
-    if (next == nullptr) {
-        next = loader::driver_symbol(hook.symbol);
-    }
+    void* const next = loader::behind_deft(hook.symbol);
     hook.target(Route::exported).store(next, relaxed);
     return next;
 }
@@ -67,7 +63,7 @@ void* stand_in_for(Hook& hook, void* function) {
     hook.target(route).compare_exchange_strong(target, function, relaxed);
     if (target != nullptr && target != function) {
         graphs::note_unhooked(hook.name);
-        return function;
+        return passage_to(hook.name, function);
     }
     return hook.entry(route);
 }
@@ -94,7 +90,7 @@ void* route_entry(const EntryFinder& finder, const char* name, int version, void
     if (older_variant_hooked) {
         warn_of_unknown_version(name, version);
     }
-    return function;
+    return passage_to(name, function);
 }
 
 }  // namespace deft::routing

@@ -8,6 +8,7 @@
 #include <span>
 
 #include "interpose/driver/cuda.hpp"
+#include "interpose/parking/obstacles.hpp"
 
 namespace deft::routing {
 
@@ -25,6 +26,7 @@ struct Hook {
     const char* name;  ///< As cuGetProcAddress knows it.
     int version;
     bool per_thread;
+    parking::Obstacle obstacle;
     void* (*entry)(Route);
     /// Null until first needed. Relaxed: they point to code, which nobody writes.
     std::array<std::atomic<void*>, route_count> targets{};

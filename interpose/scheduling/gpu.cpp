@@ -18,9 +18,7 @@ shm::Applicant applicant(const Options& options, bool under_mps) {
 }
 
 bool under_mps(CUdevice device) {
-    int enabled = 0;
-    return driver::device_attribute(&enabled, CU_DEVICE_ATTRIBUTE_MPS_ENABLED, device) == CUDA_SUCCESS &&
-           enabled != 0;
+    return driver::attribute_of(device, CU_DEVICE_ATTRIBUTE_MPS_ENABLED) != 0;
 }
 
 std::string model_of(CUdevice device) {
@@ -92,9 +90,7 @@ CUresult Gpu::release_primary(const DriverCall& release) {
     const std::lock_guard lock(primary_mutex_);
     const StreamSet::Pause pause(streams_);
     const CUresult result = release();
-    unsigned flags = 0;
-    int active = 0;
-    if (driver::primary_context_state(device_, &flags, &active) != CUDA_SUCCESS || active == 0) {
+    if (!driver::primary_is_active(device_)) {
         forget(nullptr);
     }
     return result;

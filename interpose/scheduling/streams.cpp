@@ -1,6 +1,7 @@
 #include "interpose/scheduling/streams.hpp"
 
 #include "interpose/driver/api.hpp"
+#include "interpose/parking/entry.hpp"
 #include "interpose/scheduling/settings.hpp"
 
 namespace deft::scheduling {
@@ -74,7 +75,8 @@ Stream& StreamSet::find_or_add(Context& context, CUstream handle, ThreadId threa
 
 bool StreamSet::all_finished() {
     const std::unique_lock lock(mutex_, std::try_to_lock);
-    if (!lock || pauses_ > 0 || passing_through.load()) {
+    const parking::Visit visit;
+    if (!lock || !visit.admitted() || pauses_ > 0 || passing_through.load()) {
         return false;
     }
     bool finished = true;
@@ -95,7 +97,8 @@ bool StreamSet::all_finished() {
 
 void StreamSet::touch_gpu() {
     const std::unique_lock lock(mutex_, std::try_to_lock);
-    if (lock && pauses_ == 0 && last_used_ != nullptr && !passing_through.load() &&
+    const parking::Visit visit;
+    if (lock && visit.admitted() && pauses_ == 0 && last_used_ != nullptr && !passing_through.load() &&
         open_captures.load() == 0) {
         last_used_->touch_gpu();
     }

@@ -6,6 +6,7 @@ import os
 import platform
 import subprocess
 import sys
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
@@ -34,6 +35,13 @@ def deft_status(build_dir: Path, table: Path) -> list[dict[str, Any]]:
     """The processes in a table, as `deft status` gives them."""
     status = json.loads(_output([str(build_dir / "deft"), "status", "--json", "--dir", str(table)]))
     return [process for gpu in status["gpus"] for process in gpu["processes"]]
+
+
+def free_device_memory(build_dir: Path, environment: Mapping[str, str]) -> int:
+    """On all devices together, by NVML."""
+    command = [str(build_dir / "deft"), "gpus", "--json"]
+    devices = json.loads(subprocess.check_output(command, env=environment, timeout=30))["devices"]
+    return sum(device["memory_free_bytes"] or 0 for device in devices)
 
 
 def deft_set(build_dir: Path, table: Path, words: list[str]) -> None:

@@ -1,9 +1,11 @@
 find_package(CLI11 REQUIRED)
 find_package(nlohmann_json REQUIRED)
 
-set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS kernels.ptx)
-file(READ kernels.ptx KERNELS_PTX)
-file(CONFIGURE OUTPUT kernels.inc CONTENT "R\"ptx(@KERNELS_PTX@)ptx\"\n" @ONLY)
+foreach(name kernels recursion)
+  set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${name}.ptx)
+  file(READ ${name}.ptx PTX)
+  file(CONFIGURE OUTPUT ${name}.inc CONTENT "R\"ptx(@PTX@)ptx\"\n" @ONLY)
+endforeach()
 
 add_library(cuda_imports MODULE imports.cpp)
 target_link_libraries(cuda_imports PRIVATE cuda_headers simcuda)
@@ -12,7 +14,7 @@ target_link_options(cuda_imports PRIVATE -Wl,--no-as-needed)
 add_executable(cuda_client
   capture_commands.cpp client.cpp copy_commands.cpp cost_commands.cpp driver.cpp graph_commands.cpp
   large_copy_commands.cpp launch_commands.cpp main.cpp memory_commands.cpp process_commands.cpp
-  serve_commands.cpp sync_commands.cpp)
+  context_commands.cpp serve_commands.cpp sync_commands.cpp)
 target_include_directories(cuda_client PRIVATE ${CMAKE_CURRENT_BINARY_DIR})
 target_link_libraries(cuda_client PRIVATE
   cuda_headers CLI11::CLI11 nlohmann_json::nlohmann_json Threads::Threads ${CMAKE_DL_LIBS})

@@ -86,6 +86,7 @@ using Commands = std::map<std::string, std::function<Json(const Request&)>>;
 void launch_kernel(const Request& request, const std::string& kernel, std::vector<std::uint64_t> arguments);
 
 Commands capture_commands();
+Commands context_commands();
 Commands copy_commands();
 Commands cost_commands();
 Commands graph_commands();

@@ -24,6 +24,11 @@
     PLAIN(cuCtxSynchronize_v2, cuCtxSynchronize, 13000, 0) \
     PLAIN(cuModuleLoadData, cuModuleLoadData, 2000, 0) \
     PLAIN(cuModuleGetFunction, cuModuleGetFunction, 2000, 0) \
+    PLAIN(cuLibraryLoadData, cuLibraryLoadData, 12000, 0) \
+    PLAIN(cuLibraryGetKernel, cuLibraryGetKernel, 12000, 0) \
+    PLAIN(cuCtxGetLimit, cuCtxGetLimit, 3010, 0) \
+    PLAIN(cuCtxSetLimit, cuCtxSetLimit, 3010, 0) \
+    PLAIN(cuIpcGetMemHandle, cuIpcGetMemHandle, 4010, 0) \
     PLAIN(cuMemAlloc_v2, cuMemAlloc, 3020, 0) \
     PLAIN(cuMemAllocPitch_v2, cuMemAllocPitch, 3020, 0) \
     PLAIN(cuMemAllocManaged, cuMemAllocManaged, 6000, 0) \

@@ -77,6 +77,16 @@ def test_tokens_copies_and_crowds_get_rows_and_verdicts(tmp_path):
     assert all(f"## {title}" in report for title in ("Tokens", "Copies", "Crowds"))
 
 
+def test_the_memory_benchmark_reads_the_devices_use():
+    command = [ROOT / "scripts/bench.sh", "memory", "--build-dir", BUILD_DIR, "--simulated", "--native", "3"]
+    report = subprocess.check_output(
+        command, env={**os.environ, "PYTHON": sys.executable}, text=True, timeout=60
+    )
+    assert "| native | plain | 3 | 500 |" in report
+    assert "| A parked process holds 0 MiB | native | 0 MiB | met |" in report
+    assert "| native | 0 MiB | MISSED |" in report  # The simulated NVML knows nothing of stacks.
+
+
 def test_the_predictor_part_retunes_one_pair_and_resumes(tmp_path):
     arguments = [
         *TINY,

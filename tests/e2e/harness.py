@@ -100,8 +100,8 @@ class Client:
         self.process.stdin.write(json.dumps({"command": command, **arguments}).encode() + b"\n")
         self.process.stdin.flush()
 
-    def receive(self, command="its command", **arguments):
-        assert select.select([self.process.stdout], [], [], TIMEOUT)[0], f"no answer to {command} {arguments}"
+    def receive(self, command="its command", timeout=TIMEOUT, **arguments):
+        assert select.select([self.process.stdout], [], [], timeout)[0], f"no answer to {command} {arguments}"
         line = self.process.stdout.readline()
         assert line, f"the client died in {command} {arguments}: {self.stderr()}"
         answer = json.loads(line)

@@ -2,7 +2,7 @@
 add_library(simcuda SHARED
   capture.cpp context.cpp copy.cpp device.cpp engine.cpp entry.cpp event.cpp executable.cpp
   graph.cpp launch.cpp memory.cpp state.cpp stream.cpp time_slicer.cpp)
-target_sources(simcuda PRIVATE array.cpp capacity.cpp pool.cpp virtual_memory.cpp)
+target_sources(simcuda PRIVATE array.cpp capacity.cpp checkpoint.cpp pool.cpp virtual_memory.cpp)
 target_link_libraries(simcuda PRIVATE sim_machine cuda_headers Threads::Threads ${CMAKE_DL_LIBS})
 # This makes cuda.h declare every version of a function under its real symbol name.
 target_compile_definitions(simcuda PRIVATE __CUDA_API_VERSION_INTERNAL)

@@ -22,6 +22,7 @@ void destroy(Context& context) {
     free_memory_of(context);
     context.default_streams.clear();
     context.alive = false;
+    context.stack_limit = default_stack_limit;
     ++context.generation;
 }
 
@@ -132,6 +133,17 @@ SIM_ENTRY(cuCtxGetDevice, 2000, cuCtxGetDevice, (CUdevice * device), { *device =
 
 SIM_ENTRY(cuCtxGetDevice, 13000, cuCtxGetDevice_v2, (CUdevice * device, CUcontext handle),
           { *device = context_of(handle).device; })
+
+SIM_ENTRY(cuCtxGetLimit, 3010, cuCtxGetLimit, (std::size_t * value, CUlimit limit), {
+    require(limit == CU_LIMIT_STACK_SIZE, CUDA_ERROR_UNSUPPORTED_LIMIT);
+    *value = context_of().stack_limit;
+})
+
+SIM_ENTRY(cuCtxSetLimit, 3010, cuCtxSetLimit, (CUlimit limit, std::size_t value), {
+    require(limit == CU_LIMIT_STACK_SIZE, CUDA_ERROR_UNSUPPORTED_LIMIT);
+    synchronize(context_of());
+    context_of().stack_limit = value;
+})
 
 SIM_ENTRY(cuCtxSynchronize, 2000, cuCtxSynchronize, (), { synchronize(context_of()); })
 

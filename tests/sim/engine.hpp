@@ -16,6 +16,7 @@ public:
     /// The last unfinished operation of each of the context's streams that `wanted` accepts.
     std::vector<OperationPtr> tails(const Context& context,
                                     const std::function<bool(const Stream&)>& wanted) const;
+    [[nodiscard]] bool idle() const { return busy_.empty(); }
 
 private:
     [[noreturn]] void run();

@@ -113,6 +113,10 @@ CUresult run_call(const Entry& entry, const std::function<void()>& body) noexcep
     thread.call = entry.symbol;
     thread.per_thread_call = entry.per_thread;
     const std::scoped_lock lock(driver().mutex);
+    if (driver().process_state != CU_PROCESS_STATE_RUNNING &&
+        !std::string_view(entry.name).starts_with("cuCheckpoint")) {
+        die("a call while the process is locked or checkpointed");
+    }
     try {
         body();
         return CUDA_SUCCESS;

@@ -1,5 +1,6 @@
-// Modules and every form of kernel launch. The kernels are those of tests/apps/kernels.ptx.
+// Modules and every form of kernel launch. The kernels are those in tests/apps, and Deft's own.
 #include <array>
+#include <cstdlib>
 #include <cstring>
 #include <span>
 #include <string_view>
@@ -30,6 +31,7 @@ struct Module : Owned {
 struct Function : Owned {
     const Kernel* kernel = nullptr;
     bool from_library = false;  ///< The handle is a CUkernel, which launches accept as a CUfunction.
+    std::size_t frame = 0;      ///< The stack that its module declares.
     Arguments preset{};         ///< From cuParamSetv, for the oldest launch calls.
 };
 
@@ -52,10 +54,27 @@ Work set_flag(const Arguments& arguments) {
     return {.effect = [flag = arguments[0]] { device_word<std::uint32_t>(flag) = 1; }};
 }
 
+Work recurse(const Arguments& arguments) {
+    return {.effect = [word = arguments[0], depth = arguments[1], context = &context_of()] {
+        if (context->stack_limit < depth * 16) {
+            die("a kernel overran its stack");
+        }
+        device_word<std::uint32_t>(word) = static_cast<std::uint32_t>(depth * (depth + 1) / 2);
+    }};
+}
+
+Work do_nothing(const Arguments& /*arguments*/) {
+    return {};
+}
+
 constexpr std::array kernels{Kernel{"spin", 3, spin}, Kernel{"wait_flag", 1, wait_flag},
-                             Kernel{"set_flag", 1, set_flag}};
+                             Kernel{"set_flag", 1, set_flag}, Kernel{"recurse", 2, recurse},
+                             Kernel{"deft_grow_stack", 1, do_nothing}};
 
 Module* load(const void* image) {
+    require(std::getenv("SIMCUDA_NO_JIT") == nullptr ||
+                std::strstr(static_cast<const char*>(image), " frame[") == nullptr,
+            CUDA_ERROR_JIT_COMPILER_NOT_FOUND);
     auto* const module = new Module;
     module->source = static_cast<const char*>(image);
     return module;
@@ -67,6 +86,9 @@ Function* find_function(const Module& module, const std::string& name, bool from
             auto* const function = new Function;
             function->kernel = &kernel;
             function->from_library = from_library;
+            if (const std::size_t frame = module.source.find(" frame["); frame != std::string::npos) {
+                function->frame = std::stoul(module.source.substr(frame + 7));
+            }
             return function;
         }
     }
@@ -82,6 +104,7 @@ void start(const Function& function, const Arguments& arguments, CUstream handle
     Stream& stream = stream_of(handle);
     require(function.context == stream.context, CUDA_ERROR_INVALID_HANDLE);
     require(has_threads);
+    stream.context->stack_limit = std::max(stream.context->stack_limit, function.frame);
     if (settings().instant) {
         return;
     }

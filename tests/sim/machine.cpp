@@ -8,6 +8,7 @@
 #include <algorithm>
 #include <cstdlib>
 #include <filesystem>
+#include <map>
 #include <set>
 #include <sstream>
 
@@ -92,6 +93,14 @@ std::string users_folder(const Part& part) {
     return setting("SIMCUDA_DIR") + "/users" + std::to_string(part.number());
 }
 
+constexpr std::uint64_t mebibyte = 1U << 20U;
+
+/// The mapping that holds the lock, by the part's number. Guarded by the driver's lock.
+std::map<int, void*>& noted_parts() {
+    static auto* const noted = new std::map<int, void*>;
+    return *noted;
+}
+
 }  // namespace
 
 std::array<std::uint8_t, 16> Part::uuid_bytes() const {
@@ -142,8 +151,7 @@ std::vector<Part> visible_parts() {
 }
 
 void note_user(const Part& part) {
-    static auto* const noted = new std::set<int>;  // Guarded by the driver's lock.
-    if (setting("SIMCUDA_DIR").empty() || !noted->insert(part.number()).second) {
+    if (setting("SIMCUDA_DIR").empty() || noted_parts().contains(part.number())) {
         return;
     }
     for (const std::string& folder : {setting("SIMCUDA_DIR"), users_folder(part)}) {
@@ -153,30 +161,51 @@ void note_user(const Part& part) {
     }
     const std::string path = users_folder(part) + "/" + std::to_string(getpid());
     const int file = open(path.c_str(), O_RDWR | O_CREAT | O_CLOEXEC, DEFFILEMODE);
-    if (file >= 0) {
+    if (file >= 0 && ftruncate(file, static_cast<off_t>(own_memory() / mebibyte)) == 0) {
         fchmod(file, DEFFILEMODE);
         struct flock lock = whole_file(F_RDLCK);
         fcntl(file, F_OFD_SETLK, &lock);
         // The mapping keeps the lock for exactly as long as this program runs.
-        madvise(mmap(nullptr, 1, PROT_NONE, MAP_SHARED, file, 0), 1, MADV_DONTFORK);
+        void* const mapping = noted_parts()[part.number()] = mmap(nullptr, 1, PROT_NONE, MAP_SHARED, file, 0);
+        madvise(mapping, 1, MADV_DONTFORK);
         close(file);
     }
 }
 
-std::vector<unsigned> users_of(const Part& part) {
-    std::vector<unsigned> pids;
+bool forget_user(const Part& part) {
+    const auto noted = noted_parts().extract(part.number());
+    return !noted.empty() && munmap(noted.mapped(), 1) == 0;
+}
+
+std::uint64_t own_memory() {
+    const std::string mib = setting("SIMNVML_PROCESS_MIB");
+    return (mib.empty() ? 500 : std::stoul(mib)) * mebibyte;
+}
+
+Memory memory_of(const Part& part) {
+    Memory memory{(part.instance < 0 ? 40U : 10U) * mebibyte * 1024, part.instance < 0 ? 600 * mebibyte : 0,
+                  13 * mebibyte};
+    for (const User& user : users_of(part)) {
+        memory.used = std::min(memory.used + user.memory, memory.total - memory.reserved);
+    }
+    return memory;
+}
+
+std::vector<User> users_of(const Part& part) {
+    std::vector<User> users;
     std::error_code missing;
     for (const auto& entry : std::filesystem::directory_iterator(users_folder(part), missing)) {
         const int file = open(entry.path().c_str(), O_RDONLY | O_CLOEXEC);
         struct flock lock = whole_file(F_WRLCK);
         if (file >= 0 && fcntl(file, F_OFD_GETLK, &lock) == 0 && lock.l_type != F_UNLCK) {
-            pids.push_back(static_cast<unsigned>(std::stoul(entry.path().filename())));
+            users.push_back({static_cast<unsigned>(std::stoul(entry.path().filename())),
+                             static_cast<std::uint64_t>(lseek(file, 0, SEEK_END)) * mebibyte});
         }
         if (file >= 0) {
             close(file);
         }
     }
-    return pids;
+    return users;
 }
 
 }  // namespace deft::sim

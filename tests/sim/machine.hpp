@@ -30,8 +30,27 @@ const std::vector<Board>& boards();
 /// What CUDA shows under CUDA_VISIBLE_DEVICES as it is now.
 std::vector<Part> visible_parts();
 
-/// Lists this process as a user of the part until it ends.
+/// Lists this process as a user of the part, until it ends or forget_user().
 void note_user(const Part& part);
-std::vector<unsigned> users_of(const Part& part);
+/// False if it was not listed.
+bool forget_user(const Part& part);
+
+struct User {
+    unsigned pid;
+    std::uint64_t memory;
+};
+std::vector<User> users_of(const Part& part);
+
+/// What NVML counts for this process on each part that it uses.
+std::uint64_t own_memory();
+
+struct Memory {
+    std::uint64_t total;
+    std::uint64_t reserved;
+    std::uint64_t used;
+
+    [[nodiscard]] std::uint64_t free() const { return total - reserved - used; }
+};
+Memory memory_of(const Part& part);
 
 }  // namespace deft::sim

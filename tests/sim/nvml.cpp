@@ -14,9 +14,6 @@ namespace deft::sim {
 namespace {
 
 constexpr unsigned places = 7;
-constexpr unsigned long long mebibyte = 1U << 20U;
-constexpr unsigned long long context_memory = 500 * mebibyte;
-constexpr unsigned long long idle_memory = 13 * mebibyte;
 
 std::atomic<int> clients{0};
 
@@ -70,11 +67,8 @@ nvmlReturn_t give_memory(const Part& part, nvmlMemory_v2_t& memory) {
     if (is_mig_parent(part) || has_quirk("no_memory")) {
         return is_mig_parent(part) ? NVML_ERROR_NO_PERMISSION : NVML_ERROR_NOT_SUPPORTED;
     }
-    memory.total = (part.instance < 0 ? 40 : 10) * 1024ULL * mebibyte;
-    memory.reserved = part.instance < 0 ? 600 * mebibyte : 0;
-    memory.used =
-        std::min(idle_memory + users_of(part).size() * context_memory, memory.total - memory.reserved);
-    memory.free = memory.total - memory.reserved - memory.used;
+    const Memory known = memory_of(part);
+    memory = {memory.version, known.total, known.reserved, known.free(), known.used};
     return NVML_SUCCESS;
 }
 
@@ -82,14 +76,14 @@ nvmlReturn_t give_processes(const Part& part, unsigned& count, nvmlProcessInfo_t
     if (is_mig_parent(part) || has_quirk("no_processes")) {
         return NVML_ERROR_NO_PERMISSION;
     }
-    std::vector<unsigned> pids = has_quirk("hidden_pids") ? std::vector<unsigned>{} : users_of(part);
+    std::vector<User> users = has_quirk("hidden_pids") ? std::vector<User>{} : users_of(part);
     if (has_quirk("crowded") && part.gpu == 0) {
-        pids.resize(pids.size() + 300, 1);
+        users.resize(users.size() + 300, {1, own_memory()});
     }
-    const bool fits = pids.size() <= count;
-    count = static_cast<unsigned>(pids.size());
-    for (std::size_t i = 0; fits && i < pids.size(); ++i) {
-        infos[i] = {pids[i] + (has_quirk("host_pids") ? 1U << 23U : 0), context_memory, ~0U, ~0U};
+    const bool fits = users.size() <= count;
+    count = static_cast<unsigned>(users.size());
+    for (std::size_t i = 0; fits && i < users.size(); ++i) {
+        infos[i] = {users[i].pid + (has_quirk("host_pids") ? 1U << 23U : 0), users[i].memory, ~0U, ~0U};
     }
     return fits ? NVML_SUCCESS : NVML_ERROR_INSUFFICIENT_SIZE;
 }

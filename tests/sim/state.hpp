@@ -53,12 +53,15 @@ struct Thread {
     bool in_host_function = false;
 };
 
+inline constexpr std::size_t default_stack_limit = 1024;
+
 struct Context {
     int device = 0;
     bool alive = false;
     int generation = 0;  ///< A primary context keeps its handle across a reset, but not its objects.
     int references = 0;
     unsigned flags = 0;
+    std::size_t stack_limit = default_stack_limit;
     std::map<const Thread*, Stream*> default_streams{};  ///< The legacy stream is under null.
 };
 
@@ -136,6 +139,7 @@ struct Driver {
     std::atomic<Phase> phase = Phase::loaded;
     std::mutex mutex;
     std::condition_variable_any progress;
+    CUprocessState process_state = CU_PROCESS_STATE_RUNNING;
     std::deque<Device> devices;
     std::vector<Capture*> captures;
     std::map<CUdeviceptr, Allocation> memory;

@@ -98,6 +98,17 @@ TEST_CASE("Modes and log levels are words in any case") {
     check_rejected("DEFT_LOG", {"loud", "3"});
 }
 
+TEST_CASE("Lean is a switch, and parking takes a time with its unit") {
+    CHECK((accepted("DEFT_LEAN=Yes\r").lean && !accepted("DEFT_LEAN=0").lean));
+    CHECK(accepted("DEFT_PARK_AFTER=10 MIN # idle").park_after == 10min);
+    CHECK(accepted("DEFT_PARK_AFTER=0.1s").park_after == 100ms);
+    for (const std::string value : {"never", "Never", "off", "0", "0s"}) {
+        CHECK(accepted("DEFT_PARK_AFTER=" + value).park_after == 0s);
+    }
+    check_rejected("DEFT_LEAN", {"2", "lean"});
+    check_rejected("DEFT_PARK_AFTER", {"30", "1", "99ms", "-1s", "soon"});
+}
+
 TEST_CASE("A spacing is a count, a time or auto") {
     CHECK(accepted("DEFT_SYNC_EVERY=4").spacing == Spacing{.kernels = 4});
     CHECK(accepted("DEFT_SYNC_EVERY=AUTO").spacing == Spacing{});
@@ -181,8 +192,7 @@ TEST_CASE("A name close to an option's gives a warning and has no effect") {
 }
 
 TEST_CASE("Other DEFT_ names are ignored") {
-    for (const char* name :
-         {"PORT", "SERVICE_HOST", "SERVICE_PORT", "PORT_80_TCP", "HOME", "", "LEAN", "PARK_AFTER", "TRACE"}) {
+    for (const char* name : {"PORT", "SERVICE_HOST", "SERVICE_PORT", "PORT_80_TCP", "HOME", "", "TRACE"}) {
         check_defaults(accepted(fmt::format("DEFT_{}=1", name)));
     }
 }

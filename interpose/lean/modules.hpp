@@ -1,0 +1,23 @@
+// The modules and libraries of a lean process. Each is judged when the application first takes something from
+// it, which comes before any launch or graph node, so launches pay nothing. None of these throws.
+#pragma once
+
+#include "interpose/driver/cuda.hpp"
+
+namespace deft::lean {
+
+/// A CUmodule or a CUlibrary.
+using Module = const void*;
+
+/// An image that is `preserved` stays in place until its module is unloaded, and is read only if it is used.
+void loaded(Module module, const void* image, bool preserved);
+void loaded_from_file(Module module, const char* path);
+void unloading(Module module);
+
+/// Grows the stacks if the module may need them. Fails if there is no room for that.
+CUresult about_to_use(Module module);
+
+/// For a library's module, after about_to_use() on the library.
+void covered(Module module);
+
+}  // namespace deft::lean

@@ -1,0 +1,53 @@
+// The process's own checkpoint, and the room that it needs on the host and on each device.
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "interpose/driver/cuda.hpp"
+#include "interpose/scheduling/gpu.hpp"
+#include "support/nvml.hpp"
+
+namespace deft::parking {
+
+/// Not thread-safe. A std::runtime_error from the constructor or prepare() says why the process cannot park.
+class Checkpoint {
+public:
+    struct Outcome {
+        bool holds_driver = false;  ///< No call may reach the driver before try_restore() succeeds.
+        CUresult lasting_failure = CUDA_SUCCESS;
+    };
+
+    /// False if the host has no room for the process's device memory now.
+    bool prepare(const std::vector<scheduling::Gpu*>& gpus);
+
+    /// After prepare(), with the door shut. Does not throw.
+    Outcome make();
+
+    /// Empty while a device has no room. Any error is for good.
+    std::optional<CUresult> try_restore();
+
+private:
+    struct Place {
+        scheduling::Gpu* gpu;
+        Device before;
+        std::uint64_t needed = 0;
+    };
+
+    void measure(std::uint64_t resident_before);
+    bool has_room();
+    CUresult restore();
+
+    Nvml nvml_;
+    std::vector<Place> places_;
+    bool checkpointed_ = false;
+    bool waiting_ = false;
+    bool warned_of_host_ = false;
+    CUresult failure_ = CUDA_SUCCESS;
+};
+
+std::string checkpoint_refusal(CUresult result);
+
+}  // namespace deft::parking

@@ -1,0 +1,173 @@
+#include "interpose/parking/parker.hpp"
+
+#include <pthread.h>
+
+#include <algorithm>
+#include <cstdlib>
+#include <mutex>
+#include <set>
+#include <stdexcept>
+#include <thread>
+
+#include "interpose/parking/checkpoint.hpp"
+#include "interpose/parking/entry.hpp"
+#include "interpose/parking/imports.hpp"
+#include "interpose/scheduling/captures.hpp"
+#include "interpose/scheduling/helper_thread.hpp"
+#include "interpose/scheduling/scheduler.hpp"
+#include "shm/clock.hpp"
+#include "support/locked.hpp"
+#include "support/per_process.hpp"
+
+namespace deft::parking {
+namespace {
+
+using namespace std::chrono_literals;
+using scheduling::Gpu;
+using scheduling::Scheduler;
+using std::chrono::nanoseconds;
+
+class Parker {
+public:
+    void add(CUdevice device) {
+        if (devices_.with([device](auto& all) { return all.insert(device).second && all.size() == 1; })) {
+            scheduling::start_helper_thread("deft-parker", [this] { run(); });
+        }
+    }
+
+    CUresult wake() {
+        for (;; std::this_thread::sleep_for(checkpoint_pause())) {
+            const scheduling::AllSignalsBlocked blocked;  // A handler that exits would wait for this lock.
+            const std::lock_guard lock(transition_);
+            if (!parked_) {
+                return CUDA_SUCCESS;
+            }
+            if (const auto result = exiting_ ? CUDA_ERROR_DEINITIALIZED : checkpoint_->try_restore()) {
+                if (*result == CUDA_SUCCESS) {
+                    parked_ = false;
+                    open_door();
+                }
+                return *result;
+            }
+        }
+    }
+
+    /// The driver is about to shut down, and must not meet a checkpoint or restore that is under way.
+    void exit() {
+        const std::lock_guard lock(transition_);
+        exiting_ = true;
+    }
+
+private:
+    /// Uneven, so that two processes which wait for room stop getting in each other's way.
+    static nanoseconds checkpoint_pause() { return 100ms + shm::now() * 7919 % 50ms; }
+
+    void run() {
+        try {
+            const nanoseconds park_after = settings().park_after;
+            Traffic quiet = traffic();
+            for (nanoseconds quiet_since = shm::now(); !passing_through.load();) {
+                std::this_thread::sleep_for(std::clamp<nanoseconds>(park_after / 8, 10ms, 1s));
+                const Traffic latest = traffic();
+                if (const Obstacle obstacle = obstacle_met()) {
+                    throw std::runtime_error(obstacle);
+                }
+                if (std::exchange(quiet, latest) != latest || latest.has_open_call() || has_work()) {
+                    quiet_since = shm::now();
+                } else if (shm::now() - quiet_since >= park_after) {
+                    park(quiet);
+                    quiet_since = shm::now();
+                }
+            }
+        } catch (const std::runtime_error& error) {
+            if (!passing_through.load()) {
+                log(LogLevel::warn, "DEFT_PARK_AFTER is ignored, and this process stays resident: {}",
+                    error.what());
+            }
+        }
+    }
+
+    static bool has_work() {
+        bool busy = scheduling::open_captures.load() != 0;
+        Scheduler::for_each_gpu([&busy](Gpu& gpu) { busy = busy || gpu.activity().snapshot().running(); });
+        return busy;
+    }
+
+    std::vector<Gpu*> gpus() {
+        std::vector<Gpu*> found;
+        for (const CUdevice device : devices_.with([](const auto& all) { return all; })) {
+            found.push_back(Scheduler::find_gpu(device));
+            if (found.back() == nullptr) {
+                throw std::runtime_error("it is not in the table, so Deft cannot tell whether it has work");
+            }
+        }
+        return found;
+    }
+
+    void park(Traffic quiet) {
+        if (const std::lock_guard lock(transition_); parked_ || exiting_) {
+            return;
+        }
+        // These take the loader's lock, which a thread that waits for the transition may hold.
+        check_imports();
+        if (!checkpoint_) {
+            checkpoint_.emplace();
+        }
+        const std::vector<Gpu*> used = gpus();
+
+        const std::lock_guard lock(transition_);
+        if (exiting_ || !checkpoint_->prepare(used) || !shut_door(quiet)) {
+            return;
+        }
+        const Checkpoint::Outcome outcome = checkpoint_->make();
+        parked_ = outcome.holds_driver;
+        if (!parked_) {
+            open_door();
+        }
+        if (outcome.lasting_failure != CUDA_SUCCESS) {
+            throw std::runtime_error(checkpoint_refusal(outcome.lasting_failure));
+        }
+    }
+
+    Locked<std::set<CUdevice>> devices_;
+
+    std::mutex transition_;  ///< While it is free, the door is shut exactly if `parked_` is set.
+    bool parked_ = false;
+    bool exiting_ = false;
+    std::optional<Checkpoint> checkpoint_;  ///< Made by the parker's thread, before the door first shuts.
+};
+
+}  // namespace
+
+void cuda_started() {
+    if (static constinit std::atomic<bool> done{false}; watching() && !done.exchange(true)) {
+        // A forked child cannot use CUDA, which the driver will tell it.
+        if (::pthread_atfork(nullptr, nullptr, [] { watch = Watch::off; }) != 0 ||
+            std::atexit([] { guarded([] { per_process<Parker>().exit(); }); }) != 0) {
+            watch = Watch::off;
+        }
+    }
+}
+
+void context_begins(CUdevice device) {
+    guarded([device] {
+        if (settings().mode == Mode::off || settings().park_after.count() == 0) {
+            return;
+        }
+        if (watching()) {
+            per_process<Parker>().add(device);
+        } else if (static constinit std::atomic<bool> warned{false}; !warned.exchange(true)) {
+            log(LogLevel::warn,
+                "DEFT_PARK_AFTER is ignored, since it was set after CUDA was loaded; set it before the "
+                "program starts");
+        }
+    });
+}
+
+CUresult wake() {
+    CUresult result = CUDA_ERROR_OUT_OF_MEMORY;
+    guarded([&] { result = per_process<Parker>().wake(); });
+    return result;
+}
+
+}  // namespace deft::parking

@@ -1,0 +1,18 @@
+// DEFT_PARK_AFTER: an idle process hands its contexts back through the driver's checkpoint API.
+#pragma once
+
+#include "interpose/driver/cuda.hpp"
+
+namespace deft::parking {
+
+// None of these throws.
+
+/// Right after cuInit, so that Deft learns of the exit just before the driver does.
+void cuda_started();
+
+void context_begins(CUdevice device);
+
+/// Returns once the process is resident, or with the error that its calls must give.
+CUresult wake();
+
+}  // namespace deft::parking

@@ -1,0 +1,135 @@
+#include "interpose/routing/passages.hpp"
+
+#include <dlfcn.h>
+
+#include <algorithm>
+#include <array>
+#include <atomic>
+#include <bit>
+#include <cstdint>
+#include <string_view>
+
+#include "driver_symbols.hpp"
+#include "interpose/driver/loader.hpp"
+#include "interpose/parking/entry.hpp"
+
+namespace deft::routing {
+
+/// An export's `target` publishes its `obstacle`. All else is relaxed: it points to code or a literal, and
+/// each thread that hands a spare one out has stored both itself.
+struct alignas(32) Passage {
+    std::atomic<void*> shortcut;  ///< The target, once it is known that the process does not park.
+    std::atomic<void*> target;
+    std::atomic<parking::Obstacle> obstacle;
+};
+
+#define DEFT_SPARE_PASSAGES 2048
+
+/// One for each exported symbol, then the spare ones for lookups.
+extern "C" {
+[[gnu::used]] constinit std::array<Passage, DEFT_DRIVER_SYMBOL_COUNT + DEFT_SPARE_PASSAGES> deft_passages{};
+extern const char deft_spare_stubs[];
+}
+
+namespace {
+
+constexpr auto relaxed = std::memory_order_relaxed;
+constexpr std::size_t stub_size = 16;
+
+/// Sorted. Arrays, since pointers would cost each process a relocation apiece.
+constexpr char symbols[][64] = {
+#define DEFT_SYMBOL(index, symbol) #symbol,
+    DEFT_FOR_EACH_DRIVER_SYMBOL(DEFT_SYMBOL)
+#undef DEFT_SYMBOL
+};
+
+void* target_of(Passage& passage) {
+    void* target = passage.target.load(std::memory_order_acquire);
+    if (target == nullptr) {  // A spare one has its target before it is handed out.
+        const char* const symbol = symbols[&passage - deft_passages.data()];
+        target = loader::behind_deft(symbol);
+        passage.obstacle.store(parking::obstacle_in(symbol), relaxed);
+        passage.target.store(target, std::memory_order_release);
+    }
+    return target;
+}
+
+using Word = std::uint64_t;
+
+/// Any driver function's arguments: none has over 15 words or 2 floats. Those that a call lacks are only
+/// read.
+#define DEFT_WORDS(F) \
+    F(0) F(1) F(2) F(3) F(4) F(5) F(6) F(7) F(8) F(9) F(10) F(11) F(12) F(13) F(14) F(15) F(16) F(17)
+#define DEFT_PARAMETER(n) const Word word##n,
+#define DEFT_ARGUMENT(n) word##n,
+
+}  // namespace
+
+/// A stub leaves its passage in the third floating-point register, which no driver function uses.
+extern "C" [[gnu::used]] CUresult deft_pass(DEFT_WORDS(DEFT_PARAMETER) double first, double second,
+                                            double from) {
+    Passage& passage = *std::bit_cast<Passage*>(from);
+    void* const target = target_of(passage);
+    if (target == nullptr) {
+        return CUDA_ERROR_NOT_INITIALIZED;
+    }
+    if (!parking::watching()) {
+        passage.shortcut.store(target, relaxed);
+    }
+    const parking::Entry entry(passage.obstacle.load(relaxed));
+    const auto function = reinterpret_cast<CUresult (*)(DEFT_WORDS(DEFT_PARAMETER) double, double)>(target);
+    return entry.refusal() != CUDA_SUCCESS ? entry.refusal()
+                                           : function(DEFT_WORDS(DEFT_ARGUMENT) first, second);
+}
+
+bool is_exported(const char* symbol) {
+    return loader::named_like_driver(symbol) &&
+           std::binary_search(std::begin(symbols), std::end(symbols), symbol, std::less<std::string_view>());
+}
+
+void* passage_to(const char* name, void* function) {
+    if (!parking::watching()) {
+        return function;
+    }
+    for (std::size_t spare = 0; spare < DEFT_SPARE_PASSAGES; ++spare) {
+        Passage& passage = deft_passages[DEFT_DRIVER_SYMBOL_COUNT + spare];
+        const char* const stub = &deft_spare_stubs[spare * stub_size];
+        if (void* target = nullptr; stub == function ||
+                                    passage.target.compare_exchange_strong(target, function, relaxed) ||
+                                    target == function) {
+            if (const parking::Obstacle obstacle = parking::obstacle_in(name)) {
+                passage.obstacle.store(obstacle, relaxed);
+            }
+            return const_cast<char*>(stub);
+        }
+    }
+    const parking::Entry entry("it looks up more driver functions than Deft can follow");
+    return function;
+}
+
+// clang-format off
+#if defined(__x86_64__)
+#define DEFT_STUB(index) ".balign 16\n endbr64\n lea deft_passages + 32 * (" index ")(%rip), %r11\n jmp .Lpass\n"
+#define DEFT_PASS "mov (%r11), %r10\n test %r10, %r10\n jz 1f\n jmp *%r10\n 1: movq %r11, %xmm2\n jmp deft_pass\n"
+#elif defined(__aarch64__)
+#define DEFT_STUB(index) ".balign 16\n hint #34\n adrp x17, deft_passages + 32 * (" index ")\n" \
+                         "add x17, x17, #:lo12:deft_passages + 32 * (" index ")\n b .Lpass\n"
+#define DEFT_PASS "ldr x16, [x17]\n cbz x16, 1f\n br x16\n 1: fmov d2, x17\n b deft_pass\n"
+#endif
+#define DEFT_QUOTE(text) #text
+#define DEFT_TEXT(number) DEFT_QUOTE(number)
+
+// Weak, so that a hook of the same name takes its place.
+#define DEFT_SYMBOL(index, symbol) \
+    ".balign 16\n .weak " #symbol "\n .type " #symbol ", %function\n" #symbol ":\n" DEFT_STUB(#index) \
+    ".size " #symbol ", . - " #symbol "\n"
+asm(".pushsection .text\n"
+    ".Lpass:\n" DEFT_PASS
+    DEFT_FOR_EACH_DRIVER_SYMBOL(DEFT_SYMBOL)
+    ".balign 16\n .globl deft_spare_stubs\n .hidden deft_spare_stubs\n deft_spare_stubs:\n"
+    ".set .Lindex, " DEFT_TEXT(DEFT_DRIVER_SYMBOL_COUNT) "\n"
+    ".rept " DEFT_TEXT(DEFT_SPARE_PASSAGES) "\n" DEFT_STUB(".Lindex") ".set .Lindex, .Lindex + 1\n .endr\n"
+    ".popsection");
+// clang-format on
+
+}  // namespace deft::routing

@@ -1,0 +1,13 @@
+// The driver functions that have no hook. A parked process must wake before any of them, so each is exported
+// too, and a process that may park gets a stand-in from each lookup. Otherwise an export is one more jump.
+#pragma once
+
+namespace deft::routing {
+
+/// True for each function that Deft's CUDA headers declare, with a hook or without.
+bool is_exported(const char* symbol);
+
+/// What to hand out in place of the driver's `function`: itself, unless the process may park.
+void* passage_to(const char* name, void* function);
+
+}  // namespace deft::routing

@@ -1,0 +1,190 @@
+"""Device memory for each process: plain, lean and under MPS; and what parking gives back and costs.
+
+Run it as `scripts/bench.sh memory`. It needs the GPU alone, since it reads the whole device's use.
+"""
+
+import argparse
+import contextlib
+import signal
+import statistics
+import sys
+import tempfile
+import time
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+from typing import Any
+
+from . import machine, text
+from .console import say
+from .environment import plain_environment, prepend_path
+from .mps import MPS_ERRORS, MpsDaemon
+from .process import NATIVE_CLIENT, NativeWorker, Worker, WorkerError
+from .rig import EXIT_SECONDS, START_SECONDS
+from .verdicts import Target, judge
+
+MIB = 1 << 20
+MOST_MPS_CLIENTS = 48
+PARK_AFTER_SECONDS = 0.3
+WAKES = 5
+NATIVE, PYTORCH = "native", "PyTorch"
+PLAIN, LEAN, MPS = "plain", "DEFT_LEAN", "MPS"
+
+
+def _ask(workers: list[Worker], command: str, **arguments: Any) -> list[dict[str, Any]]:
+    for worker in workers:
+        worker.send(command, **arguments)
+    return [worker.receive(START_SECONDS) for worker in workers]
+
+
+def _dismiss(workers: list[Worker]) -> bool:
+    """Whether all are gone. None is killed, since that can harm a GPU under MPS."""
+    for worker in workers:
+        worker.dismiss()
+    deadline = time.monotonic() + EXIT_SECONDS + len(workers)
+    return sum(not worker.wait(deadline) for worker in workers) == 0
+
+
+class Bench:
+    def __init__(self, build_dir: Path, folder: Path, simulated: bool) -> None:
+        self._build_dir, self._folder = build_dir, folder
+        self._workers: list[Worker] = []
+        self.environment = {**plain_environment(), "DEFT_DIR": str(folder / "table")}
+        self.deft = {"LD_PRELOAD": str(build_dir / "libdeft.so")}
+        if simulated:
+            prepend_path(self.environment, "LD_LIBRARY_PATH", build_dir / "sim")
+            self.environment["SIMCUDA_DIR"] = str(folder / "sim")
+
+    def spawn(self, kind: str, count: int, variables: Mapping[str, str]) -> list[Worker]:
+        """They start CUDA only at their first command."""
+        native = [str(self._build_dir / NATIVE_CLIENT)]
+        command = native if kind == NATIVE else [sys.executable, "-m", "bench.memory_worker"]
+        for _ in range(count):
+            log = self._folder / f"{len(self._workers)}.log"
+            self._workers.append(
+                NativeWorker(f"a {kind} worker", command, {**self.environment, **variables}, log)
+            )
+        return self._workers[-count:]
+
+    def free_mib(self) -> float:
+        """Once it has stopped changing."""
+        readings = [machine.free_device_memory(self._build_dir, self.environment)]
+        while len(readings) < 2 or (readings[-1] != readings[-2] and len(readings) < 50):
+            time.sleep(0.1)
+            readings.append(machine.free_device_memory(self._build_dir, self.environment))
+        return readings[-1] / MIB
+
+    @staticmethod
+    def work(kind: str, workers: list[Worker]) -> list[dict[str, Any]]:
+        return _ask(workers, "launch", sync_every=1) if kind == NATIVE else _ask(workers, "infer")
+
+    def mib_each(self, kind: str, workers: list[Worker]) -> float:
+        before = self.free_mib()
+        _ask(workers, "open" if kind == NATIVE else "infer")
+        self.work(kind, workers)
+        used = before - self.free_mib()
+        _dismiss(workers)
+        return used / len(workers)
+
+    def parking(self, kind: str, worker: Worker) -> Iterator[Target]:
+        before = self.free_mib()
+        _ask([worker], "open" if kind == NATIVE else "infer")
+        (first,) = self.work(kind, [worker])
+        held, seconds, changed = [], [], 0
+        for _ in range(WAKES):
+            deadline = time.monotonic() + 10
+            while not self._any_parked() and time.monotonic() < deadline:
+                time.sleep(0.05)
+            held.append(before - self.free_mib())
+            start = time.monotonic()
+            changed += self.work(kind, [worker])[0].get("digest") != first.get("digest")
+            seconds.append(time.monotonic() - start)
+        yield judge("A parked process holds 0 MiB", kind, max(held), "{:.0f} MiB", 0)
+        form = f"{{:.2f}} s at most, median {statistics.median(seconds):.2f} s"
+        yield judge("Its next answer comes within 1.5 s", kind, max(seconds), form, 1.5)
+        if "digest" in first:
+            yield judge("Its outputs are the same", kind, changed, f"{{}} of {WAKES} differ", 0)
+
+    def _any_parked(self) -> bool:
+        return any(
+            row["state"] == "parked" for row in machine.deft_status(self._build_dir, self._folder / "table")
+        )
+
+    @contextlib.contextmanager
+    def mps(self, wanted: bool) -> Iterator[MpsDaemon | None]:
+        """On leaving, it dismisses every worker."""
+        daemon = None
+        try:
+            try:
+                daemon = MpsDaemon(self._folder / "mps", self.environment) if wanted else None
+            except MPS_ERRORS as error:
+                say(f"skipping MPS: {error}")
+            yield daemon
+        finally:
+            if _dismiss(self._workers) and daemon:
+                daemon.stop()
+            elif daemon:
+                say(f"MPS is still running; once its clients have exited, run: {daemon.stop_command()}")
+
+
+def measure(bench: Bench, counts: Mapping[str, int], with_mps: bool) -> str:
+    rows, targets = [], []
+    with bench.mps(with_mps) as daemon:
+        methods = {
+            PLAIN: {},
+            LEAN: {**bench.deft, "DEFT_LEAN": "1"},
+            **({MPS: daemon.variables} if daemon else {}),
+        }
+        # All start now, so that PyTorch's imports pass while the native workers are measured.
+        groups = {
+            (method, kind): bench.spawn(
+                kind, min(count, MOST_MPS_CLIENTS) if method == MPS else count, variables
+            )
+            for method, variables in methods.items()
+            for kind, count in counts.items()
+        }
+        last_kind = list(counts)[-1]
+        (sleeper,) = bench.spawn(last_kind, 1, {**bench.deft, "DEFT_PARK_AFTER": f"{PARK_AFTER_SECONDS}s"})
+        mib = {}
+        for method in (PLAIN, LEAN):
+            for kind in counts:
+                mib[method, kind] = bench.mib_each(kind, groups[method, kind])
+                say(f"{kind}, {method}: {mib[method, kind]:.0f} MiB")
+        targets += bench.parking(last_kind, sleeper)
+        _dismiss([sleeper])
+        # Last, since its server stays, with memory of its own: the first kind's figure has a share of that.
+        for kind in counts if daemon else ():
+            mib[MPS, kind] = bench.mib_each(kind, groups[MPS, kind])
+        if daemon and not daemon.has_server():
+            raise ValueError("the workers did not connect to an MPS server")
+    for (method, kind), each in mib.items():
+        rows.append([kind, method, str(len(groups[method, kind])), f"{each:.0f}"])
+    for kind in counts:
+        saved = mib[PLAIN, kind] - mib[LEAN, kind]
+        targets.append(judge("Lean saves at least 250 MiB a process", kind, saved, "{:.0f} MiB", 1e9, 250))
+    table = text.table(["Workers", "Method", "Processes", "MiB each"], sorted(rows, key=lambda row: row[0]))
+    return f"{table}\n\n{text.table(['Target', 'Case', 'Measured', 'Verdict'], targets)}"
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser("scripts/bench.sh memory", description=__doc__.partition("\n")[0])
+    parser.add_argument("--build-dir", type=Path, default=Path(__file__).resolve().parents[2] / "build")
+    parser.add_argument("--native", type=int, default=96, help="the number of native workers (96)")
+    parser.add_argument("--pytorch", type=int, default=8, help="the number of PyTorch workers (8)")
+    parser.add_argument("--simulated", action="store_true", help="exercise the harness without a GPU")
+    arguments = parser.parse_args()
+    asked = {NATIVE: arguments.native, PYTORCH: 0 if arguments.simulated else arguments.pytorch}
+    if not (counts := {kind: count for kind, count in asked.items() if count > 0}):
+        parser.error("--native or --pytorch must be at least 1")
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    with tempfile.TemporaryDirectory(prefix="deft-bench-", dir="/dev/shm") as folder:
+        bench = Bench(arguments.build_dir.resolve(), Path(folder), arguments.simulated)
+        report = measure(bench, counts, with_mps=not arguments.simulated)
+    print(f"{'SIMULATED driver' if arguments.simulated else machine.gpu_name()}\n\n{report}")
+
+
+if __name__ == "__main__":
+    try:
+        main()
+    except (ValueError, WorkerError, *MPS_ERRORS) as error:
+        say(f"error: {error}")
+        sys.exit(1)

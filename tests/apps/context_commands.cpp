@@ -1,0 +1,87 @@
+// A context's stack, and sharing its memory.
+#include <dlfcn.h>
+
+#include <cstddef>
+
+#include "tests/apps/client.hpp"
+
+namespace deft::apps {
+namespace {
+
+constexpr const char* recursion_ptx =
+#include "recursion.inc"
+    ;
+
+CUfunction load_recursion(const Request& request) {
+    const Driver& cuda = request.cuda();
+    if (request.text("from") == "library") {
+        CUlibrary library = nullptr;
+        CUkernel kernel = nullptr;
+        CUlibraryOption option = CU_LIBRARY_BINARY_IS_PRESERVED;
+        void* yes = &option;
+        cuda.cuLibraryLoadData(&library, recursion_ptx, nullptr, nullptr, 0U, &option, &yes, 1U);
+        if (!request.get("only_load", false)) {
+            cuda.cuLibraryGetKernel(&kernel, library, "recurse");
+        }
+        return reinterpret_cast<CUfunction>(kernel);
+    }
+    CUmodule module = nullptr;
+    CUfunction function = nullptr;
+    std::string image = recursion_ptx;
+    cuda.cuModuleLoadData(&module, image.c_str());
+    image.assign(image.size(), ' ');  // The driver has its own copy by now.
+    if (!request.get("only_load", false)) {
+        cuda.cuModuleGetFunction(&function, module, "recurse");
+    }
+    return function;
+}
+
+Json recurse(const Request& request) {
+    Objects& objects = request.use();
+    if (CUfunction function = load_recursion(request)) {
+        objects.kernels["recurse"] = function;
+        launch_kernel(request, "recurse",
+                      {objects.page + offsetof(Page, word), request.get<std::uint64_t>("depth", 10)});
+    }
+    return {};
+}
+
+Json stack_limit(const Request& request) {
+    request.use();
+    if (const int bytes = request.get("set", -1); bytes >= 0) {
+        request.cuda().cuCtxSetLimit(CU_LIMIT_STACK_SIZE, static_cast<std::size_t>(bytes));
+    }
+    std::size_t shown = 0;
+    request.cuda().cuCtxGetLimit(&shown, CU_LIMIT_STACK_SIZE);
+    // The real one comes by glibc's own dlsym, which no preload is in the way of.
+    const auto plain_dlsym = reinterpret_cast<decltype(&dlsym)>(dlvsym(RTLD_DEFAULT, "dlsym", "GLIBC_2.34"));
+    void* const library = dlopen("libcuda.so.1", RTLD_LAZY | RTLD_NOLOAD);
+    std::size_t real = 0;
+    reinterpret_cast<decltype(&cuCtxGetLimit)>(plain_dlsym(library, "cuCtxGetLimit"))(&real,
+                                                                                      CU_LIMIT_STACK_SIZE);
+    return {{"shown", shown}, {"real", real}};
+}
+
+Json export_memory(const Request& request) {
+    CUipcMemHandle handle{};
+    request.cuda().cuIpcGetMemHandle(&handle, request.use().first_buffer);
+    return {};
+}
+
+/// Unlike every other command, it does not begin by making the context current.
+Json ask_if_capturing(const Request& request) {
+    CUstreamCaptureStatus status = CU_STREAM_CAPTURE_STATUS_ACTIVE;
+    request.cuda().cuStreamIsCapturing(request.gpu().objects.streams.at("side"), &status);
+    return {{"capturing", status != CU_STREAM_CAPTURE_STATUS_NONE}};
+}
+
+}  // namespace
+
+Commands context_commands() {
+    return {{"recurse", recurse},
+            {"stack_limit", stack_limit},
+            {"export_memory", export_memory},
+            {"ask_if_capturing", ask_if_capturing}};
+}
+
+}  // namespace deft::apps

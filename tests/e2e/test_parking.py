@@ -1,0 +1,251 @@
+"""DEFT_PARK_AFTER. The simulated driver aborts if any call reaches it while the process is checkpointed."""
+
+import random
+import subprocess
+import sys
+import time
+
+import pytest
+from harness import LIBDEFT, TIMEOUT, checksum_of, stays, wait_until
+from placing import gpus, holders
+from stage import Stage, wait_for_state
+
+SOON = "100ms"
+WELL_PAST = 0.5
+RESIDENT = "stays resident"
+
+
+def parked(rig, **arguments):
+    client = rig.start(park_after=SOON, **arguments)
+    wait_for_state(client, "parked")
+    return client
+
+
+def stays_resident(client):
+    return stays(lambda: client.status()["state"] != "parked", WELL_PAST)
+
+
+def hog(rig, leaves_mib):
+    """Takes all but that much of what the simulated NVML shows as free."""
+    free = gpus(rig)["devices"][0]["memory_free_bytes"] >> 20
+    return rig.start(deft=False, env={"SIMNVML_PROCESS_MIB": str(free - leaves_mib)})
+
+
+@pytest.mark.parametrize("route", ["proc", "proc_v1", "dlsym", "import"])
+def test_any_call_wakes_the_process_with_its_memory_intact(rig, route):
+    client = rig.start(park_after=SOON, route=route)
+    client.do("fill", value=7)
+    wait_for_state(client, "parked")
+    assert client.do("ask_if_capturing") == {"capturing": False}  # It has no hook.
+    client.do("launch", count=3)
+    client.do("copy", form="dtoh")
+    assert client.do("get_output")["values"] == [7]
+    assert client.checksum() == checksum_of([1, 2, 3])
+    assert client.stderr() == ""
+
+
+@pytest.mark.sim_only
+def test_a_parked_process_holds_no_memory_on_any_device_and_parks_again(rig):
+    rig.env["SIMCUDA_DEVICES"] = "2"
+
+    def free():
+        return [device["memory_free_bytes"] for device in gpus(rig)["devices"]]
+
+    empty = free()
+    client = parked(rig, devices=(0, 1))
+    assert free() == empty
+    client.block(device=1)
+    assert all(now < before for now, before in zip(free(), empty, strict=True))
+    client.release(device=1)
+    wait_until(lambda: free() == empty)
+
+
+@pytest.mark.parametrize(
+    ("begin", "end"),
+    [
+        (("block", {}), ("release", {})),
+        (("begin_capture", {"stream": "side"}), ("end_capture", {"stream": "side"})),
+        (("wait_word", {"value": 1, "stream": "side"}), ("write_word", {"value": 1, "stream": "side2"})),
+    ],
+    ids=["kernel", "capture", "unseen work"],
+)
+def test_it_does_not_park_with_something_in_flight(rig, begin, end):
+    client = rig.start(park_after=SOON)
+    client.do(begin[0], **begin[1])
+    assert stays_resident(client)
+    client.do(end[0], **end[1])
+    wait_for_state(client, "parked")
+    assert client.stderr() == ""
+
+
+def test_it_does_not_park_inside_a_call(rig):
+    client = rig.start(park_after=SOON)
+    client.do("wait_word", value=1, stream="side")
+    client.do("sync", stream="side", thread="waiting", wait=False)
+    assert stays_resident(client)
+    client.do("set_word", value=1)
+    client.do("join", thread="waiting")
+    wait_for_state(client, "parked")
+
+
+def test_gates_and_gated_graphs_still_hold_afterwards(rig):
+    stage = Stage(rig, rig.start(priority="high"), "gate")
+    client = stage.start(park_after="300ms")
+    client.do("build_graph", nodes=[{"us": 200}] * 4)
+    client.do("launch_graph", count=6, sync=True)
+    for command, kernels in (("launch", 1), ("launch_graph", 4)):
+        wait_for_state(client, "parked")
+        stage.assert_held(client, command, kernels)
+    assert client.status()["gated_graph_launches"] >= 2
+    assert client.stderr() == ""
+
+
+@pytest.mark.sim_only
+def test_calls_that_race_with_parking_all_get_through(rig):
+    client = rig.start(park_after=SOON, log="info")
+    pauses, threads = random.Random(1), ("a", "b", "c")
+    for _ in range(15):
+        time.sleep(pauses.uniform(0.1, 0.2))
+        for thread in threads:
+            client.do("launch", stream="per_thread", sync_every=1, thread=thread, wait=False)
+        for thread in threads:
+            client.do("end_thread", thread=thread)
+    assert client.completed() == 45
+    assert "restored" in client.stderr()
+
+
+@pytest.mark.sim_only
+@pytest.mark.parametrize("quirks", ["", "hidden_pids", "host_pids"])
+def test_without_room_it_waits_and_says_so(rig, quirks):
+    client = parked(rig, env={"SIMNVML_QUIRKS": quirks})
+    other = hog(rig, leaves_mib=450)
+    client.do("launch", sync_every=1, thread="waiting", wait=False)
+    wait_until(lambda: "needs 574 MiB on GPU 0, and 450 MiB are free" in client.stderr())
+    assert stays(lambda: client.status()["state"] == "parked", 0.3)
+    other.kill()
+    client.do("join", thread="waiting")
+    assert client.completed() == 1
+    assert client.stderr().count("waiting") == 1
+
+
+@pytest.mark.sim_only
+def test_processes_that_wake_together_take_turns_at_the_room_for_one(rig):
+    clients = [parked(rig) for _ in range(3)]
+    hog(rig, leaves_mib=900)
+    for client in clients:
+        client.send("launch", sync_every=1)
+    for client in clients:
+        client.receive()
+    assert [client.completed() for client in clients] == [1, 1, 1]
+
+
+@pytest.mark.sim_only
+def test_a_lost_restore_gives_errors_and_no_crash(rig):
+    client = parked(rig, env={"SIMCUDA_LOSE_RESTORE": "1"})
+    assert [client.result_of("launch"), client.result_of("ask_if_capturing")] == [304, 304]
+    assert client.stderr().count("cannot restore") == 1
+    assert client.exit() == 0
+
+
+def test_a_parked_process_forks_and_exits(rig):
+    client = parked(rig)
+    assert client.do("fork", child="exit")["exit_code"] == 0
+    assert client.exit() == 0
+
+
+@pytest.mark.sim_only
+def test_a_process_that_waits_for_room_exits(rig):
+    client = parked(rig)
+    hog(rig, leaves_mib=0)
+    client.do("launch", thread="waiting", wait=False)
+    wait_until(lambda: "waiting" in client.stderr())
+    assert client.exit() == 0
+
+
+@pytest.mark.parametrize(
+    ("command", "arguments", "cause"),
+    [
+        ("take", {"form": "managed", "bytes": 4096}, "managed memory"),
+        ("export_memory", {}, "another process"),
+    ],
+)
+def test_memory_that_a_checkpoint_cannot_hold_keeps_it_resident(rig, command, arguments, cause):
+    client = parked(rig)
+    client.do(command, **arguments)
+    assert stays_resident(client)
+    assert client.stderr().count(RESIDENT) == 1
+    assert cause in client.stderr()
+
+
+@pytest.mark.sim_only
+@pytest.mark.parametrize(
+    ("variables", "cause"),
+    [
+        ({"SIMCUDA_VERSION": "12060"}, "driver"),
+        ({"SIMCUDA_NO_CHECKPOINT": "1"}, "CUDA_ERROR_NOT_SUPPORTED"),
+        ({"SIMCUDA_MIG": "xx"}, "MIG"),
+        ({"SIMCUDA_MPS": "1"}, "MPS"),
+        ({"SIMNVML_QUIRKS": "no_memory"}, "NVML"),
+        ({"SIMNVML_QUIRKS": "no_driver"}, "NVML"),
+    ],
+)
+def test_where_it_is_unsupported_it_warns_once_and_runs_on(rig, variables, cause):
+    client = rig.start(park_after=SOON, env=variables)
+    wait_until(lambda: RESIDENT in client.stderr())
+    client.do("launch", sync_every=1)
+    assert stays(lambda: client.status()["state"] != "parked", 0.25)
+    assert (client.completed(), len(client.stderr().splitlines())) == (1, 1)
+    assert cause in client.stderr()
+
+
+@pytest.mark.sim_only
+def test_it_does_not_park_into_a_host_without_room(rig):
+    client = rig.start(park_after=SOON, env={"SIMNVML_PROCESS_MIB": str(1 << 24)})
+    wait_until(lambda: "host memory" in client.stderr())
+    assert stays_resident(client)
+    assert len(client.stderr().splitlines()) == 1
+
+
+@pytest.mark.sim_only
+def test_a_parked_holder_keeps_its_device_and_hides_no_stranger(rig):
+    parked(rig, gpu="auto")
+    rig.start(deft=False)
+    assert len(holders(rig)) == 1
+    assert gpus(rig)["devices"][0]["processes_without_deft"] == 1
+
+
+PROGRAM = """
+import ctypes, os, sys, time
+cuda = ctypes.CDLL("libcuda.so.1")
+cuda.cuInit(0)
+exec(sys.argv[1])
+cuda.cuDevicePrimaryCtxRetain(ctypes.byref(ctypes.c_void_p()), 0)
+time.sleep(0.6)
+"""
+
+
+def warnings_of(rig, statement, **variables):
+    environment = rig.env | {"LD_PRELOAD": str(LIBDEFT), **variables}
+    command = [sys.executable, "-c", PROGRAM, statement]
+    return subprocess.run(
+        command, env=environment, capture_output=True, text=True, timeout=TIMEOUT, check=True
+    ).stderr
+
+
+@pytest.mark.sim_only
+def test_an_option_set_too_late_is_named(rig):
+    assert "set it before" in warnings_of(rig, "os.environ['DEFT_PARK_AFTER'] = '100ms'")
+
+
+@pytest.mark.sim_only
+def test_a_library_linked_to_a_function_that_deft_lacks_keeps_it_resident(rig, tmp_path):
+    (tmp_path / "new.c").write_text(
+        "int cuLaunchKernel_v99(void); int f(void) { return cuLaunchKernel_v99(); }"
+    )
+    subprocess.run(
+        ["cc", "-shared", "-fPIC", "new.c", f"-L{LIBDEFT.parent}/sim", "-lcuda", "-o", "new.so"],
+        cwd=tmp_path,
+        check=True,
+    )
+    warnings = warnings_of(rig, f"ctypes.CDLL('{tmp_path}/new.so')", DEFT_PARK_AFTER=SOON)
+    assert "new.so is linked to cuLaunchKernel_v99" in warnings
