@@ -27,6 +27,7 @@ add_library(deft_scheduling STATIC
   parking/checkpoint.cpp
   parking/entry.cpp
   parking/imports.cpp
+  parking/outside_view.cpp
   parking/parker.cpp
   placement/admission.cpp
   placement/nvml_view.cpp

@@ -1,5 +1,5 @@
 add_library(deft_support STATIC log.cpp option_table.cpp options.cpp text.cpp values.cpp)
-target_sources(deft_support PRIVATE account.cpp ceilings.cpp config_file.cpp file.cpp)
+target_sources(deft_support PRIVATE account.cpp ceilings.cpp config_file.cpp file.cpp subprocess.cpp)
 target_link_libraries(deft_support PUBLIC Threads::Threads)
 if(fmt_VERSION MATCHES "^9\\.")  # Which templates fmt_library.cpp must list depends on the release.
   target_sources(deft_support PRIVATE fmt_library.cpp)

@@ -8,9 +8,14 @@
 namespace deft::driver {
 
 void resolve_all() {
+    static constinit std::atomic<bool> done{false};
+    if (done.load() || loader::driver_symbol("cuInit") == nullptr) {
+        return;
+    }
 #define DEFT_RESOLVE(name, symbol, type) name.resolve();
     DEFT_DRIVER_FUNCTIONS(DEFT_RESOLVE)
 #undef DEFT_RESOLVE
+    done = true;
 }
 
 bool has_one_work_queue() {

@@ -135,7 +135,7 @@ private:
 DEFT_DRIVER_FUNCTIONS(DEFT_DECLARE)
 #undef DEFT_DECLARE
 
-/// Looks all of them up now. A lookup takes the loader's lock, so none may happen under a lock of Deft's:
+/// Looks all of them up, once. A lookup takes the loader's lock, so none may happen under a lock of Deft's:
 /// a library's constructor may call a hook while its thread holds the loader's.
 void resolve_all();
 

@@ -3,6 +3,7 @@
 #include <dlfcn.h>
 
 #include <atomic>
+#include <cstring>
 #include <initializer_list>
 
 namespace deft::loader {
@@ -59,9 +60,39 @@ void* driver_symbol(const char* name) {
     return handle == nullptr ? nullptr : find_quietly(handle, name);
 }
 
+const link_map* object_at(const void* address) {
+    Dl_info info{};
+    void* object = nullptr;
+    return ::dladdr1(address, &info, &object, RTLD_DL_LINKMAP) != 0 ? static_cast<link_map*>(object)
+                                                                    : nullptr;
+}
+
+const link_map* own_object() {
+    return object_at(reinterpret_cast<void*>(&own_object));
+}
+
+bool is_in(const void* address, const char* library) {
+    const link_map* const object = object_at(address);
+    return object != nullptr && std::strstr(object->l_name, library) != nullptr;
+}
+
 void* behind_deft(const char* name) {
     void* const next = find_quietly(RTLD_NEXT, name);
-    return next != nullptr ? next : driver_symbol(name);
+    if (next != nullptr || driver_symbol("cuInit") != nullptr) {
+        return next != nullptr ? next : driver_symbol(name);
+    }
+    // A plugin's own stub of that name, which loads the driver, is hidden by the export.
+    for (const link_map* plugin = own_object()->l_next; plugin != nullptr; plugin = plugin->l_next) {
+        void* const handle = quietly(::dlopen(plugin->l_name, RTLD_LAZY | RTLD_NOLOAD));
+        if (handle == nullptr) {
+            continue;
+        }
+        if (void* const stub = find_quietly(handle, name); stub != nullptr && object_at(stub) == plugin) {
+            return stub;  // Its library stays open, since the caller keeps the address.
+        }
+        ::dlclose(handle);
+    }
+    return nullptr;
 }
 
 }  // namespace deft::loader

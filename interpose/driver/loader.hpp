@@ -2,6 +2,8 @@
 // and takes no lock of its own: callers may hold the loader's.
 #pragma once
 
+#include <link.h>
+
 namespace deft::loader {
 
 using Dlsym = void* (*)(void*, const char*);
@@ -18,12 +20,23 @@ void* find_quietly(void* handle, const char* name);
 /// The driver's own definition, if the application has loaded the driver. Deft never loads it.
 void* driver_symbol(const char* name);
 
+/// Null if no loaded object holds the address.
+const link_map* object_at(const void* address);
+const link_map* own_object();
+
+/// Whether the address is in an object whose path has that text.
+bool is_in(const void* address, const char* library);
+
 /// What one of Deft's exports stands before: the next definition, or that of a driver that was loaded
 /// privately.
 void* behind_deft(const char* name);
 
 constexpr bool named_like_driver(const char* name) {
     return name != nullptr && name[0] == 'c' && name[1] == 'u' && name[2] >= 'A' && name[2] <= 'Z';
+}
+
+constexpr bool named_like_nvml(const char* name) {
+    return name != nullptr && name[0] == 'n' && name[1] == 'v' && name[2] == 'm' && name[3] == 'l';
 }
 
 }  // namespace deft::loader

@@ -2,6 +2,7 @@
 // do: a kernel with a fixed stack loads the stack pointer once, and lowers it at most once, by its frame.
 #include <elf.h>
 
+#include <algorithm>
 #include <cstdint>
 #include <map>
 #include <vector>
@@ -72,12 +73,14 @@ std::map<std::size_t, std::uint32_t> declared_stacks(std::string_view cubin,
     constexpr std::uint8_t has_size = 4;
     constexpr std::uint8_t least_stack = 0x12;
 
+    // By its type, since the cubins that cuBLAS puts together itself do not link to it.
+    const auto table = std::ranges::find(sections, Elf64_Word{SHT_SYMTAB}, &Elf64_Shdr::sh_type);
+    const std::string_view symbols = table != sections.end() ? contents(cubin, *table) : "";
     std::map<std::size_t, std::uint32_t> stacks;
     for (const Elf64_Shdr& section : sections) {
         if (section.sh_type != SHT_LOPROC) {  // The type of .nv.info.
             continue;
         }
-        const std::string_view symbols = contents(cubin, sections.at(section.sh_link));
         for (std::string_view rest = contents(cubin, section); !rest.empty();) {
             const auto attribute = read_at<Attribute>(rest, 0);
             if (attribute.format == has_size && attribute.name == least_stack) {

@@ -9,11 +9,16 @@
 namespace deft::lean {
 namespace {
 
-/// The library is never closed, so a second look costs little.
+/// Looked up once for each codec, which `Function` tells apart. The library is never closed.
 template <typename Function>
 Function* find(const char* library, const char* symbol) {
+    static constinit std::atomic<void*> known{nullptr};
+    if (void* const function = known.load()) {
+        return reinterpret_cast<Function*>(function);
+    }
     void* const handle = ::dlopen(library, RTLD_NOW | RTLD_LOCAL | RTLD_NODELETE);
     void* const function = handle != nullptr ? ::dlsym(handle, symbol) : nullptr;
+    known = function;
     ::dlerror();  // A miss must not be left for the application to find.
     if (static constinit std::atomic<bool> warned{false}; function == nullptr && !warned.exchange(true)) {
         log(LogLevel::warn, "DEFT_LEAN saves nothing without {}, which reads compressed kernels; install it",

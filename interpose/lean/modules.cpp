@@ -17,6 +17,7 @@ namespace {
 struct Verdict {
     const void* unread_image = nullptr;
     Risk risk = nullptr;
+    Module part_of = nullptr;  ///< The library whose module it is.
 };
 
 Locked<std::map<Module, Verdict>>& verdicts() {
@@ -64,7 +65,12 @@ void loaded_from_file(Module module, const char* path) {
 }
 
 void unloading(Module module) {
-    if_lean([module] { verdicts().with([module](auto& all) { all.erase(module); }); });
+    if_lean([module] {
+        verdicts().with([module](auto& all) {
+            all.erase(module);
+            std::erase_if(all, [module](const auto& each) { return each.second.part_of == module; });
+        });
+    });
 }
 
 CUresult about_to_use(Module module) {
@@ -85,8 +91,8 @@ CUresult about_to_use(Module module) {
     return result;
 }
 
-void covered(Module module) {
-    if_lean([module] { record(module, {}); });
+void covered(Module module, Module library) {
+    if_lean([&] { record(module, {nullptr, nullptr, library}); });
 }
 
 }  // namespace deft::lean

@@ -18,6 +18,6 @@ void unloading(Module module);
 CUresult about_to_use(Module module);
 
 /// For a library's module, after about_to_use() on the library.
-void covered(Module module);
+void covered(Module module, Module library);
 
 }  // namespace deft::lean

@@ -10,6 +10,7 @@
 #include "interpose/parking/entry.hpp"
 #include "interpose/parking/footprint.hpp"
 #include "interpose/parking/host_memory.hpp"
+#include "interpose/parking/outside_view.hpp"
 #include "shm/parked.hpp"
 
 namespace deft::parking {
@@ -22,8 +23,7 @@ std::uint32_t own_pid() {
 const Device& find(const std::vector<Device>& devices, DeviceKey key) {
     const auto found = std::ranges::find(devices, key, &Device::key);
     if (found == devices.end() || !found->memory) {
-        throw std::runtime_error(
-            "NVML does not tell how much of its GPU is free, which a safe restore needs");
+        throw std::runtime_error("nvidia-smi does not show the free memory of its device, as under MIG");
     }
     return *found;
 }
@@ -31,14 +31,13 @@ const Device& find(const std::vector<Device>& devices, DeviceKey key) {
 }  // namespace
 
 bool Checkpoint::prepare(const std::vector<scheduling::Gpu*>& gpus) {
-    const std::vector<Device> devices = nvml_.devices();
+    const std::vector<Device> devices = look_at_memory_and_processes();
     std::uint64_t to_save = 0;
     places_.clear();
     for (scheduling::Gpu* gpu : gpus) {
         const Device& device = find(devices, key_of(driver::uuid_of(gpu->device())));
-        if (device.mig || driver::attribute_of(gpu->device(), CU_DEVICE_ATTRIBUTE_MPS_ENABLED) != 0) {
-            throw std::runtime_error(
-                fmt::format("the driver makes no checkpoints under {}", device.mig ? "MIG" : "MPS"));
+        if (driver::attribute_of(gpu->device(), CU_DEVICE_ATTRIBUTE_MPS_ENABLED) != 0) {
+            throw std::runtime_error("the driver makes no checkpoints under MPS");
         }
         if (driver::attribute_of(gpu->device(), CU_DEVICE_ATTRIBUTE_COMPUTE_MODE) != CU_COMPUTEMODE_DEFAULT) {
             throw std::runtime_error(
@@ -46,6 +45,10 @@ bool Checkpoint::prepare(const std::vector<scheduling::Gpu*>& gpus) {
         }
         places_.push_back({gpu, device});
         to_save += most_held(device, own_pid());
+    }
+    const auto holds_memory = [](const Device& device) { return listed_for(device, own_pid()).has_value(); };
+    if (std::cmp_greater(std::ranges::count_if(devices, holds_memory), gpus.size())) {
+        throw std::runtime_error("it has memory on a GPU where it made no context");
     }
     const std::uint64_t room = free_host_memory();
     const bool fits = with_margin(to_save) <= room;
@@ -82,7 +85,7 @@ void Checkpoint::measure(std::uint64_t resident_before) {
     }
     try {
         const std::uint64_t saved = std::max(resident_host_memory(), resident_before) - resident_before;
-        const std::vector<Device> devices = nvml_.devices();
+        const std::vector<Device> devices = look_at_memory_and_processes();
         for (Place& place : places_) {
             place.needed = room_to_restore(place.before, find(devices, place.before.key()), own_pid(), saved);
             log(LogLevel::info, "parked; {} MiB on {} are needed to go on", place.needed / mebibyte,
@@ -103,7 +106,7 @@ bool Checkpoint::has_room() {
         claimed.push_back(shm::begin_restore(place.gpu->membership()));
     }
     try {
-        const std::vector<Device> devices = nvml_.devices();
+        const std::vector<Device> devices = look_at_memory();
         for (std::size_t i = 0; i < places_.size(); ++i) {
             const Place& place = places_[i];
             const std::uint64_t free = find(devices, place.before.key()).memory.value_or(DeviceMemory{}).free;

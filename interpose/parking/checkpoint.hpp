@@ -8,11 +8,11 @@
 
 #include "interpose/driver/cuda.hpp"
 #include "interpose/scheduling/gpu.hpp"
-#include "support/nvml.hpp"
+#include "support/device.hpp"
 
 namespace deft::parking {
 
-/// Not thread-safe. A std::runtime_error from the constructor or prepare() says why the process cannot park.
+/// For one thread at a time, with all its signals blocked.
 class Checkpoint {
 public:
     struct Outcome {
@@ -20,7 +20,8 @@ public:
         CUresult lasting_failure = CUDA_SUCCESS;
     };
 
-    /// False if the host has no room for the process's device memory now.
+    /// False if the host has no room for the process's device memory now. A std::runtime_error says why the
+    /// process can never park.
     bool prepare(const std::vector<scheduling::Gpu*>& gpus);
 
     /// After prepare(), with the door shut. Does not throw.
@@ -40,7 +41,6 @@ private:
     bool has_room();
     CUresult restore();
 
-    Nvml nvml_;
     std::vector<Place> places_;
     bool checkpointed_ = false;
     bool waiting_ = false;

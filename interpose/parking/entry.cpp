@@ -1,5 +1,10 @@
 #include "interpose/parking/entry.hpp"
 
+#include <pthread.h>
+
+#include <optional>
+#include <utility>
+
 #include "interpose/parking/parker.hpp"
 #include "interpose/scheduling/settings.hpp"
 
@@ -22,6 +27,23 @@ void finish_call() {
     door.fetch_add(one_finished_call - one_open_call);
 }
 
+/// The driver cleans up after a thread that ends, past the door. Keys are destroyed in the order of their
+/// numbers, so this one is made at load, before the driver's.
+constinit std::optional<pthread_key_t> thread_end;
+
+[[gnu::constructor]] void make_thread_end_key() {
+    if (pthread_key_t key{}; ::pthread_key_create(&key, [](void*) { const Entry wakes(nullptr); }) == 0) {
+        thread_end = key;
+    }
+}
+
+void wake_when_thread_ends() {
+    static constinit thread_local bool asked = false;
+    if (thread_end && !std::exchange(asked, true)) {
+        ::pthread_setspecific(*thread_end, &door);
+    }
+}
+
 }  // namespace
 
 bool watching() {
@@ -38,6 +60,7 @@ bool watching() {
 void Entry::enter(Obstacle obstacle) {
     counted_ = watching();
     if (counted_) {
+        wake_when_thread_ends();
         if (!pass_door()) {
             refusal_ = wake();
         }

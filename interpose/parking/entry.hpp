@@ -4,7 +4,6 @@
 
 #include <atomic>
 #include <cstdint>
-#include <optional>
 
 #include "interpose/driver/cuda.hpp"
 #include "interpose/parking/obstacles.hpp"

@@ -5,6 +5,19 @@
 namespace deft::parking {
 namespace {
 
+constexpr std::uint64_t least_context = 64 * mebibyte;
+
+DeviceMemory memory_of(const Device& device) {
+    return device.memory.value_or(DeviceMemory{});
+}
+
+std::uint64_t in_use(const Device& device) {
+    const DeviceMemory memory = memory_of(device);
+    return memory.total - std::min(memory.free, memory.total);
+}
+
+}  // namespace
+
 std::optional<std::uint64_t> listed_for(const Device& device, std::uint32_t pid) {
     for (const DeviceProcess& process : device.processes.value_or(std::vector<DeviceProcess>{})) {
         if (process.pid == pid) {
@@ -14,17 +27,6 @@ std::optional<std::uint64_t> listed_for(const Device& device, std::uint32_t pid)
     return std::nullopt;
 }
 
-DeviceMemory memory_of(const Device& device) {
-    return device.memory.value_or(DeviceMemory{});
-}
-
-std::uint64_t in_use(const Device& device) {
-    const DeviceMemory memory = memory_of(device);
-    return memory.allocated.value_or(memory.total - std::min(memory.free, memory.total));
-}
-
-}  // namespace
-
 std::uint64_t most_held(const Device& device, std::uint32_t pid) {
     return listed_for(device, pid).value_or(in_use(device));
 }
@@ -32,7 +34,10 @@ std::uint64_t most_held(const Device& device, std::uint32_t pid) {
 std::uint64_t room_to_restore(const Device& before, const Device& after, std::uint32_t pid,
                               std::uint64_t saved) {
     const std::uint64_t free = memory_of(after).free;
-    const std::uint64_t freed = free - std::min(free, memory_of(before).free);
+    std::uint64_t freed = free - std::min(free, memory_of(before).free);
+    if (saved >= least_context) {  // What neighbours freed at the same moment would make it wait needlessly.
+        freed = std::min(freed, saved + saved / 8 + 4 * least_context);
+    }
     // A PID that is still listed was another namespace's.
     const auto own = listed_for(after, pid) ? std::nullopt : listed_for(before, pid);
     const std::uint64_t held = own.value_or(std::min(std::max(freed, saved), in_use(before)));

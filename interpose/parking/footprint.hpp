@@ -8,6 +8,8 @@
 
 namespace deft::parking {
 
+std::optional<std::uint64_t> listed_for(const Device& device, std::uint32_t pid);
+
 /// Its own figure, or else all that is in use: in a container NVML may list no PIDs, or the host's.
 std::uint64_t most_held(const Device& device, std::uint32_t pid);
 

@@ -3,19 +3,25 @@
 #include <dlfcn.h>
 #include <fmt/format.h>
 #include <link.h>
+#include <pthread.h>
 
-#include <map>
+#include <mutex>
 #include <span>
-#include <stdexcept>
 #include <string>
+#include <system_error>
+#include <vector>
 
 #include "interpose/driver/loader.hpp"
 
 namespace deft::parking {
 namespace {
 
-/// Each symbol, with one object that imports it.
-using Imports = std::map<std::string, std::string>;
+struct Import {
+    std::string symbol;
+    std::string object;
+    void* bound_to;  ///< Of no meaning until a lazy import is first called.
+};
+using Imports = std::vector<Import>;
 
 class DynamicSection {
 public:
@@ -57,29 +63,56 @@ int collect(dl_phdr_info* object, std::size_t /*size*/, void* imports) {
         const bool complete = first != nullptr && symbols != nullptr && names != nullptr;
         for (const auto& relocation : std::span(first, complete ? section.value(size) / sizeof *first : 0)) {
             const ElfW(Sym)& symbol = symbols[ELF64_R_SYM(relocation.r_info)];
-            if (symbol.st_shndx == SHN_UNDEF && loader::named_like_driver(names + symbol.st_name)) {
-                static_cast<Imports*>(imports)->emplace(names + symbol.st_name, object->dlpi_name);
+            const char* const name = names + symbol.st_name;
+            if (symbol.st_shndx == SHN_UNDEF &&
+                (loader::named_like_driver(name) || loader::named_like_nvml(name))) {
+                void* const bound_to =
+                    *reinterpret_cast<void* const*>(object->dlpi_addr + relocation.r_offset);
+                static_cast<Imports*>(imports)->push_back({name, object->dlpi_name, bound_to});
             }
         }
     }
     return 0;
 }
 
+/// A fork waits meanwhile, or the child would inherit the loader's list locked.
+void for_each_object(int (*visit)(dl_phdr_info*, std::size_t, void*), void* argument) {
+    static constinit std::mutex no_fork;
+    static const int error =
+        ::pthread_atfork([] { no_fork.lock(); }, [] { no_fork.unlock(); }, [] { no_fork.unlock(); });
+    if (error != 0) {
+        throw std::system_error(error, std::generic_category(), "cannot register a fork handler");
+    }
+    const std::lock_guard lock(no_fork);
+    ::dl_iterate_phdr(visit, argument);
+}
+
 }  // namespace
 
-void check_imports() {
+std::optional<std::string> import_past_door() {
     Imports imports;
-    ::dl_iterate_phdr(collect, &imports);
-    for (const auto& [symbol, object] : imports) {
+    for_each_object(collect, &imports);
+    for (const auto& [symbol, object, bound_to] : imports) {
         void* const in_driver = loader::driver_symbol(symbol.c_str());
-        void* const bound = loader::find_quietly(RTLD_DEFAULT, symbol.c_str());
-        if (in_driver != nullptr && (bound == nullptr || bound == in_driver)) {
-            throw std::runtime_error(
-                fmt::format("{} is linked to {}, which would not wake it; a Deft built with newer CUDA "
-                            "headers may know it",
-                            object.empty() ? "the program" : object, symbol));
+        void* const first = loader::find_quietly(RTLD_DEFAULT, symbol.c_str());
+        if (loader::named_like_nvml(symbol.c_str()) ||
+            (in_driver != nullptr && (first == nullptr || first == in_driver || bound_to == in_driver))) {
+            return fmt::format("{} is linked to {}, which would not wake it",
+                               object.empty() ? "the program" : object, symbol);
         }
     }
+    return std::nullopt;
+}
+
+std::uint64_t objects_loaded() {
+    std::uint64_t count = 0;
+    for_each_object(
+        [](dl_phdr_info* first, std::size_t /*size*/, void* out) {
+            *static_cast<std::uint64_t*>(out) = first->dlpi_adds;
+            return 1;
+        },
+        &count);
+    return count;
 }
 
 }  // namespace deft::parking

@@ -27,6 +27,17 @@ using scheduling::Gpu;
 using scheduling::Scheduler;
 using std::chrono::nanoseconds;
 
+class NotCancelled {
+public:
+    NotCancelled() { ::pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &previous_); }
+    ~NotCancelled() { ::pthread_setcancelstate(previous_, nullptr); }
+    NotCancelled(const NotCancelled&) = delete;
+    NotCancelled& operator=(const NotCancelled&) = delete;
+
+private:
+    int previous_ = PTHREAD_CANCEL_ENABLE;
+};
+
 class Parker {
 public:
     void add(CUdevice device) {
@@ -36,13 +47,14 @@ public:
     }
 
     CUresult wake() {
-        for (;; std::this_thread::sleep_for(checkpoint_pause())) {
+        for (;; std::this_thread::sleep_for(pause_for_room())) {
+            const NotCancelled not_cancelled;
             const scheduling::AllSignalsBlocked blocked;  // A handler that exits would wait for this lock.
             const std::lock_guard lock(transition_);
             if (!parked_) {
                 return CUDA_SUCCESS;
             }
-            if (const auto result = exiting_ ? CUDA_ERROR_DEINITIALIZED : checkpoint_->try_restore()) {
+            if (const auto result = exiting_ ? CUDA_ERROR_DEINITIALIZED : checkpoint_.try_restore()) {
                 if (*result == CUDA_SUCCESS) {
                     parked_ = false;
                     open_door();
@@ -60,18 +72,19 @@ public:
 
 private:
     /// Uneven, so that two processes which wait for room stop getting in each other's way.
-    static nanoseconds checkpoint_pause() { return 100ms + shm::now() * 7919 % 50ms; }
+    static nanoseconds pause_for_room() { return 200ms + shm::now() * 7919 % 200ms; }
 
     void run() {
         try {
             const nanoseconds park_after = settings().park_after;
             Traffic quiet = traffic();
             for (nanoseconds quiet_since = shm::now(); !passing_through.load();) {
-                std::this_thread::sleep_for(std::clamp<nanoseconds>(park_after / 8, 10ms, 1s));
+                std::this_thread::sleep_for(std::clamp<nanoseconds>(park_after / 8, 10ms, 250ms));
                 const Traffic latest = traffic();
                 if (const Obstacle obstacle = obstacle_met()) {
                     throw std::runtime_error(obstacle);
                 }
+                check_new_libraries();
                 if (std::exchange(quiet, latest) != latest || latest.has_open_call() || has_work()) {
                     quiet_since = shm::now();
                 } else if (shm::now() - quiet_since >= park_after) {
@@ -83,6 +96,17 @@ private:
             if (!passing_through.load()) {
                 log(LogLevel::warn, "DEFT_PARK_AFTER is ignored, and this process stays resident: {}",
                     error.what());
+            }
+        }
+    }
+
+    /// Also while parked, which frees a thread that has meanwhile blocked in such a function.
+    void check_new_libraries() {
+        if (const std::uint64_t loaded = objects_loaded();
+            std::exchange(objects_checked_, loaded) != loaded) {
+            if (const auto import = import_past_door()) {
+                const Entry wakes(nullptr);
+                throw std::runtime_error(*import);
             }
         }
     }
@@ -105,21 +129,13 @@ private:
     }
 
     void park(Traffic quiet) {
-        if (const std::lock_guard lock(transition_); parked_ || exiting_) {
-            return;
-        }
-        // These take the loader's lock, which a thread that waits for the transition may hold.
-        check_imports();
-        if (!checkpoint_) {
-            checkpoint_.emplace();
-        }
         const std::vector<Gpu*> used = gpus();
 
         const std::lock_guard lock(transition_);
-        if (exiting_ || !checkpoint_->prepare(used) || !shut_door(quiet)) {
+        if (parked_ || exiting_ || !checkpoint_.prepare(used) || !shut_door(quiet)) {
             return;
         }
-        const Checkpoint::Outcome outcome = checkpoint_->make();
+        const Checkpoint::Outcome outcome = checkpoint_.make();
         parked_ = outcome.holds_driver;
         if (!parked_) {
             open_door();
@@ -130,11 +146,12 @@ private:
     }
 
     Locked<std::set<CUdevice>> devices_;
+    std::uint64_t objects_checked_ = 0;  ///< The parker's own.
 
     std::mutex transition_;  ///< While it is free, the door is shut exactly if `parked_` is set.
     bool parked_ = false;
     bool exiting_ = false;
-    std::optional<Checkpoint> checkpoint_;  ///< Made by the parker's thread, before the door first shuts.
+    Checkpoint checkpoint_;
 };
 
 }  // namespace

@@ -3,8 +3,6 @@
 #include <dlfcn.h>
 #include <link.h>
 
-#include <cstring>
-
 #include "interpose/driver/loader.hpp"
 #include "interpose/graphs/registry.hpp"
 #include "interpose/parking/entry.hpp"
@@ -22,6 +20,9 @@ struct Answer {
 
 namespace {
 
+using loader::object_at;
+using loader::own_object;
+
 Answer forward() {
     return {nullptr, loader::next_dlsym()};
 }
@@ -29,17 +30,6 @@ Answer forward() {
 Answer found(void* function) {
     ::dlerror();  // As after any lookup that succeeds. Some callers judge by this, not by the result.
     return {function, nullptr};
-}
-
-const link_map* object_at(const void* address) {
-    Dl_info info{};
-    void* object = nullptr;
-    return ::dladdr1(address, &info, &object, RTLD_DL_LINKMAP) != 0 ? static_cast<link_map*>(object)
-                                                                    : nullptr;
-}
-
-const link_map* own_object() {
-    return object_at(reinterpret_cast<void*>(&forward));
 }
 
 bool loaded_before_deft(const link_map* object) {
@@ -71,11 +61,11 @@ Answer look_in_library(const char* symbol, void* handle, const void* caller) {
         return forward();
     }
     Hook* const hook = find_hook(symbol);
-    if (hook == nullptr && !parking::watching()) {
+    // NVML has a part in the checkpoint, and is itself reached only through the door.
+    if (hook == nullptr && (!parking::watching() || loader::is_in(caller, "libnvidia-ml"))) {
         return forward();
     }
-    if (const link_map* asker = object_at(caller);
-        asker != nullptr && std::strstr(asker->l_name, "libcupti") != nullptr) {
+    if (loader::is_in(caller, "libcupti")) {
         const parking::Entry entry("a profiler has been used in it");
     }
     void* offered = loader::next_dlsym()(handle, symbol);
@@ -124,12 +114,24 @@ Answer look_in_scope(const char* symbol, bool after_caller, const void* caller) 
     return object_at(behind) == asker && behind == loader::driver_symbol(symbol) ? found(behind) : forward();
 }
 
+/// NVML blocks while its process is checkpointed, so its calls wake the process too.
+Answer look_up_nvml(const char* symbol, void* handle, const void* caller) {
+    void* function = placement::nvml_stand_in(handle, symbol, caller);
+    if (function == nullptr && handle != RTLD_NEXT && !loader::is_in(caller, "libnvidia-ml") &&
+        !loader::is_in(caller, "libcuda.so")) {
+        void* const own = loader::find_quietly(handle, symbol);
+        function = loader::is_in(own, "libnvidia-ml") && parking::watching()
+                       ? loader::next_dlsym()(handle, symbol)
+                       : nullptr;
+    }
+    return function != nullptr ? found(passage_to(symbol, function)) : forward();
+}
+
 }  // namespace
 
 extern "C" [[gnu::used]] Answer deft_answer_dlsym(void* handle, const char* symbol, const void* caller) {
     if (!loader::named_like_driver(symbol)) {
-        void* const stand_in = symbol != nullptr ? placement::nvml_stand_in(handle, symbol, caller) : nullptr;
-        return stand_in != nullptr ? found(stand_in) : forward();
+        return loader::named_like_nvml(symbol) ? look_up_nvml(symbol, handle, caller) : forward();
     }
     // Some programs try names with suffixes, so it counts only if the driver has it.
     if (graphs::changes_executables(symbol) && find_hook(symbol) == nullptr &&

@@ -62,7 +62,7 @@ struct UseModule {
         result = result == CUDA_SUCCESS ? lean::about_to_use(module) : result;
         if constexpr (std::is_same_v<Out, CUmodule*>) {
             if (result == CUDA_SUCCESS && out != nullptr) {
-                lean::covered(*out);
+                lean::covered(*out, module);
             }
         }
         return result;

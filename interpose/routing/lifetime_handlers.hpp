@@ -10,6 +10,7 @@
 #include "interpose/placement/admission.hpp"
 #include "interpose/placement/start.hpp"
 #include "interpose/routing/handlers.hpp"
+#include "interpose/routing/passages.hpp"
 
 namespace deft::routing::handlers {
 
@@ -24,6 +25,7 @@ struct Start {
     static CUresult call(Real<unsigned> real, unsigned flags) {
         const CUresult result = placement::start_cuda(real.function, flags);
         if (result == CUDA_SUCCESS) {
+            resolve_exports();
             parking::cuda_started();
         }
         return result;

@@ -1,7 +1,5 @@
 #include "interpose/routing/passages.hpp"
 
-#include <dlfcn.h>
-
 #include <algorithm>
 #include <array>
 #include <atomic>
@@ -12,6 +10,7 @@
 #include "driver_symbols.hpp"
 #include "interpose/driver/loader.hpp"
 #include "interpose/parking/entry.hpp"
+#include "interpose/routing/routes.hpp"
 
 namespace deft::routing {
 
@@ -56,8 +55,8 @@ void* target_of(Passage& passage) {
 
 using Word = std::uint64_t;
 
-/// Any driver function's arguments: none has over 15 words or 2 floats. Those that a call lacks are only
-/// read.
+/// Any driver or NVML function's arguments: none has over 16 words or 2 floats. Those that a call lacks are
+/// only read.
 #define DEFT_WORDS(F) \
     F(0) F(1) F(2) F(3) F(4) F(5) F(6) F(7) F(8) F(9) F(10) F(11) F(12) F(13) F(14) F(15) F(16) F(17)
 #define DEFT_PARAMETER(n) const Word word##n,
@@ -66,8 +65,7 @@ using Word = std::uint64_t;
 }  // namespace
 
 /// A stub leaves its passage in the third floating-point register, which no driver function uses.
-extern "C" [[gnu::used]] CUresult deft_pass(DEFT_WORDS(DEFT_PARAMETER) double first, double second,
-                                            double from) {
+extern "C" [[gnu::used]] Word deft_pass(DEFT_WORDS(DEFT_PARAMETER) double first, double second, double from) {
     Passage& passage = *std::bit_cast<Passage*>(from);
     void* const target = target_of(passage);
     if (target == nullptr) {
@@ -77,9 +75,22 @@ extern "C" [[gnu::used]] CUresult deft_pass(DEFT_WORDS(DEFT_PARAMETER) double fi
         passage.shortcut.store(target, relaxed);
     }
     const parking::Entry entry(passage.obstacle.load(relaxed));
-    const auto function = reinterpret_cast<CUresult (*)(DEFT_WORDS(DEFT_PARAMETER) double, double)>(target);
-    return entry.refusal() != CUDA_SUCCESS ? entry.refusal()
+    const auto function = reinterpret_cast<Word (*)(DEFT_WORDS(DEFT_PARAMETER) double, double)>(target);
+    return entry.refusal() != CUDA_SUCCESS ? Word{entry.refusal()}
                                            : function(DEFT_WORDS(DEFT_ARGUMENT) first, second);
+}
+
+void resolve_exports() {
+    if (static constinit std::atomic<bool> done{false}; !done.exchange(true)) {
+        for (std::size_t index = 0; index < DEFT_DRIVER_SYMBOL_COUNT; ++index) {
+            target_of(deft_passages[index]);
+        }
+        for (Hook& hook : all_hooks()) {
+            if (hook.target(Route::exported).load(relaxed) == nullptr) {
+                resolve_export(hook);
+            }
+        }
+    }
 }
 
 bool is_exported(const char* symbol) {

@@ -4,6 +4,9 @@
 
 namespace deft::routing {
 
+/// Finds what stands behind each export now, so that no later call has to wait for the loader's lock.
+void resolve_exports();
+
 /// True for each function that Deft's CUDA headers declare, with a hook or without.
 bool is_exported(const char* symbol);
 

@@ -52,6 +52,7 @@ class Bench:
         self.deft = {"LD_PRELOAD": str(build_dir / "libdeft.so")}
         if simulated:
             prepend_path(self.environment, "LD_LIBRARY_PATH", build_dir / "sim")
+            prepend_path(self.environment, "PATH", build_dir / "sim")
             self.environment["SIMCUDA_DIR"] = str(folder / "sim")
 
     def spawn(self, kind: str, count: int, variables: Mapping[str, str]) -> list[Worker]:

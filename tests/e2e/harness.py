@@ -183,6 +183,7 @@ class Rig:
         if not gpu:
             self.env = {k: v for k, v in self.env.items() if not k.startswith(("CUDA_VISIBLE", "SIMNVML_"))}
             self.env |= {"LD_LIBRARY_PATH": str(BUILD / "sim"), "SIMCUDA_DIR": str(self.root / "sim")}
+            self.env["PATH"] = f"{BUILD / 'sim'}:{os.environ['PATH']}"
 
     def start(
         self, *, deft=True, route="proc", per_thread=False, devices=(0,), env=None, prefix=(), **options

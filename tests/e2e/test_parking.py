@@ -1,12 +1,10 @@
 """DEFT_PARK_AFTER. The simulated driver aborts if any call reaches it while the process is checkpointed."""
 
 import random
-import subprocess
-import sys
 import time
 
 import pytest
-from harness import LIBDEFT, TIMEOUT, checksum_of, stays, wait_until
+from harness import checksum_of, stays, wait_until
 from placing import gpus, holders
 from stage import Stage, wait_for_state
 
@@ -147,6 +145,15 @@ def test_a_lost_restore_gives_errors_and_no_crash(rig):
     assert client.exit() == 0
 
 
+def test_a_thread_that_used_cuda_wakes_the_process_as_it_ends(rig):
+    client = rig.start(park_after="300ms", log="info")
+    client.do("launch", stream="per_thread", sync_every=1, thread="short")
+    wait_for_state(client, "parked")
+    before = client.stderr().count("restored")
+    client.do("end_thread", thread="short")
+    assert client.stderr().count("restored") == before + 1
+
+
 def test_a_parked_process_forks_and_exits(rig):
     client = parked(rig)
     assert client.do("fork", child="exit")["exit_code"] == 0
@@ -185,8 +192,9 @@ def test_memory_that_a_checkpoint_cannot_hold_keeps_it_resident(rig, command, ar
         ({"SIMCUDA_NO_CHECKPOINT": "1"}, "CUDA_ERROR_NOT_SUPPORTED"),
         ({"SIMCUDA_MIG": "xx"}, "MIG"),
         ({"SIMCUDA_MPS": "1"}, "MPS"),
-        ({"SIMNVML_QUIRKS": "no_memory"}, "NVML"),
-        ({"SIMNVML_QUIRKS": "no_driver"}, "NVML"),
+        ({"SIMNVML_QUIRKS": "no_memory"}, "nvidia-smi"),
+        ({"SIMNVML_QUIRKS": "no_driver"}, "nvidia-smi"),
+        ({"PATH": "/nowhere"}, "put it on the PATH"),
     ],
 )
 def test_where_it_is_unsupported_it_warns_once_and_runs_on(rig, variables, cause):
@@ -212,40 +220,3 @@ def test_a_parked_holder_keeps_its_device_and_hides_no_stranger(rig):
     rig.start(deft=False)
     assert len(holders(rig)) == 1
     assert gpus(rig)["devices"][0]["processes_without_deft"] == 1
-
-
-PROGRAM = """
-import ctypes, os, sys, time
-cuda = ctypes.CDLL("libcuda.so.1")
-cuda.cuInit(0)
-exec(sys.argv[1])
-cuda.cuDevicePrimaryCtxRetain(ctypes.byref(ctypes.c_void_p()), 0)
-time.sleep(0.6)
-"""
-
-
-def warnings_of(rig, statement, **variables):
-    environment = rig.env | {"LD_PRELOAD": str(LIBDEFT), **variables}
-    command = [sys.executable, "-c", PROGRAM, statement]
-    return subprocess.run(
-        command, env=environment, capture_output=True, text=True, timeout=TIMEOUT, check=True
-    ).stderr
-
-
-@pytest.mark.sim_only
-def test_an_option_set_too_late_is_named(rig):
-    assert "set it before" in warnings_of(rig, "os.environ['DEFT_PARK_AFTER'] = '100ms'")
-
-
-@pytest.mark.sim_only
-def test_a_library_linked_to_a_function_that_deft_lacks_keeps_it_resident(rig, tmp_path):
-    (tmp_path / "new.c").write_text(
-        "int cuLaunchKernel_v99(void); int f(void) { return cuLaunchKernel_v99(); }"
-    )
-    subprocess.run(
-        ["cc", "-shared", "-fPIC", "new.c", f"-L{LIBDEFT.parent}/sim", "-lcuda", "-o", "new.so"],
-        cwd=tmp_path,
-        check=True,
-    )
-    warnings = warnings_of(rig, f"ctypes.CDLL('{tmp_path}/new.so')", DEFT_PARK_AFTER=SOON)
-    assert "new.so is linked to cuLaunchKernel_v99" in warnings

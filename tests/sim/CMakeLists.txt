@@ -21,3 +21,7 @@ target_link_libraries(simnvml PRIVATE sim_machine nvml_headers)
 target_link_options(simnvml PRIVATE -Wl,-Bsymbolic -Wl,--no-undefined)
 set_target_properties(simnvml PROPERTIES
   OUTPUT_NAME nvidia-ml SOVERSION 1 LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/sim)
+
+add_executable(simsmi smi.cpp)
+target_link_libraries(simsmi PRIVATE sim_machine)
+set_target_properties(simsmi PROPERTIES OUTPUT_NAME nvidia-smi RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/sim)

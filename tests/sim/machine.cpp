@@ -7,6 +7,7 @@
 
 #include <algorithm>
 #include <cstdlib>
+#include <cstring>
 #include <filesystem>
 #include <map>
 #include <set>
@@ -175,6 +176,22 @@ void note_user(const Part& part) {
 bool forget_user(const Part& part) {
     const auto noted = noted_parts().extract(part.number());
     return !noted.empty() && munmap(noted.mapped(), 1) == 0;
+}
+
+bool has_quirk(const char* name) {
+    const char* const quirks = std::getenv("SIMNVML_QUIRKS");
+    return quirks != nullptr && std::strstr(quirks, name) != nullptr;
+}
+
+std::vector<User> listed_users_of(const Part& part) {
+    std::vector<User> users = has_quirk("hidden_pids") ? std::vector<User>{} : users_of(part);
+    if (has_quirk("crowded") && part.gpu == 0) {
+        users.resize(users.size() + 300, {1, own_memory()});
+    }
+    for (User& user : users) {
+        user.pid += has_quirk("host_pids") ? 1U << 23U : 0;
+    }
+    return users;
 }
 
 std::uint64_t own_memory() {

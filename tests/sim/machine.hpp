@@ -41,6 +41,11 @@ struct User {
 };
 std::vector<User> users_of(const Part& part);
 
+/// From SIMNVML_QUIRKS.
+bool has_quirk(const char* name);
+/// As NVML shows them under those.
+std::vector<User> listed_users_of(const Part& part);
+
 /// What NVML counts for this process on each part that it uses.
 std::uint64_t own_memory();
 

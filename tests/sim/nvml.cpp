@@ -17,11 +17,6 @@ constexpr unsigned places = 7;
 
 std::atomic<int> clients{0};
 
-bool has_quirk(const char* name) {
-    const char* const quirks = std::getenv("SIMNVML_QUIRKS");
-    return quirks != nullptr && std::strstr(quirks, name) != nullptr;
-}
-
 nvmlDevice_t handle_of(const Part& part) {
     return reinterpret_cast<nvmlDevice_t>(static_cast<std::uintptr_t>(part.number()) + 1);
 }
@@ -76,14 +71,11 @@ nvmlReturn_t give_processes(const Part& part, unsigned& count, nvmlProcessInfo_t
     if (is_mig_parent(part) || has_quirk("no_processes")) {
         return NVML_ERROR_NO_PERMISSION;
     }
-    std::vector<User> users = has_quirk("hidden_pids") ? std::vector<User>{} : users_of(part);
-    if (has_quirk("crowded") && part.gpu == 0) {
-        users.resize(users.size() + 300, {1, own_memory()});
-    }
+    const std::vector<User> users = listed_users_of(part);
     const bool fits = users.size() <= count;
     count = static_cast<unsigned>(users.size());
     for (std::size_t i = 0; fits && i < users.size(); ++i) {
-        infos[i] = {users[i].pid + (has_quirk("host_pids") ? 1U << 23U : 0), users[i].memory, ~0U, ~0U};
+        infos[i] = {users[i].pid, users[i].memory, ~0U, ~0U};
     }
     return fits ? NVML_SUCCESS : NVML_ERROR_INSUFFICIENT_SIZE;
 }

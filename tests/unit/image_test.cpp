@@ -41,7 +41,7 @@ std::string cubin(const std::vector<std::uint64_t>& instructions, std::uint32_t 
     std::string headers = bytes_of(Elf64_Shdr{});
     const auto add = [&](std::uint32_t type, std::uint64_t flags, const std::string& contents) {
         headers += bytes_of(
-            Elf64_Shdr{0, type, flags, 0, sizeof(Elf64_Ehdr) + body.size(), contents.size(), 1, 0, 0, 0});
+            Elf64_Shdr{0, type, flags, 0, sizeof(Elf64_Ehdr) + body.size(), contents.size(), 0, 0, 0, 0});
         body += contents;
     };
     add(SHT_SYMTAB, 0, bytes_of(Elf64_Sym{}, kernel));

@@ -31,6 +31,7 @@ TEST_CASE("Without its own figure, it is the larger of what was freed and what w
     CHECK(most_held(before, 7) == 3000 * mebibyte);
     CHECK(room_to_restore(before, device_with(2000), 7, 900 * mebibyte) == 1084 * mebibyte);
     CHECK(room_to_restore(before, device_with(5000), 7, 1000 * mebibyte) == 1084 * mebibyte);
+    CHECK(room_to_restore(before, device_with(0), 7, 800 * mebibyte) == with_margin(1156 * mebibyte));
     const std::vector<DeviceProcess> namesake{{7, 100 * mebibyte}};
     CHECK(room_to_restore(device_with(3000, namesake), device_with(2000, namesake), 7, 0) == 1084 * mebibyte);
 }

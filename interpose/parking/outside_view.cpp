@@ -1,0 +1,77 @@
+#include "interpose/parking/outside_view.hpp"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <array>
+
+#include "support/file.hpp"
+#include "support/subprocess.hpp"
+#include "support/values.hpp"
+
+namespace deft::parking {
+namespace {
+
+using Row = std::array<std::string, 4>;
+
+std::string_view take_until(std::string_view& text, char end) {
+    const std::string_view part = text.substr(0, text.find(end));
+    text.remove_prefix(std::min(part.size() + 1, text.size()));
+    return part;
+}
+
+std::vector<Row> query(const char* option) {
+    std::string output;
+    try {
+        output = output_of({"nvidia-smi", option, "--format=csv,noheader,nounits"});
+    } catch (const SystemFault& fault) {
+        throw std::runtime_error(fmt::format(
+            "cannot run nvidia-smi, which tells whether there is room to restore it ({}); put it on the PATH",
+            fault.what()));
+    }
+    std::vector<Row> rows;
+    for (std::string_view rest = output; !rest.empty();) {
+        std::string_view line = take_until(rest, '\n');
+        for (std::string& field : rows.emplace_back()) {
+            field = bare_value(take_until(line, ','));
+        }
+    }
+    return rows;
+}
+
+/// Empty for "[N/A]" and the like.
+std::optional<std::uint64_t> bytes_in(std::string_view mib) {
+    const auto count = parse_count(mib);
+    return count ? std::optional(*count * mebibyte) : std::nullopt;
+}
+
+}  // namespace
+
+std::vector<Device> look_at_memory() {
+    std::vector<Device> devices;
+    for (const auto& [uuid, index, total, free] : query("--query-gpu=uuid,index,memory.total,memory.free")) {
+        Device& device = devices.emplace_back();
+        device.uuid = uuid;
+        device.gpu_index = parse_count(index).value_or(0);
+        if (const auto all = bytes_in(total), unused = bytes_in(free); all && unused) {
+            device.memory = {*all, *unused, std::nullopt};
+        }
+    }
+    return devices;
+}
+
+std::vector<Device> look_at_memory_and_processes() {
+    const std::vector<Row> processes = query("--query-compute-apps=gpu_uuid,pid,used_memory");
+    std::vector<Device> devices = look_at_memory();
+    for (Device& device : devices) {
+        auto& listed = device.processes.emplace();
+        for (const Row& row : processes) {
+            if (const auto pid = parse_count(row[1]); pid && row[0] == device.uuid) {
+                listed.push_back({*pid, bytes_in(row[2])});
+            }
+        }
+    }
+    return devices;
+}
+
+}  // namespace deft::parking

@@ -1,0 +1,99 @@
+#include "support/subprocess.hpp"
+
+#include <fcntl.h>
+#include <sched.h>
+#include <spawn.h>
+#include <sys/mman.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include <array>
+#include <csignal>
+#include <string_view>
+
+#include "support/file.hpp"
+
+namespace deft {
+namespace {
+
+class Spawn {
+public:
+    explicit Spawn(std::vector<std::string>& command) {
+        for (std::string& word : command) {
+            arguments_.push_back(word.data());
+        }
+        arguments_.push_back(nullptr);
+        for (char** entry = environ; entry != nullptr && *entry != nullptr; ++entry) {
+            if (!std::string_view(*entry).starts_with("LD_PRELOAD=")) {
+                environment_.push_back(*entry);
+            }
+        }
+        environment_.push_back(nullptr);
+        output_ = ::memfd_create("deft", MFD_CLOEXEC);
+        if (output_ < 0) {
+            throw SystemFault();
+        }
+        ::posix_spawn_file_actions_init(&actions_);
+        ::posix_spawn_file_actions_adddup2(&actions_, output_, STDOUT_FILENO);
+        ::posix_spawn_file_actions_addopen(&actions_, STDIN_FILENO, "/dev/null", O_RDONLY, 0);
+        ::posix_spawn_file_actions_addopen(&actions_, STDERR_FILENO, "/dev/null", O_WRONLY, 0);
+    }
+    ~Spawn() {
+        ::posix_spawn_file_actions_destroy(&actions_);
+        ::close(output_);
+    }
+    Spawn(const Spawn&) = delete;
+    Spawn& operator=(const Spawn&) = delete;
+
+    std::string run() {
+        // A child that never execs may end without a signal, and only a wait for clones finds it. So one such
+        // stands in between, on this thread's memory, while this thread is suspended.
+        std::vector<std::byte> stack(256U << 10U);
+        const pid_t go_between =
+            ::clone(spawn_and_wait, stack.data() + stack.size(), CLONE_VM | CLONE_VFORK, this);
+        if (go_between < 0) {
+            throw SystemFault();
+        }
+        ::waitpid(go_between, nullptr, static_cast<int>(__WCLONE));
+        if (error_ != 0) {
+            throw SystemFault(error_);
+        }
+        std::string text;
+        std::array<char, 4096> buffer{};
+        for (ssize_t size = 0;
+             (size = ::pread(output_, buffer.data(), buffer.size(), static_cast<off_t>(text.size()))) > 0;) {
+            text.append(buffer.data(), static_cast<std::size_t>(size));
+        }
+        return text;
+    }
+
+private:
+    static int spawn_and_wait(void* argument) {
+        auto& self = *static_cast<Spawn*>(argument);
+        pid_t child = 0;
+        self.error_ = ::posix_spawnp(&child, self.arguments_[0], &self.actions_, nullptr,
+                                     self.arguments_.data(), self.environment_.data());
+        for (int waited_ms = 0; self.error_ == 0 && ::waitpid(child, nullptr, WNOHANG) == 0; ++waited_ms) {
+            if (waited_ms == 20'000) {
+                ::kill(child, SIGKILL);
+                self.error_ = ETIMEDOUT;
+            }
+            ::usleep(1000);
+        }
+        return 0;
+    }
+
+    std::vector<char*> arguments_;
+    std::vector<char*> environment_;
+    posix_spawn_file_actions_t actions_{};
+    int output_ = -1;
+    int error_ = 0;
+};
+
+}  // namespace
+
+std::string output_of(std::vector<std::string> command) {
+    return Spawn(command).run();
+}
+
+}  // namespace deft

@@ -1,0 +1,133 @@
+"""The ways into a parked driver that a program's libraries bring."""
+
+import subprocess
+import sys
+
+import pytest
+from harness import BUILD, LIBDEFT, TIMEOUT
+
+START = """
+import ctypes, os, signal, time
+cuda = ctypes.CDLL("libcuda.so.1")
+cuda.cuInit(0)
+
+def make_context():
+    cuda.cuDevicePrimaryCtxRetain(ctypes.byref(ctypes.c_void_p()), 0)
+
+def logged(text, times=1):
+    while open("log").read().count(text) < times:
+        time.sleep(0.02)
+"""
+PARK = "make_context(); logged('parked;')\n"
+
+
+@pytest.fixture
+def run(rig, tmp_path):
+    """Runs a Python program, and gives its output and Deft's log."""
+
+    def run_program(program, park_after="100ms"):
+        variables = {"LD_PRELOAD": str(LIBDEFT), "DEFT_PARK_AFTER": park_after, "DEFT_LOG": "info"}
+        with (tmp_path / "log").open("w") as log:
+            command = [sys.executable, "-c", START + program]
+            options = {"cwd": tmp_path, "stderr": log, "text": True, "timeout": TIMEOUT}
+            output = subprocess.check_output(command, env=rig.env | variables, **options)
+        return output.strip(), (tmp_path / "log").read_text()
+
+    return run_program
+
+
+@pytest.fixture
+def plugin(tmp_path):
+    def build(source, *flags):
+        (tmp_path / "plugin.c").write_text(source)
+        command = ["cc", "-shared", "-fPIC", "plugin.c", f"-L{BUILD}/sim", *flags, "-o", "plugin.so"]
+        subprocess.run(command, cwd=tmp_path, check=True)
+
+    return build
+
+
+def test_an_nvml_call_wakes_the_process(run):
+    nvml = "nvml = ctypes.CDLL('libnvidia-ml.so.1'); nvml.nvmlInit_v2()\n"
+    output, log = run(nvml + PARK + "print(nvml.nvmlDeviceGetCount_v2(ctypes.byref(ctypes.c_int())))")
+    assert (output, "restored" in log) == ("0", True)
+
+
+def test_a_librarys_constructor_wakes_the_process(run, plugin):
+    plugin(
+        "int cuDeviceGetCount(int*), n; __attribute__((constructor)) void f(void) { cuDeviceGetCount(&n); }",
+        "-l:libcuda.so.1",
+    )
+    output, log = run(PARK + "print(ctypes.c_int.in_dll(ctypes.CDLL('./plugin.so'), 'n').value > 0)")
+    assert (output, "restored" in log) == ("True", True)
+
+
+def test_the_program_sees_no_child_of_defts(run):
+    handler = "seen = []; signal.signal(signal.SIGCHLD, lambda *_: seen.append(1))\n"
+    waits = "try: os.waitpid(-1, os.WNOHANG)\nexcept ChildProcessError: print(seen)"
+    assert run(handler + PARK + "make_context(); logged('restored')\n" + waits)[0] == "[]"
+
+
+@pytest.mark.sim_only
+def test_a_pending_cancellation_does_not_cut_a_restore_short(run, plugin):
+    plugin(
+        """#include <pthread.h>
+        int cuDeviceGetCount(int*);
+        void* body(void* n) {
+            pthread_cancel(pthread_self()); cuDeviceGetCount(n); pthread_testcancel(); return 0;
+        }
+        int n; pthread_t t;
+        int f(void) { pthread_create(&t, 0, body, &n); pthread_join(t, 0); return n; }""",
+        "-l:libcuda.so.1",
+    )
+    assert run("f = ctypes.CDLL('./plugin.so').f\n" + PARK + "print(f()); logged('parked;', 2)")[0] == "1"
+
+
+@pytest.mark.sim_only
+@pytest.mark.parametrize(
+    ("symbol", "library", "mode"),
+    [
+        ("cuLaunchKernel_v99", "libcuda.so.1", "0"),
+        ("nvmlInit_v2", "libnvidia-ml.so.1", "0"),
+        ("cuEventQuery", "libcuda.so.1", "os.RTLD_DEEPBIND"),
+    ],
+)
+def test_a_library_that_is_linked_past_deft_wakes_it_for_good(run, plugin, symbol, library, mode):
+    plugin(f"int {symbol}(void); int f(void) {{ return {symbol}(); }}", f"-l:{library}")
+    _, log = run(PARK + f"ctypes.CDLL('./plugin.so', {mode}); logged('resident'); time.sleep(0.3)")
+    assert f"plugin.so is linked to {symbol}" in log
+    assert (log.count("parked;"), log.count("restored")) == (1, 1)
+
+
+@pytest.mark.sim_only
+def test_an_option_set_too_late_is_named(run):
+    _, log = run("os.environ['DEFT_PARK_AFTER'] = '100ms'; make_context()", park_after="")
+    assert "set it before" in log
+
+
+@pytest.mark.sim_only
+def test_a_constructor_may_wait_for_a_thread_that_calls_cuda(run, plugin):
+    plugin(
+        """#include <pthread.h>
+        int cuDeviceGetCount(int*), cuCtxGetLimit(void*, int), n;
+        void* body(void* _) { long limit; cuDeviceGetCount(&n); cuCtxGetLimit(&limit, 0); return 0; }
+        __attribute__((constructor))
+        void f(void) { pthread_t t; pthread_create(&t, 0, body, 0); pthread_join(t, 0); }""",
+        "-l:libcuda.so.1",
+    )
+    load = "print(ctypes.c_int.in_dll(ctypes.CDLL('./plugin.so'), 'n').value)"
+    assert run("os.environ['DEFT_LEAN'] = '1'; make_context()\n" + load, park_after="")[0] == "1"
+
+
+@pytest.mark.sim_only
+@pytest.mark.parametrize(("symbol", "argument"), [("cuDriverGetVersion", "&(int){0}"), ("cuInit", "0")])
+def test_a_plugins_own_stub_still_loads_the_driver(rig, plugin, tmp_path, symbol, argument):
+    plugin(
+        f"""#include <dlfcn.h>
+        int {symbol}(void* x) {{
+            return ((int (*)(void*))dlsym(dlopen("libcuda.so.1", RTLD_NOW), "{symbol}"))(x);
+        }}
+        int f(void) {{ return {symbol}({argument}); }}"""
+    )
+    command = [sys.executable, "-c", "import ctypes; print(ctypes.CDLL('./plugin.so').f())"]
+    environment = rig.env | {"LD_PRELOAD": str(LIBDEFT)}
+    assert subprocess.check_output(command, env=environment, cwd=tmp_path, timeout=TIMEOUT) == b"0\n"
