@@ -47,10 +47,10 @@ public:
 
     std::string run() {
         // A child that never execs may end without a signal, and only a wait for clones finds it. So one such
-        // stands in between, on this thread's memory, while this thread is suspended.
+        // stands in between, on this process's memory and files, while this thread is suspended.
         std::vector<std::byte> stack(256U << 10U);
         const pid_t go_between =
-            ::clone(spawn_and_wait, stack.data() + stack.size(), CLONE_VM | CLONE_VFORK, this);
+            ::clone(spawn_and_wait, stack.data() + stack.size(), CLONE_VM | CLONE_FILES | CLONE_VFORK, this);
         if (go_between < 0) {
             throw SystemFault();
         }

@@ -50,6 +50,9 @@ std::optional<std::uint64_t> bytes_in(std::string_view mib) {
 std::vector<Device> look_at_memory() {
     std::vector<Device> devices;
     for (const auto& [uuid, index, total, free] : query("--query-gpu=uuid,index,memory.total,memory.free")) {
+        if (!uuid.starts_with("GPU-") && devices.empty()) {
+            throw std::runtime_error(fmt::format("nvidia-smi fails with \"{}\"", uuid.substr(0, 200)));
+        }
         Device& device = devices.emplace_back();
         device.uuid = uuid;
         device.gpu_index = parse_count(index).value_or(0);

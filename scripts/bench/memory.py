@@ -26,6 +26,7 @@ MIB = 1 << 20
 MOST_MPS_CLIENTS = 48
 PARK_AFTER_SECONDS = 0.3
 WAKES = 5
+STEPS_TO_GATE = 8
 NATIVE, PYTORCH = "native", "PyTorch"
 PLAIN, LEAN, MPS = "plain", "DEFT_LEAN", "MPS"
 
@@ -80,35 +81,43 @@ class Bench:
 
     def mib_each(self, kind: str, workers: list[Worker]) -> float:
         before = self.free_mib()
-        _ask(workers, "open" if kind == NATIVE else "infer")
-        self.work(kind, workers)
-        used = before - self.free_mib()
-        _dismiss(workers)
-        return used / len(workers)
+        try:
+            _ask(workers, "open" if kind == NATIVE else "infer")
+            self.work(kind, workers)
+            return (before - self.free_mib()) / len(workers)
+        finally:
+            _dismiss(workers)
 
-    def parking(self, kind: str, worker: Worker) -> Iterator[Target]:
+    def parking(self, kind: str, worker: Worker, case: str, gated: bool) -> Iterator[Target]:
         before = self.free_mib()
         _ask([worker], "open" if kind == NATIVE else "infer")
         (first,) = self.work(kind, [worker])
+        for _ in range(STEPS_TO_GATE):
+            self.work(kind, [worker])
         held, seconds, changed = [], [], 0
         for _ in range(WAKES):
-            deadline = time.monotonic() + 10
-            while not self._any_parked() and time.monotonic() < deadline:
-                time.sleep(0.05)
+            if self._wait_until_parked(worker)["points"] == 0 and gated:
+                raise WorkerError(worker, "has no gates")
             held.append(before - self.free_mib())
             start = time.monotonic()
             changed += self.work(kind, [worker])[0].get("digest") != first.get("digest")
             seconds.append(time.monotonic() - start)
-        yield judge("A parked process holds 0 MiB", kind, max(held), "{:.0f} MiB", 0)
+        _dismiss([worker])
+        yield judge("A parked process holds 0 MiB", case, max(held), "{:.0f} MiB", 0)
         form = f"{{:.2f}} s at most, median {statistics.median(seconds):.2f} s"
-        yield judge("Its next answer comes within 1.5 s", kind, max(seconds), form, 1.5)
+        yield judge("Its next answer comes within 1.5 s", case, max(seconds), form, 1.5)
         if "digest" in first:
-            yield judge("Its outputs are the same", kind, changed, f"{{}} of {WAKES} differ", 0)
+            yield judge("Its outputs are the same", case, changed, f"{{}} of {WAKES} differ", 0)
 
-    def _any_parked(self) -> bool:
-        return any(
-            row["state"] == "parked" for row in machine.deft_status(self._build_dir, self._folder / "table")
-        )
+    def _wait_until_parked(self, worker: Worker) -> dict[str, Any]:
+        """Gives its row of `deft status`."""
+        deadline = time.monotonic() + 10
+        while time.monotonic() < deadline:
+            for row in machine.deft_status(self._build_dir, self._folder / "table"):
+                if row["state"] == "parked":
+                    return row
+            time.sleep(0.05)
+        raise WorkerError(worker, "did not park")
 
     @contextlib.contextmanager
     def mps(self, wanted: bool) -> Iterator[MpsDaemon | None]:
@@ -127,8 +136,19 @@ class Bench:
                 say(f"MPS is still running; once its clients have exited, run: {daemon.stop_command()}")
 
 
-def measure(bench: Bench, counts: Mapping[str, int], with_mps: bool) -> str:
-    rows, targets = [], []
+@contextlib.contextmanager
+def _noting(failures: list[str]) -> Iterator[None]:
+    """One stage's failure does not lose the others' figures."""
+    try:
+        yield
+    except WorkerError as error:
+        failures.append(str(error))
+        say(f"FAILED: {error}")
+
+
+def measure(bench: Bench, counts: Mapping[str, int], with_mps: bool, failures: list[str]) -> str:
+    targets: list[Target] = []
+    mib: dict[tuple[str, str], float] = {}
     with bench.mps(with_mps) as daemon:
         methods = {
             PLAIN: {},
@@ -143,25 +163,36 @@ def measure(bench: Bench, counts: Mapping[str, int], with_mps: bool) -> str:
             for method, variables in methods.items()
             for kind, count in counts.items()
         }
-        last_kind = list(counts)[-1]
-        (sleeper,) = bench.spawn(last_kind, 1, {**bench.deft, "DEFT_PARK_AFTER": f"{PARK_AFTER_SECONDS}s"})
-        mib = {}
-        for method in (PLAIN, LEAN):
+        largest = list(counts)[-1]
+        alone, behind = bench.spawn(largest, 2, {**bench.deft, "DEFT_PARK_AFTER": f"{PARK_AFTER_SECONDS}s"})
+        urgent = bench.spawn(NATIVE, 1, {**bench.deft, "DEFT_PRIORITY": "high"})
+
+        def take(method: str) -> None:
             for kind in counts:
-                mib[method, kind] = bench.mib_each(kind, groups[method, kind])
-                say(f"{kind}, {method}: {mib[method, kind]:.0f} MiB")
-        targets += bench.parking(last_kind, sleeper)
-        _dismiss([sleeper])
-        # Last, since its server stays, with memory of its own: the first kind's figure has a share of that.
-        for kind in counts if daemon else ():
-            mib[MPS, kind] = bench.mib_each(kind, groups[MPS, kind])
-        if daemon and not daemon.has_server():
-            raise ValueError("the workers did not connect to an MPS server")
-    for (method, kind), each in mib.items():
-        rows.append([kind, method, str(len(groups[method, kind])), f"{each:.0f}"])
+                with _noting(failures):
+                    mib[kind, method] = bench.mib_each(kind, groups[method, kind])
+                    say(f"{kind}, {method}: {mib[kind, method]:.0f} MiB")
+
+        take(PLAIN)
+        take(LEAN)
+        with _noting(failures):
+            targets += bench.parking(largest, alone, largest, gated=False)
+            _ask(urgent, "open")
+            targets += bench.parking(largest, behind, f"{largest}, gated", gated=True)
+        _dismiss([alone, behind, *urgent])
+        if (
+            daemon
+        ):  # Last, since its server stays. The first kind's figure has a share of the server's memory.
+            take(MPS)
+            if not daemon.has_server():
+                failures.append("the workers did not connect to an MPS server")
+                mib = {key: each for key, each in mib.items() if key[1] != MPS}
     for kind in counts:
-        saved = mib[PLAIN, kind] - mib[LEAN, kind]
+        saved = mib[kind, PLAIN] - mib[kind, LEAN] if {(kind, PLAIN), (kind, LEAN)} <= set(mib) else None
         targets.append(judge("Lean saves at least 250 MiB a process", kind, saved, "{:.0f} MiB", 1e9, 250))
+    rows = [
+        [kind, method, str(len(groups[method, kind])), f"{each:.0f}"] for (kind, method), each in mib.items()
+    ]
     table = text.table(["Workers", "Method", "Processes", "MiB each"], sorted(rows, key=lambda row: row[0]))
     return f"{table}\n\n{text.table(['Target', 'Case', 'Measured', 'Verdict'], targets)}"
 
@@ -176,11 +207,14 @@ def main() -> None:
     asked = {NATIVE: arguments.native, PYTORCH: 0 if arguments.simulated else arguments.pytorch}
     if not (counts := {kind: count for kind, count in asked.items() if count > 0}):
         parser.error("--native or --pytorch must be at least 1")
+    failures: list[str] = []
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     with tempfile.TemporaryDirectory(prefix="deft-bench-", dir="/dev/shm") as folder:
         bench = Bench(arguments.build_dir.resolve(), Path(folder), arguments.simulated)
-        report = measure(bench, counts, with_mps=not arguments.simulated)
+        report = measure(bench, counts, not arguments.simulated, failures)
     print(f"{'SIMULATED driver' if arguments.simulated else machine.gpu_name()}\n\n{report}")
+    if failures:
+        raise ValueError("; ".join(failures))
 
 
 if __name__ == "__main__":

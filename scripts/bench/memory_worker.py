@@ -3,7 +3,6 @@
 import hashlib
 import json
 import sys
-import time
 from typing import Any
 
 import torch
@@ -22,12 +21,10 @@ class Model:
         self._graph = Graphed(self._forward)
 
     def infer(self) -> dict[str, Any]:
-        start = time.monotonic()
         offsets = self._pinned.to("cuda", non_blocking=True)
         outputs = torch.cat([self._forward().float() + offsets, self._graph().float()]).cpu()
-        seconds = time.monotonic() - start
         assert outputs.isfinite().all()
-        return {"digest": hashlib.sha256(outputs.numpy().tobytes()).hexdigest(), "seconds": seconds}
+        return {"digest": hashlib.sha256(outputs.numpy().tobytes()).hexdigest()}
 
     def write_pinned(self) -> dict[str, Any]:
         """Makes no CUDA call."""

@@ -193,7 +193,7 @@ def test_memory_that_a_checkpoint_cannot_hold_keeps_it_resident(rig, command, ar
         ({"SIMCUDA_MIG": "xx"}, "MIG"),
         ({"SIMCUDA_MPS": "1"}, "MPS"),
         ({"SIMNVML_QUIRKS": "no_memory"}, "nvidia-smi"),
-        ({"SIMNVML_QUIRKS": "no_driver"}, "nvidia-smi"),
+        ({"SIMNVML_QUIRKS": "no_driver"}, "NVIDIA-SMI has failed"),
         ({"PATH": "/nowhere"}, "put it on the PATH"),
     ],
 )

@@ -73,7 +73,7 @@ def test_outputs_are_the_same_and_pinned_memory_stays_usable(rig, workers, expec
     assert worker.do("infer")["digest"] == expected[1]
 
 
-def test_a_gated_background_process_parks_and_is_held_afterwards(rig, workers, expected, show):
+def test_a_gated_background_process_parks_and_is_held_afterwards(rig, workers, expected):
     urgent, worker = rig.start(priority="high"), workers["background"]
     for _ in range(8):
         worker.do("infer")
@@ -81,9 +81,7 @@ def test_a_gated_background_process_parks_and_is_held_afterwards(rig, workers, e
     assert not listed_by_nvml(worker) or not listed_by_nvml(workers["plain"])
     before = row_of(rig, worker)
     assert before["gated_graph_launches"] > 0
-    answer = worker.do("infer")
-    show(f"a parked, gated background process answered in {answer['seconds']:.2f} s")
-    assert answer["digest"] == expected[0]
+    assert worker.do("infer")["digest"] == expected[0]
 
     wait_until(lambda: row_of(rig, worker)["state"] == "parked")
     urgent.block()
