@@ -25,7 +25,7 @@ Locked<std::map<Module, Verdict>>& verdicts() {
 }
 
 void record(Module module, Verdict verdict) {
-    verdicts().with([&](auto& all) { all[module] = verdict; });
+    verdicts().with([&](auto& all) { all.insert_or_assign(module, verdict); });
 }
 
 Risk risk_in(std::string_view image) {

@@ -34,7 +34,7 @@ constinit std::atomic<bool> full_stack_needed{false};
 void shrink(CUcontext context, std::optional<CUdevice> primary_of) {
     const driver::Scope scope(context);
     per_process<Stacks>().shrunk.with([&](auto& all) {
-        Shrunk& record = all[context] = {0, primary_of};
+        Shrunk& record = all.insert_or_assign(context, Shrunk{0, primary_of}).first->second;
         if (full_stack_needed.load() ||
             driver::get_limit(&record.full_stack, CU_LIMIT_STACK_SIZE) != CUDA_SUCCESS) {
             all.erase(context);

@@ -60,8 +60,10 @@ int collect(dl_phdr_info* object, std::size_t /*size*/, void* imports) {
     const auto* const names = section.table<char>(DT_STRTAB);
     for (const auto& [start, size] : {std::pair(DT_JMPREL, DT_PLTRELSZ), std::pair(DT_RELA, DT_RELASZ)}) {
         const auto* const first = section.table<ElfW(Rela)>(start);
-        const bool complete = first != nullptr && symbols != nullptr && names != nullptr;
-        for (const auto& relocation : std::span(first, complete ? section.value(size) / sizeof *first : 0)) {
+        if (first == nullptr || symbols == nullptr || names == nullptr) {
+            continue;
+        }
+        for (const auto& relocation : std::span(first, section.value(size) / sizeof *first)) {
             const ElfW(Sym)& symbol = symbols[ELF64_R_SYM(relocation.r_info)];
             const char* const name = names + symbol.st_name;
             if (symbol.st_shndx == SHN_UNDEF &&

@@ -72,7 +72,7 @@ public:
 
 private:
     /// Uneven, so that two processes which wait for room stop getting in each other's way.
-    static nanoseconds pause_for_room() { return 200ms + shm::now() * 7919 % 200ms; }
+    static nanoseconds pause_for_room() { return 200ms + shm::now() % 1ms * 200; }
 
     void run() {
         try {

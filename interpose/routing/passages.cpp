@@ -95,7 +95,7 @@ void resolve_exports() {
 
 bool is_exported(const char* symbol) {
     return loader::named_like_driver(symbol) &&
-           std::binary_search(std::begin(symbols), std::end(symbols), symbol, std::less<std::string_view>());
+           std::binary_search(std::begin(symbols), std::end(symbols), std::string_view(symbol));
 }
 
 void* passage_to(const char* name, void* function) {
