@@ -9,9 +9,11 @@
 
 namespace deft::cli {
 
-/// Removes the command to be run from `arguments` (all that follow "deft"), so that the parser never reads
-/// it.
+// These two remove the command to be run from `arguments` (all that follow "deft"), so that the parser never
+// reads it.
 void add_run_command(CLI::App& app, std::vector<std::string>& arguments);
+void add_report_command(CLI::App& app, std::vector<std::string>& arguments);
+
 void add_status_command(CLI::App& app);
 void add_gpus_command(CLI::App& app);
 void add_set_command(CLI::App& app);

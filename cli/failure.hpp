@@ -31,6 +31,13 @@ private:
     ExitCode code_;
 };
 
+/// Ends the command with an exit code that its output has explained already.
+struct QuietExit : std::exception {
+    explicit QuietExit(int exit_code) : code(exit_code) {}
+
+    int code;
+};
+
 /// One line on stderr. Messages quote names and paths, so all of it is made safe for the terminal.
 inline void complain(std::string_view message) {
     std::fputs(fmt::format("deft: {}\n", printable(message)).c_str(), stderr);

@@ -19,6 +19,7 @@ void dispatch(std::vector<std::string> arguments) {
     add_gpus_command(app);
     add_set_command(app);
     add_predict_command(app);
+    add_report_command(app, arguments);
 
     std::reverse(arguments.begin(), arguments.end());  // CLI11 reads a vector from its back.
     try {
@@ -48,6 +49,8 @@ int main(int argc, char** argv) {
     try {
         deft::cli::dispatch({argv + std::min(argc, 1), argv + argc});
         return static_cast<int>(ExitCode::success);
+    } catch (const deft::cli::QuietExit& exit) {
+        return exit.code;
     } catch (const deft::cli::Failure& failure) {
         deft::cli::complain(failure.what());
         return static_cast<int>(failure.code());

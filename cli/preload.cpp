@@ -13,7 +13,6 @@ namespace {
 
 namespace fs = std::filesystem;
 
-constexpr std::string_view library_name = "libdeft.so";
 constexpr std::string_view separators = " :";
 
 std::vector<std::string> split_entries(std::string_view list) {
@@ -38,6 +37,10 @@ bool survives_loader(std::string_view path) {
     return path.find_first_of(separators) == std::string_view::npos;
 }
 
+bool records(const std::string& entry) {
+    return fs::path(entry).filename() == report_library;
+}
+
 bool must_be_first(const std::string& entry) {
     const std::string name = fs::path(entry).filename();
     return name.starts_with("libasan.") || name.starts_with("libclang_rt.asan");
@@ -45,7 +48,7 @@ bool must_be_first(const std::string& entry) {
 
 }  // namespace
 
-fs::path find_library(const fs::path& executable) {
+fs::path find_library(const fs::path& executable, std::string_view library_name) {
     const fs::path beside = executable.parent_path() / library_name;
     const fs::path installed = executable.parent_path().parent_path() / "lib" / library_name;
     for (const fs::path& candidate : {beside, installed}) {
@@ -62,13 +65,16 @@ std::string with_preload(std::string_view current, const fs::path& library) {
         throw Failure(ExitCode::failure,
                       fmt::format("LD_PRELOAD cannot hold the path \"{}\"; move deft and {} to a folder "
                                   "whose path has no space, colon or $",
-                                  library.native(), library_name));
+                                  library.native(), library.filename().native()));
     }
     const auto is_deft = [&](const std::string& entry) {
         std::error_code missing;
-        return fs::path(entry).filename() == library_name || fs::equivalent(entry, library, missing);
+        return fs::path(entry).filename() == main_library || records(entry) ||
+               fs::equivalent(entry, library, missing);
     };
     std::vector<std::string> entries = split_entries(current);
+    const auto recorder = std::find_if(entries.begin(), entries.end(), records);
+    const std::string chosen = recorder != entries.end() && !records(library) ? *recorder : library.native();
     // A place that the user chose is kept. Otherwise Deft goes early, where no other dlsym hook can hide it.
     auto place = std::find_if(entries.begin(), entries.end(), is_deft);
     if (place == entries.end()) {
@@ -76,7 +82,7 @@ std::string with_preload(std::string_view current, const fs::path& library) {
     }
     const auto index = place - entries.begin();
     std::erase_if(entries, is_deft);
-    entries.insert(entries.begin() + index, library.native());
+    entries.insert(entries.begin() + index, chosen);
     return fmt::format("{}", fmt::join(entries, ":"));
 }
 

@@ -7,10 +7,14 @@
 
 namespace deft::cli {
 
-/// Looks beside `executable` (a build folder), then in ../lib (an installation).
-std::filesystem::path find_library(const std::filesystem::path& executable);
+inline constexpr std::string_view main_library = "libdeft.so";
+inline constexpr std::string_view report_library = "libdeft-report.so";  ///< The same, with the recorder.
 
-/// The LD_PRELOAD value `current` with exactly one Deft in it: `library`.
+/// Looks beside `executable` (a build folder), then in ../lib (an installation).
+std::filesystem::path find_library(const std::filesystem::path& executable,
+                                   std::string_view library_name = main_library);
+
+/// The LD_PRELOAD value `current` with exactly one Deft in it: `library`, unless a report is being made.
 std::string with_preload(std::string_view current, const std::filesystem::path& library);
 
 }  // namespace deft::cli

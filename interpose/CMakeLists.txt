@@ -78,6 +78,15 @@ endfunction()
 
 deft_add_preload(deft_preload deft ${PROJECT_BINARY_DIR})
 
+# The same with the recorder, for `deft report`.
+add_library(deft_recording STATIC
+  recording/call_stacks.cpp recording/calls.cpp recording/recorder.cpp recording/recording_file.cpp
+  recording/stopwatch.cpp recording/transfer.cpp recording/work_table.cpp)
+target_link_libraries(deft_recording PUBLIC deft_report deft_scheduling)
+deft_add_preload(deft_report_preload deft-report ${PROJECT_BINARY_DIR})
+target_link_libraries(deft_report_preload PRIVATE deft_recording)
+target_compile_definitions(deft_report_preload PRIVATE DEFT_RECORDING)
+
 if(DEFT_BUILD_TESTS)
   # Shows that symbol routing does not lean on the optimiser's tail calls.
   deft_add_preload(deft_unoptimised deft_O0 ${PROJECT_BINARY_DIR}/tests)

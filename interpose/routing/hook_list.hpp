@@ -163,6 +163,18 @@
     ONE(cuDevicePrimaryCtxRelease, _v2, 11000, ReleasePrimary) \
     ONE(cuDevicePrimaryCtxReset, , 7000, ResetPrimary) \
     ONE(cuDevicePrimaryCtxReset, _v2, 11000, ResetPrimary)
+
+// Only in the library that `deft report` preloads.
+#define DEFT_RECORDING_HOOK_LIST(ONE, BOTH) \
+    ONE(cuMemHostAlloc, , 2020, Allocate) \
+    ONE(cuMemAllocHost, _v2, 3020, Allocate) \
+    ONE(cuMemFreeHost, , 2000, Allocate) \
+    ONE(cuMemHostRegister, _v2, 6050, Allocate) \
+    ONE(cuMemHostUnregister, , 4000, Allocate) \
+    ONE(cuMemSetAccess, , 10020, Allocate) \
+    BOTH(cuEventRecord, , 2000, _ptsz, 7000, RecordEvent) \
+    BOTH(cuEventRecordWithFlags, , 11010, _ptsz, 11010, RecordEvent) \
+    BOTH(cuStreamWaitEvent, , 3020, _ptsz, 7000, AwaitEvent)
 // clang-format on
 
 // Both expand to DEFT_HOOK(symbol, name, version, per_thread, type, handler), which the user of the list
@@ -173,4 +185,9 @@
     DEFT_HOOK_ONE(name, suffix, version, handler)                                     \
     DEFT_HOOK(name##suffix##thread_suffix, name, thread_version, true,                \
               PFN_##name##_v##thread_version##thread_suffix, handler)
+#ifdef DEFT_RECORDING
+#define DEFT_FOR_EACH_HOOK \
+    DEFT_HOOK_LIST(DEFT_HOOK_ONE, DEFT_HOOK_BOTH) DEFT_RECORDING_HOOK_LIST(DEFT_HOOK_ONE, DEFT_HOOK_BOTH)
+#else
 #define DEFT_FOR_EACH_HOOK DEFT_HOOK_LIST(DEFT_HOOK_ONE, DEFT_HOOK_BOTH)
+#endif

@@ -10,9 +10,20 @@
 #include "interpose/routing/lifetime_handlers.hpp"
 #include "interpose/routing/memory_handlers.hpp"
 #include "interpose/routing/routes.hpp"
+#ifdef DEFT_RECORDING
+#include "interpose/routing/recording_handlers.hpp"
+#endif
 
 namespace deft::routing {
 namespace {
+
+// Chosen at build time, so that the recorder costs libdeft.so nothing, not even a branch.
+template <typename Handler>
+#ifdef DEFT_RECORDING
+using Built = handlers::Recorded<Handler>;
+#else
+using Built = Handler;
+#endif
 
 enum HookIndex : std::size_t {
 #define DEFT_HOOK(symbol, name, version, per_thread, type, handler) index_##symbol,
@@ -53,7 +64,7 @@ template <typename Handler, typename... Args>
         return entry.refusal();
     }
     const InsideHook inside;
-    return Handler::call(handlers::Real<Args...>{function, hook.per_thread, hook.name}, args...);
+    return Built<Handler>::call(handlers::Real<Args...>{function, hook.per_thread, hook.name}, args...);
 }
 
 template <HookIndex Index, typename Handler, typename Type>

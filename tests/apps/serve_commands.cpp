@@ -1,4 +1,4 @@
-// Streams of requests, as a model server has.
+// Streams of requests, as a model server has, and of training steps.
 #include <chrono>
 #include <random>
 #include <thread>
@@ -48,6 +48,42 @@ Json time_requests(const Request& request) {
     return {{"seconds", latencies}};
 }
 
+/// A training loop, in which each argument plants one reason for an idle GPU.
+Json train(const Request& request) {
+    const Objects& objects = request.use();
+    const Driver& cuda = request.cuda();
+    CUstream stream = request.stream();
+    const auto kernels = request.get("kernels", std::vector<std::uint64_t>{});
+    const std::chrono::microseconds host_work(request.get("host_us", 0));
+    const bool allocates = request.get("allocate", false);
+    const bool reads = request.get("read", false);
+    const std::vector<std::uint8_t> batch(request.get("pageable_bytes", std::size_t{0}), 1);
+    CUdeviceptr input = 0;
+    cuda.cuMemAlloc_v2(&input, batch.size() + 1);
+    for (int step = request.get("steps", 1); step > 0; --step) {
+        for (const auto end = Clock::now() + host_work; Clock::now() < end;) {
+            std::this_thread::yield();  // A sleep would overshoot.
+        }
+        if (!batch.empty()) {
+            cuda.cuMemcpyHtoDAsync_v2(input, batch.data(), batch.size(), stream);
+        }
+        if (CUdeviceptr scratch = 0; allocates) {
+            cuda.cuMemAlloc_v2(&scratch, buffer_size);
+            cuda.cuMemFree_v2(scratch);
+        }
+        for (const std::uint64_t duration_us : kernels) {
+            launch_kernel(request, "spin", {duration_us, objects.page, ++request.gpu().tokens});
+        }
+        if (float loss = 0; reads) {
+            cuda.cuMemcpyDtoHAsync_v2(&loss, objects.first_buffer, sizeof loss, stream);
+            cuda.cuStreamSynchronize(stream);
+        }
+    }
+    cuda.cuStreamSynchronize(stream);
+    cuda.cuMemFree_v2(input);
+    return {};
+}
+
 Json stop(const Request& request) {
     request.gpu().stop_serving = true;
     return {};
@@ -56,7 +92,7 @@ Json stop(const Request& request) {
 }  // namespace
 
 Commands serve_commands() {
-    return {{"serve", serve}, {"stop", stop}, {"time_requests", time_requests}};
+    return {{"serve", serve}, {"stop", stop}, {"time_requests", time_requests}, {"train", train}};
 }
 
 }  // namespace deft::apps

@@ -4,6 +4,7 @@
 #include <cstring>
 #include <span>
 #include <string_view>
+#include <thread>
 
 #include "tests/sim/entry.hpp"
 #include "tests/sim/graph.hpp"
@@ -63,13 +64,20 @@ Work recurse(const Arguments& arguments) {
     }};
 }
 
+Work wait_cycles(const Arguments& arguments) {
+    return {.duration = std::chrono::nanoseconds(arguments[0] / 2)};
+}
+
 Work do_nothing(const Arguments& /*arguments*/) {
     return {};
 }
 
-constexpr std::array kernels{Kernel{"spin", 3, spin}, Kernel{"wait_flag", 1, wait_flag},
-                             Kernel{"set_flag", 1, set_flag}, Kernel{"recurse", 2, recurse},
-                             Kernel{"deft_grow_stack", 1, do_nothing}};
+constexpr std::array kernels{Kernel{"spin", 3, spin},
+                             Kernel{"wait_flag", 1, wait_flag},
+                             Kernel{"set_flag", 1, set_flag},
+                             Kernel{"recurse", 2, recurse},
+                             Kernel{"deft_grow_stack", 1, do_nothing},
+                             Kernel{"deft_lead_in", 1, wait_cycles}};
 
 Module* load(const void* image) {
     require(std::getenv("SIMCUDA_NO_JIT") == nullptr ||
@@ -105,6 +113,9 @@ void start(const Function& function, const Arguments& arguments, CUstream handle
     require(function.context == stream.context, CUDA_ERROR_INVALID_HANDLE);
     require(has_threads);
     stream.context->stack_limit = std::max(stream.context->stack_limit, function.frame);
+    if (stream.context->device == settings().slow_device) {
+        std::this_thread::sleep_for(settings().launch_time);
+    }
     if (settings().instant) {
         return;
     }

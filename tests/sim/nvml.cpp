@@ -80,6 +80,25 @@ nvmlReturn_t give_processes(const Part& part, unsigned& count, nvmlProcessInfo_t
     return fits ? NVML_SUCCESS : NVML_ERROR_INSUFFICIENT_SIZE;
 }
 
+unsigned load() {
+    const char* const percent = std::getenv("SIMNVML_LOAD");
+    return percent != nullptr ? static_cast<unsigned>(std::stoul(percent)) : 0;
+}
+
+nvmlReturn_t give_samples(const Part& part, unsigned& count, nvmlProcessUtilizationSample_t* samples,
+                          unsigned long long since) {
+    const std::vector<User> users = listed_users_of(part);
+    if (board_of(part).mig || users.empty() || load() == 0) {
+        return board_of(part).mig ? NVML_ERROR_NOT_SUPPORTED : NVML_ERROR_NOT_FOUND;
+    }
+    const bool fits = samples != nullptr && users.size() <= count;
+    count = static_cast<unsigned>(users.size());
+    for (std::size_t i = 0; fits && i < users.size(); ++i) {
+        samples[i] = {users[i].pid, since + 1, load() / count, 0, 0, 0};
+    }
+    return fits ? NVML_SUCCESS : NVML_ERROR_INSUFFICIENT_SIZE;
+}
+
 }  // namespace
 
 extern "C" {
@@ -111,6 +130,17 @@ nvmlReturn_t nvmlDeviceGetHandleByIndex_v2(unsigned index, nvmlDevice_t* device)
         index < boards().size() ? handle_of({static_cast<int>(index)}) : nullptr, device, [&](Part part) {
             return board_of(part).denied ? NVML_ERROR_NO_PERMISSION : give(device, handle_of(part));
         });
+}
+
+nvmlReturn_t nvmlDeviceGetHandleByUUID(const char* uuid, nvmlDevice_t* device) {
+    return on_device(handle_of({}), device, [&](Part) {
+        for (Part gpu; gpu.gpu < static_cast<int>(boards().size()); ++gpu.gpu) {
+            if (gpu.uuid() == uuid) {
+                return give(device, handle_of(gpu));
+            }
+        }
+        return NVML_ERROR_NOT_FOUND;
+    });
 }
 
 nvmlReturn_t nvmlDeviceGetUUID(nvmlDevice_t device, char* uuid, unsigned size) {
@@ -180,7 +210,29 @@ nvmlReturn_t nvmlDeviceGetMemoryInfo(nvmlDevice_t device, nvmlMemory_t* memory) 
 }
 
 nvmlReturn_t nvmlDeviceGetUtilizationRates(nvmlDevice_t device, nvmlUtilization_t* rates) {
-    return on_device(device, rates, [&](Part part) { return give(rates, {0, 0}, !board_of(part).mig); });
+    return on_device(device, rates, [&](Part part) {
+        return give(rates, {load(), load() / 2}, !board_of(part).mig);
+    });
+}
+
+nvmlReturn_t nvmlDeviceGetProcessUtilization(nvmlDevice_t device, nvmlProcessUtilizationSample_t* samples,
+                                             unsigned* count, unsigned long long since) {
+    return on_device(device, count, [&](Part part) { return give_samples(part, *count, samples, since); });
+}
+
+nvmlReturn_t nvmlDeviceGetPowerUsage(nvmlDevice_t device, unsigned* milliwatts) {
+    return on_device(device, milliwatts,
+                     [&](Part part) { return give(milliwatts, 70'000U, part.instance < 0); });
+}
+
+nvmlReturn_t nvmlDeviceGetEnforcedPowerLimit(nvmlDevice_t device, unsigned* milliwatts) {
+    return on_device(device, milliwatts,
+                     [&](Part part) { return give(milliwatts, 400'000U, part.instance < 0); });
+}
+
+nvmlReturn_t nvmlDeviceGetTemperature(nvmlDevice_t device, nvmlTemperatureSensors_t /*sensor*/,
+                                      unsigned* celsius) {
+    return on_device(device, celsius, [&](Part part) { return give(celsius, 41U, part.instance < 0); });
 }
 
 nvmlReturn_t nvmlDeviceGetComputeRunningProcesses_v3(nvmlDevice_t device, unsigned* count,

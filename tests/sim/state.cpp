@@ -30,6 +30,9 @@ const Settings& settings() {
         .instant = number_setting("SIMCUDA_INSTANT") != 0,
         .mps = number_setting("SIMCUDA_MPS") != 0,
         .reenter_dlsym = number_setting("SIMCUDA_REENTER_DLSYM") != 0,
+        .slow_device = number_setting("SIMCUDA_SLOW_DEVICE"),
+        .launch_time = std::chrono::microseconds(number_setting("SIMCUDA_LAUNCH_US")),
+        .allocation_time = std::chrono::microseconds(number_setting("SIMCUDA_ALLOCATION_US")),
     };
     return *loaded;
 }

@@ -154,6 +154,9 @@ struct Settings {
     bool instant;
     bool mps;
     bool reenter_dlsym;
+    int slow_device;
+    std::chrono::microseconds launch_time;  ///< On `slow_device`.
+    std::chrono::microseconds allocation_time;
 };
 
 struct Failure {

@@ -28,5 +28,10 @@ TEST_CASE("A path that the loader would split or expand is refused") {
     }
 }
 
+TEST_CASE("the recording library replaces the plain one, and stays under a nested deft run") {
+    CHECK(with_preload("/a/libdeft.so:/x.so", "/b/libdeft-report.so") == "/b/libdeft-report.so:/x.so");
+    CHECK(with_preload("/b/libdeft-report.so:/x.so", "/a/libdeft.so") == "/b/libdeft-report.so:/x.so");
+}
+
 }  // namespace
 }  // namespace deft::cli

@@ -1,0 +1,93 @@
+#include "cli/json_output.hpp"
+#include "cli/report/format.hpp"
+#include "support/text.hpp"
+
+namespace deft::cli {
+namespace {
+
+constexpr int schema_version = 1;
+
+Json text_or_null(const std::string& text) {
+    return text.empty() ? Json() : Json(valid_utf8(text));
+}
+
+Json parts_json(const report::ByPart<double>& seconds) {
+    Json parts = Json::object();
+    for (const report::PartName& name : report::part_names) {
+        parts[std::string(name.key)] = seconds[name.part];
+    }
+    return parts;
+}
+
+Json gpu_json(const report::GpuUse& use) {
+    return {{"pid", use.pid},
+            {"name", valid_utf8(use.process)},
+            {"gpu", use.ordinal},
+            {"gpu_uuid", valid_utf8(use.uuid)},
+            {"gpu_name", valid_utf8(use.gpu_name)},
+            {"kernels_timed", use.timed},
+            {"seconds", parts_json(use.seconds)},
+            {"launches", use.counts.launches},
+            {"median_launch_seconds", use.launch_seconds ? Json(*use.launch_seconds) : Json()},
+            {"copies", use.counts.copies},
+            {"pageable_copies", use.counts.pageable_copies},
+            {"pageable_bytes", use.counts.pageable_bytes},
+            {"syncs", use.counts.syncs},
+            {"allocation_calls", use.counts.allocations}};
+}
+
+Json kernel_json(const report::KernelUse& kernel) {
+    return {{"name", valid_utf8(kernel.name)}, {"launches", kernel.count}, {"seconds", kernel.seconds}};
+}
+
+template <typename Items, typename Convert>
+Json array_of(const Items& items, Convert convert) {
+    Json array = Json::array();
+    for (const auto& item : items) {
+        array.push_back(convert(item));
+    }
+    return array;
+}
+
+Json place_json(const report::CodePlace& place) {
+    return {{"module", text_or_null(place.module)},
+            {"address", place.address},
+            {"function", text_or_null(place.function)},
+            {"line", text_or_null(place.line)}};
+}
+
+Json sync_json(const report::SyncUse& sync) {
+    return {{"pid", sync.pid},
+            {"call", valid_utf8(sync.call)},
+            {"count", sync.count},
+            {"seconds", sync.seconds},
+            {"stack", array_of(sync.stack, place_json)}};
+}
+
+}  // namespace
+
+std::string report_json(const RunReport& run) {
+    const report::Breakdown& breakdown = run.breakdown;
+    const auto slow_json = [&](const report::SlowLaunches& slow) {
+        const report::GpuUse& use = breakdown.gpus.at(slow.gpu);
+        return Json{{"pid", use.pid},
+                    {"gpu", use.ordinal},
+                    {"gpu_uuid", valid_utf8(use.uuid)},
+                    {"seconds", slow.seconds},
+                    {"usual_seconds", slow.usual_seconds}};
+    };
+    const auto& cause = run.diagnosis.cause;
+    return json_text({{"schema_version", schema_version},
+                      {"command", array_of(run.command, valid_utf8)},
+                      {"exit_code", run.exit_code},
+                      {"wall_seconds", breakdown.wall_seconds},
+                      {"seconds", breakdown.gpus.empty() ? Json() : parts_json(breakdown.mean_seconds())},
+                      {"cause", cause ? Json(report::name_of(*cause).key) : Json()},
+                      {"advice", run.diagnosis.advice},
+                      {"slow_launches", array_of(run.diagnosis.slow_launches, slow_json)},
+                      {"gpus", array_of(breakdown.gpus, gpu_json)},
+                      {"kernels", array_of(breakdown.kernels, kernel_json)},
+                      {"syncs", array_of(breakdown.syncs, sync_json)}});
+}
+
+}  // namespace deft::cli

@@ -1,0 +1,150 @@
+#include "interpose/recording/calls.hpp"
+
+#include "interpose/recording/recorder.hpp"
+#include "interpose/scheduling/captures.hpp"
+#include "interpose/scheduling/scheduler.hpp"
+#include "interpose/scheduling/stream_cache.hpp"
+#include "shm/clock.hpp"
+
+namespace deft::recording {
+namespace {
+
+using report::Part;
+using scheduling::Stream;
+using Drains = Recorder::Wait::Drains;
+
+/// Calls `action(recorder, stream)` unless the process is not recorded, or the stream is being captured.
+template <typename Action>
+void on_stream(CUstream handle, const Action& action) {
+    Recorder* const recorder = Recorder::get();
+    if (recorder == nullptr ||
+        (scheduling::open_captures.load(std::memory_order_relaxed) > 0 && !driver::runs_work(handle))) {
+        return;
+    }
+    guarded([&] {
+        if (Stream* const stream = scheduling::find_stream(handle)) {
+            action(*recorder, *stream);
+        }
+    });
+}
+
+CUresult submit(const DriverCall& call, CUstream handle, const scheduling::Work& work,
+                scheduling::WorkKind kind, Part part) {
+    std::optional<Recorder::Submitting> submitting;
+    on_stream(handle, [&](Recorder& recorder, Stream& stream) {
+        submitting = recorder.begin_work(stream, work, kind);
+    });
+    const CUresult result = call();
+    if (Recorder* const recorder = Recorder::get(); recorder != nullptr && submitting) {
+        guarded([&] { recorder->end_work(*submitting, part, result == CUDA_SUCCESS); });
+    }
+    return result;
+}
+
+CUresult wait(const DriverCall& call, CUstream handle, Recorder::Wait described) {
+    described.call.blocks = true;
+    described.call.begin = shm::now();
+    const CUresult result = call();
+    described.call.end = shm::now();
+    if (result == CUDA_SUCCESS) {
+        on_stream(handle, [&](Recorder& recorder, Stream& stream) { recorder.add_wait(stream, described); });
+    }
+    return result;
+}
+
+CUresult sync(const DriverCall& call, const char* name, CUstream handle, Drains drains) {
+    return wait(call, handle, {name, {.part = Part::syncs}, drains, {.syncs = 1}});
+}
+
+}  // namespace
+
+CUresult launch(const DriverCall& call, CUstream stream, const scheduling::Work& work,
+                scheduling::WorkKind kind) {
+    return submit(call, stream, work, kind, Part::launches);
+}
+
+CUresult copy(const DriverCall& call, CUstream stream, const scheduling::Work& work, bool synchronous,
+              const std::function<Transfer()>& describe) {
+    if (Recorder::get() == nullptr) {
+        return call();
+    }
+    const Transfer transfer = describe();
+    const bool pageable = transfer.touches(Memory::pageable);
+    const bool reads = transfer.reads_a_result();
+    if (!pageable && !(synchronous && transfer.touches(Memory::pinned))) {
+        scheduling::Work keyed = work;  // The generic call goes either way, at different speeds.
+        keyed.shape = predictor::combine(
+            predictor::combine(work.shape, transfer.bytes),
+            static_cast<unsigned>(transfer.target) * 4U + static_cast<unsigned>(transfer.source));
+        return submit(call, stream, keyed, scheduling::WorkKind::copy, reads ? Part::syncs : Part::launches);
+    }
+    // A copy from pageable memory returns once its data is staged, which may be before earlier work ends.
+    const Drains drains = transfer.source == Memory::pageable ? Drains::nothing : Drains::stream;
+    if (reads) {
+        return wait(call, stream, {work.call, {.part = Part::syncs}, drains, {.copies = 1, .syncs = 1}});
+    }
+    const report::Counts counts{
+        .copies = 1, .pageable_copies = pageable ? 1U : 0U, .pageable_bytes = pageable ? transfer.bytes : 0};
+    return wait(call, stream,
+                {work.call, {.part = pageable ? Part::pageable_copies : Part::copies}, drains, counts});
+}
+
+CUresult wait_for_stream(const DriverCall& call, const char* name, CUstream stream) {
+    return sync(call, name, stream, Drains::stream);
+}
+
+CUresult wait_for_context(const DriverCall& call, const char* name, CUcontext context) {
+    const bool is_current = context == nullptr || context == driver::current_context();
+    return sync(call, name, CU_STREAM_LEGACY, is_current ? Drains::context : Drains::nothing);
+}
+
+CUresult wait_for_event(const DriverCall& call, const char* name) {
+    return sync(call, name, CU_STREAM_LEGACY, Drains::nothing);
+}
+
+CUresult record_event(const DriverCall& call, CUevent event, CUstream stream) {
+    const CUresult result = call();
+    if (result == CUDA_SUCCESS) {
+        on_stream(stream, [&](Recorder& recorder, Stream& found) { recorder.event_recorded(event, found); });
+    }
+    return result;
+}
+
+CUresult await_event(const DriverCall& call, CUevent event, CUstream stream) {
+    const CUresult result = call();
+    if (result == CUDA_SUCCESS) {
+        on_stream(stream, [&](Recorder& recorder, Stream& found) { recorder.event_awaited(event, found); });
+    }
+    return result;
+}
+
+CUresult host_call(const DriverCall& call, Part part) {
+    const nanoseconds begin = shm::now();
+    const CUresult result = call();
+    const report::Call timed{begin, shm::now(), part, part == Part::allocation};
+    const scheduling::Context* context = nullptr;
+    // Only a success shows that the current context is alive.
+    if (result == CUDA_SUCCESS && part == Part::allocation) {
+        on_stream(CU_STREAM_LEGACY,
+                  [&](Recorder& /*recorder*/, Stream& stream) { context = &stream.context; });
+    }
+    if (Recorder* const recorder = Recorder::get()) {
+        guarded([&] { recorder->add_host_call(context, timed); });
+    }
+    return result;
+}
+
+CUresult begin_context(const DriverCall& call, const CUcontext* context) {
+    const CUresult result = host_call(call, Part::start_up);
+    if (result == CUDA_SUCCESS && context != nullptr) {
+        guarded([&] {
+            // The hook has adopted it, so this only finds it.
+            if (const scheduling::Context* const known = scheduling::Scheduler::adopt(*context, false)) {
+                Recorder::context_begins(*known);
+            }
+        });
+    }
+    return result;
+}
+
+}  // namespace deft::recording

@@ -1,0 +1,314 @@
+#include "interpose/recording/recorder.hpp"
+
+#include <algorithm>
+#include <atomic>
+
+#include "interpose/recording/recording_file.hpp"
+#include "interpose/scheduling/gpu.hpp"
+#include "interpose/scheduling/settings.hpp"
+#include "shm/clock.hpp"
+#include "shm/gates.hpp"
+
+namespace deft::recording {
+namespace {
+
+using namespace std::chrono_literals;
+using report::Part;
+using scheduling::WorkKind;
+
+constexpr std::size_t most_samples_out = 4096;
+constexpr nanoseconds collect_interval = 500us;
+/// Beside longer work, or behind it, the time of a launch hardly shows in a sample.
+constexpr nanoseconds short_work = 200us;
+
+constinit std::atomic<Recorder*> instance{nullptr};
+
+nanoseconds total_held(const scheduling::Gpu& gpu, nanoseconds now) {
+    return shm::time_held(gpu.membership().slot(), now);
+}
+
+std::string model_of(CUdevice device) {
+    std::array<char, 96> name{};
+    driver::device_name(name.data(), name.size() - 1, device);
+    return name.data();
+}
+
+void add_to(report::Counts& sum, const report::Counts& more) {
+    sum.copies += more.copies;
+    sum.pageable_copies += more.pageable_copies;
+    sum.pageable_bytes += more.pageable_bytes;
+    sum.syncs += more.syncs;
+}
+
+}  // namespace
+
+Recorder* Recorder::get() {
+    // A forked child passes through, and so never writes into its parent's recording.
+    return passing_through.load(std::memory_order_relaxed) ? nullptr : instance.load();
+}
+
+void Recorder::context_begins(const scheduling::Context& context) {
+    // No thread waits for the first: it takes the loader's lock, which another may hold.
+    if (static constinit std::atomic<bool> tried{false}; !tried.exchange(true)) {
+        if (report::Recording* const recording = create_recording()) {
+            instance = new Recorder(*recording);  // Never freed: hooks run after destructors too.
+        }
+    }
+    if (Recorder* const recorder = get()) {
+        std::unique_lock lock(recorder->mutex_);
+        recorder->state_of(context, lock, true);
+    }
+}
+
+Recorder::ContextState& Recorder::state_of(const scheduling::Context& context,
+                                           std::unique_lock<std::mutex>& lock, bool is_new) {
+    ContextState*& state = contexts_[&context];
+    const auto usable = [&] { return state != nullptr && !state->stopwatch.ended(); };
+    if (usable()) {
+        return *state;
+    }
+    lock.unlock();
+    const Stopwatch stopwatch(context, is_new && can_time_);
+    const std::string uuid = driver::uuid_of(context.gpu.device());
+    const std::string model = model_of(context.gpu.device());
+    lock.lock();
+
+    auto gpu = std::ranges::find(gpus_, &context.gpu, &GpuState::gpu);
+    if (gpu == gpus_.end()) {
+        const auto place = static_cast<std::uint32_t>(recording_.gpus.used++);
+        gpu = gpus_.insert(gpu, {&context.gpu, place, &recording_.gpus.items.at(place)});
+        gpu->record->ordinal = context.gpu.device();
+        gpu->record->uuid.assign(uuid);
+        gpu->record->name.assign(model);
+    }
+    gpu->record->timing_overhead = stopwatch.overhead().value_or(gpu->record->timing_overhead);
+    if (!usable()) {
+        state = new ContextState{*gpu, stopwatch};
+    }
+    return *state;
+}
+
+report::Timeline& Recorder::timeline_of(GpuState& gpu, nanoseconds now) {
+    if (!gpu.timeline) {
+        gpu.held = total_held(*gpu.gpu, now);
+        return gpu.timeline.emplace(now);
+    }
+    return *gpu.timeline;
+}
+
+void Recorder::account_for(const report::Call& call) {
+    // On every GPU, since a slow call for one leaves the others idle too.
+    for (GpuState& gpu : gpus_) {
+        if (gpu.timeline) {
+            const nanoseconds held = std::max(total_held(*gpu.gpu, call.end), gpu.held);
+            gpu.timeline->add_call(call, held - std::exchange(gpu.held, held));
+        }
+    }
+}
+
+Recorder::Submitting Recorder::begin_work(scheduling::Stream& stream, const scheduling::Work& work,
+                                          WorkKind kind) {
+    Submitting submitting{&stream, work, kind};
+    submitting.begin = shm::now();
+    std::unique_lock lock(mutex_);
+    ContextState& context = state_of(stream.context, lock);
+    const void* const function =
+        work.function != nullptr ? static_cast<const void*>(work.function) : work.call;
+    WorkEntry& entry = work_.entry_for({context.gpu.place, kind == WorkKind::copy, function, work.shape});
+    submitting.context = &context;
+    submitting.entry = &entry;
+    submitting.backlog =
+        std::max(timeline_of(context.gpu, submitting.begin).finish_of(&stream) - submitting.begin, 0ns);
+
+    const nanoseconds estimate = entry.record->duration(context.gpu.record->timing_overhead).value_or(0ns);
+    if (!can_time_ || context.samples_out == most_samples_out ||
+        !work_.sample_is_due(entry, estimate, submitting.begin)) {
+        return submitting;
+    }
+    Sample sample{{}, &entry, &stream, submitting.begin, 0ns, context.gpu.held};
+    if (!context.spare_events.empty()) {
+        sample.events = context.spare_events.back();
+        context.spare_events.pop_back();
+    }
+    ++context.samples_out;
+    lock.unlock();
+
+    const bool with_lead_in = estimate < short_work && submitting.backlog < short_work;
+    if (!context.stopwatch.start(sample.events, stream.handle, with_lead_in)) {
+        sample.entry = nullptr;
+    }
+    submitting.sample = sample;
+    submitting.backlog += with_lead_in ? Stopwatch::lead_in_time : 0ns;
+    submitting.begin = shm::now();
+    return submitting;
+}
+
+std::string Recorder::name_of(const Submitting& submitting) {
+    CUfunction function = submitting.work.function;
+    if (function == nullptr) {
+        return submitting.kind == WorkKind::graph ? "a CUDA graph" : submitting.work.call;
+    }
+    if (!names_.find(function)) {
+        const driver::Scope scope(submitting.context->stopwatch.context());
+        names_.learn(function);
+    }
+    return names_.name_of(names_.find(function).value_or(0));
+}
+
+void Recorder::end_work(Submitting& submitting, Part part, bool succeeded) {
+    const nanoseconds end = shm::now();
+    const nanoseconds call_time = end - submitting.begin;
+    ContextState& context = *submitting.context;
+    if (context.stopwatch.ended()) {
+        return;  // While this thread was held.
+    }
+    std::optional<Sample>& sample = submitting.sample;
+    const bool sampled = sample && sample->entry != nullptr && succeeded &&
+                         context.stopwatch.stop(sample->events, submitting.stream->handle);
+    const bool loads_kernel = submitting.work.function != nullptr && !names_.find(submitting.work.function);
+
+    std::unique_lock lock(mutex_);
+    WorkEntry& entry = *submitting.entry;
+    if (succeeded && (!entry.named || loads_kernel)) {
+        lock.unlock();
+        const std::string name = name_of(submitting);
+        lock.lock();
+        if (!std::exchange(entry.named, true)) {
+            entry.record->name.assign(name);
+        }
+    }
+    if (end - context.collected_at > collect_interval) {
+        collect(context, end, lock);
+    }
+    if (sampled) {
+        sample->host_time = std::max(call_time - submitting.backlog, 0ns);
+        context.pending.push_back(*sample);
+    } else if (sample) {
+        context.spare_events.push_back(sample->events);
+        --context.samples_out;
+    }
+    if (!succeeded) {
+        return;
+    }
+
+    account_for({submitting.begin, end, loads_kernel ? Part::start_up : part});
+    report::GpuRecord& record = *context.gpu.record;
+    report::Timeline& timeline = timeline_of(context.gpu, end);
+    const auto duration = entry.record->duration(record.timing_overhead);
+    const bool is_copy = submitting.kind == WorkKind::copy;
+    timeline.add_work(submitting.stream, end, duration.value_or(0ns), is_copy);
+    entry.unestimated += duration ? 0 : 1;
+    ++entry.record->count;
+    ++(is_copy ? record.counts.copies : record.counts.launches);
+    if (submitting.kind == WorkKind::kernel && !loads_kernel && submitting.backlog < 1ms) {
+        record.launch_times.add(call_time);
+    }
+    record.totals = timeline.totals();
+}
+
+void Recorder::collect(ContextState& context, nanoseconds now, std::unique_lock<std::mutex>& lock) {
+    context.collected_at = now;
+    if (context.pending.empty()) {
+        return;
+    }
+    std::list<Sample> taken;
+    taken.swap(context.pending);
+    lock.unlock();
+    // A stream finishes in order, so it is not asked again after its first no.
+    std::vector<report::Timeline::StreamId> behind;
+    std::list<Sample> finished;
+    {
+        const driver::Scope scope(context.stopwatch.context());
+        for (auto next = taken.begin(); next != taken.end();) {
+            const auto sample = next++;
+            if (std::ranges::find(behind, sample->stream) != behind.end()) {
+                continue;
+            }
+            if (driver::event_query(sample->events.end) == CUDA_ERROR_NOT_READY) {
+                behind.push_back(sample->stream);
+            } else {
+                sample->time = driver::time_between(sample->events.start, sample->events.end);
+                finished.splice(finished.end(), taken, sample);
+            }
+        }
+    }
+    lock.lock();
+    for (const Sample& sample : finished) {
+        learn_from(sample, context, now);
+    }
+    if (!behind.empty()) {
+        timeline_of(context.gpu, now).still_occupied(now);
+    }
+    context.pending.splice(context.pending.begin(), taken);
+}
+
+void Recorder::learn_from(const Sample& sample, ContextState& context, nanoseconds now) {
+    context.spare_events.push_back(sample.events);
+    --context.samples_out;
+    if (!sample.time) {
+        return;
+    }
+    // A sample that is shorter than the call had work before it which the timeline did not know of.
+    const nanoseconds time =
+        std::max(*sample.time > sample.host_time ? *sample.time - sample.host_time : *sample.time, 1ns);
+    report::WorkRecord& record = *sample.entry->record;
+    record.least_sample = record.least_sample > 0ns ? std::min(record.least_sample, time) : time;
+    if (sample.host_time == 0ns && total_held(*context.gpu.gpu, now) <= sample.held_before) {
+        ++record.clean_samples;
+        record.clean_time += time;
+    }
+    if (const std::int64_t count = std::exchange(sample.entry->unestimated, 0)) {
+        const nanoseconds duration = record.duration(context.gpu.record->timing_overhead).value_or(0ns);
+        timeline_of(context.gpu, now).add_late_estimate(sample.stream, sample.submitted, duration * count);
+    }
+}
+
+void Recorder::add_wait(const scheduling::Stream& stream, const Wait& wait) {
+    if (wait.counts.syncs != 0) {
+        stacks_.add(wait.name, wait.call.end - wait.call.begin);
+    }
+    std::unique_lock lock(mutex_);
+    ContextState& context = state_of(stream.context, lock);
+    if (!context.gpu.timeline && wait.counts.copies == 0) {
+        return;
+    }
+    collect(context, wait.call.end, lock);
+    report::Timeline& timeline = timeline_of(context.gpu, wait.call.begin);
+    account_for(wait.call);
+    if (wait.drains != Wait::Drains::nothing) {
+        timeline.drain(wait.drains == Wait::Drains::stream ? &stream : nullptr, wait.call.end);
+    }
+    add_to(context.gpu.record->counts, wait.counts);
+    context.gpu.record->totals = timeline.totals();
+}
+
+void Recorder::add_host_call(const scheduling::Context* context, const report::Call& call) {
+    std::unique_lock lock(mutex_);
+    if (context != nullptr) {
+        ContextState& state = state_of(*context, lock);
+        state.gpu.record->counts.allocations += call.part == Part::allocation ? 1 : 0;
+        collect(state, call.end, lock);  // A free waits for the GPU.
+    }
+    account_for(call);
+}
+
+Recorder::EventTime& Recorder::slot_of(CUevent event) {
+    return event_times_[(predictor::combine(0, reinterpret_cast<std::uintptr_t>(event)) >> 32U) %
+                        event_times_.size()];
+}
+
+void Recorder::event_recorded(CUevent event, const scheduling::Stream& stream) {
+    std::unique_lock lock(mutex_);
+    const auto& timeline = state_of(stream.context, lock).gpu.timeline;
+    slot_of(event) = {event, timeline ? timeline->finish_of(&stream) : 0ns};
+}
+
+void Recorder::event_awaited(CUevent event, const scheduling::Stream& stream) {
+    std::unique_lock lock(mutex_);
+    auto& timeline = state_of(stream.context, lock).gpu.timeline;
+    if (const EventTime& known = slot_of(event); timeline && known.event == event) {
+        timeline->delay(&stream, known.time);
+    }
+}
+
+}  // namespace deft::recording

@@ -1,0 +1,127 @@
+// Keeps this process's recording. One lock guards it, and is never held during a call to the driver or the
+// loader, either of which may wait for another thread's launch.
+#pragma once
+
+#include <array>
+#include <list>
+#include <map>
+#include <mutex>
+#include <optional>
+#include <vector>
+
+#include "interpose/driver/api.hpp"
+#include "interpose/profiling/kernel_names.hpp"
+#include "interpose/recording/call_stacks.hpp"
+#include "interpose/recording/stopwatch.hpp"
+#include "interpose/recording/work_table.hpp"
+#include "interpose/scheduling/submission.hpp"
+#include "report/timeline.hpp"
+
+namespace deft::recording {
+
+class Recorder {
+    struct GpuState;
+    struct ContextState;
+
+    struct Sample {
+        EventPair events;
+        WorkEntry* entry = nullptr;
+        report::Timeline::StreamId stream = nullptr;
+        nanoseconds submitted{0};
+        nanoseconds host_time{0};    ///< For which the stream had to wait for the call.
+        nanoseconds held_before{0};  ///< The process's total.
+        std::optional<nanoseconds> time{};
+    };
+
+public:
+    /// Work between the two sides of its call.
+    struct Submitting {
+        scheduling::Stream* stream = nullptr;
+        scheduling::Work work;
+        scheduling::WorkKind kind = scheduling::WorkKind::kernel;
+        ContextState* context = nullptr;
+        WorkEntry* entry = nullptr;
+        nanoseconds backlog{0};  ///< Of its stream.
+        std::optional<Sample> sample{};
+        nanoseconds begin{0};
+    };
+
+    /// A call that waits for the GPU, or that copies while the host waits.
+    struct Wait {
+        enum class Drains : std::uint8_t { nothing, stream, context };
+
+        const char* name = nullptr;
+        report::Call call;
+        Drains drains = Drains::nothing;
+        report::Counts counts;
+    };
+
+    /// Null unless the process runs under `deft report`, has had a context, and is scheduled.
+    static Recorder* get();
+
+    /// Call after a context was made or retained.
+    static void context_begins(const scheduling::Context& context);
+
+    explicit Recorder(report::Recording& recording) : recording_(recording) {}
+
+    Submitting begin_work(scheduling::Stream& stream, const scheduling::Work& work,
+                          scheduling::WorkKind kind);
+    /// `part` is what the time in the call counts as.
+    void end_work(Submitting& submitting, report::Part part, bool succeeded);
+
+    void add_wait(const scheduling::Stream& stream, const Wait& wait);
+
+    /// An allocation, or some loading. `context` is the current one, if any.
+    void add_host_call(const scheduling::Context* context, const report::Call& call);
+
+    void event_recorded(CUevent event, const scheduling::Stream& stream);
+    void event_awaited(CUevent event, const scheduling::Stream& stream);
+
+private:
+    struct GpuState {
+        const scheduling::Gpu* gpu = nullptr;
+        std::uint32_t place = 0;
+        report::GpuRecord* record = nullptr;
+        std::optional<report::Timeline> timeline{};  ///< From its first work on.
+        nanoseconds held{0};                         ///< The total at the last call.
+    };
+
+    /// Never freed, and replaced when its context ends: another thread may still be using it.
+    struct ContextState {
+        GpuState& gpu;
+        Stopwatch stopwatch;
+        std::vector<EventPair> spare_events{};
+        std::list<Sample> pending{};
+        std::size_t samples_out = 0;  ///< Also those that a thread has taken out of `pending`.
+        nanoseconds collected_at{0};
+    };
+
+    struct EventTime {
+        CUevent event = nullptr;
+        nanoseconds time{0};
+    };
+
+    /// Each takes the lock that the caller holds, and may release it for a while.
+    ContextState& state_of(const scheduling::Context& context, std::unique_lock<std::mutex>& lock,
+                           bool is_new = false);
+    void collect(ContextState& context, nanoseconds now, std::unique_lock<std::mutex>& lock);
+
+    void learn_from(const Sample& sample, ContextState& context, nanoseconds now);
+    void account_for(const report::Call& call);
+    static report::Timeline& timeline_of(GpuState& gpu, nanoseconds now);
+    EventTime& slot_of(CUevent event);
+    std::string name_of(const Submitting& submitting);
+
+    report::Recording& recording_;
+    CallStacks stacks_{recording_};
+    profiling::KernelNames names_;
+    const bool can_time_ = !driver::has_one_work_queue();
+
+    std::mutex mutex_;
+    WorkTable work_{recording_};
+    std::list<GpuState> gpus_;
+    std::map<const scheduling::Context*, ContextState*> contexts_;
+    std::array<EventTime, 1024> event_times_{};  ///< The latest, by hash.
+};
+
+}  // namespace deft::recording

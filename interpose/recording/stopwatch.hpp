@@ -1,0 +1,50 @@
+// Times work in one context, with two events around it.
+//
+// In an idle stream the first event would be reached before the host has submitted the work, and a tiny
+// kernel would seem as long as its launch. So a lead-in, a kernel that only waits, can go first.
+#pragma once
+
+#include <chrono>
+#include <optional>
+
+#include "interpose/driver/cuda.hpp"
+#include "interpose/scheduling/context.hpp"
+
+namespace deft::recording {
+
+struct EventPair {
+    CUevent start = nullptr;
+    CUevent end = nullptr;
+};
+
+/// It does not change once it is made, so threads share it without a lock. All its handles end with the
+/// context.
+class Stopwatch {
+public:
+    /// At 2 GHz; longer on a slower GPU.
+    static constexpr std::chrono::microseconds lead_in_time{20};
+
+    /// Loading the lead-in could wait for the application's kernels, so only a `new_context` gets one.
+    Stopwatch(const scheduling::Context& context, bool new_context);
+
+    [[nodiscard]] bool ended() const { return life_.ended(); }
+    [[nodiscard]] CUcontext context() const { return context_; }
+
+    /// What a sample takes beyond its work, if that could be measured.
+    [[nodiscard]] std::optional<std::chrono::nanoseconds> overhead() const { return overhead_; }
+
+    /// Makes the events if they are null. Each returns false if there will be no sample.
+    bool start(EventPair& events, CUstream stream, bool with_lead_in) const;
+    [[nodiscard]] bool stop(const EventPair& events, CUstream stream) const;
+
+private:
+    bool wait_on_gpu(CUstream stream, std::uint64_t cycles) const;
+    void measure_overhead();
+
+    CUcontext context_;
+    scheduling::ContextLife life_;
+    CUfunction lead_in_ = nullptr;
+    std::optional<std::chrono::nanoseconds> overhead_;
+};
+
+}  // namespace deft::recording

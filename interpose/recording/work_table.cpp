@@ -1,0 +1,66 @@
+#include "interpose/recording/work_table.hpp"
+
+#include <algorithm>
+
+#include "predictor/kernel_profile.hpp"
+
+namespace deft::recording {
+namespace {
+
+using namespace std::chrono_literals;
+
+/// A sample costs some tens of microseconds, so one in this much work costs about 1%.
+constexpr nanoseconds sample_spacing = 3ms;
+/// Even the shortest kernel takes the host this long.
+constexpr nanoseconds least_work = 5us;
+constexpr unsigned first_samples = 3;
+constexpr nanoseconds new_work_spacing = 1ms;
+constexpr nanoseconds new_work_burst = 4096 * new_work_spacing;
+
+std::uint64_t hash_of(const WorkTable::Key& key) {
+    const auto place = predictor::combine(key.gpu * 2U + (key.is_copy ? 1U : 0U), 1);
+    return predictor::combine(predictor::combine(place, reinterpret_cast<std::uintptr_t>(key.function)),
+                              key.shape);
+}
+
+}  // namespace
+
+WorkEntry& WorkTable::entry_for(const Key& key) {
+    constexpr std::size_t capacity = decltype(report::Recording::work)::capacity;
+    constexpr std::size_t kept_for_the_rest = 2 * decltype(report::Recording::gpus)::capacity;
+    const std::array<std::pair<Key, std::size_t>, 3> choices{
+        {{key, capacity / 4 * 3},
+         {{key.gpu, key.is_copy, key.function}, capacity - kept_for_the_rest},
+         {{key.gpu, key.is_copy}, capacity}}};
+    const auto& [chosen, limit] = *std::find_if(choices.begin(), choices.end() - 1, [&](const auto& choice) {
+        return entries_.size() < choice.second || entries_.contains(hash_of(choice.first));
+    });
+    WorkEntry& entry = entries_[hash_of(chosen)];
+    if (entry.record == nullptr) {
+        entry.record = &recording_.work.items.at(recording_.work.used++);
+        entry.record->gpu = key.gpu;
+        entry.record->is_copy = key.is_copy ? 1 : 0;
+        entry.record->name.assign("other kernels");
+        entry.named = limit == capacity;
+    }
+    return entry;
+}
+
+bool WorkTable::sample_is_due(WorkEntry& entry, nanoseconds estimate, nanoseconds now) {
+    entry.until_sample -= std::max(estimate, least_work);
+    const bool affordable = new_work_paid_until_ < now + new_work_burst;
+    if (entry.samples_begun < first_samples) {
+        if (!affordable) {
+            return false;
+        }
+        new_work_paid_until_ = std::max(new_work_paid_until_, now) + new_work_spacing;
+        ++entry.samples_begun;
+    } else if (entry.until_sample > 0ns) {
+        return false;
+    }
+    // At random, since a fixed spacing could keep step with a loop whose launches differ.
+    entry.until_sample = nanoseconds(random_() % (2 * sample_spacing.count()));
+    return true;
+}
+
+}  // namespace deft::recording

@@ -1,0 +1,155 @@
+#include "report/breakdown.hpp"
+
+#include <algorithm>
+#include <map>
+#include <numeric>
+
+namespace deft::report {
+namespace {
+
+// The most that goes to each, of the time in which queued work did not run.
+constexpr double sync_latency = 50e-6;
+constexpr double gap_between_kernels = 2e-6;
+
+double in_seconds(nanoseconds time) {
+    return std::max(std::chrono::duration<double>(time).count(), 0.0);
+}
+
+double sum_of(const ByPart<double>& seconds) {
+    return std::accumulate(seconds.values.begin(), seconds.values.end(), 0.0);
+}
+
+void scale(ByPart<double>& seconds, double factor) {
+    for (double& value : seconds.values) {
+        value *= factor;
+    }
+}
+
+double share(double part, double whole) {
+    return whole > 0 ? std::clamp(part / whole, 0.0, 1.0) : 1.0;
+}
+
+std::optional<double> median_of(const TimeHistogram& histogram) {
+    constexpr std::uint64_t enough = 8;
+    const std::uint64_t total = std::accumulate(histogram.counts.begin(), histogram.counts.end(), 0UL);
+    std::uint64_t passed = 0;
+    for (std::size_t bucket = 0; total >= enough && bucket < histogram.counts.size(); ++bucket) {
+        passed += histogram.counts[bucket];
+        if (passed > total / 2) {
+            return in_seconds(histogram.sums[bucket]) / static_cast<double>(histogram.counts[bucket]);
+        }
+    }
+    return std::nullopt;
+}
+
+/// Count times duration, with the final durations, which are better than those that the timeline had.
+struct WorkTime {
+    double kernels = 0;
+    double copies = 0;
+    bool timed = false;
+};
+
+ByPart<double> split(const GpuRecord& gpu, const WorkTime& work, double wall_seconds) {
+    const TimeTotals& totals = gpu.totals;
+    ByPart<double> seconds;
+    std::ranges::transform(totals.idle.values, seconds.values.begin(), in_seconds);
+    const double occupied = in_seconds(totals.occupied);
+    const double idle = sum_of(seconds);
+
+    const double covered = in_seconds(totals.kernels_covered);
+    double kernels = work.timed ? work.kernels * share(covered, in_seconds(totals.kernels_summed))
+                                : std::max(occupied - in_seconds(totals.held), 0.0);
+    double copies =
+        work.copies * share(in_seconds(totals.all_covered) - covered, in_seconds(totals.copies_summed));
+    // Work that the timeline underrated ran in time that it took for idle.
+    kernels = std::min(kernels, occupied + idle);
+    copies = std::min(copies, occupied + idle - kernels);
+    scale(seconds, share(occupied + idle - kernels - copies, idle));
+    seconds[Part::busy] += kernels;
+    seconds[Part::copies] += copies;
+
+    double stalled = std::max(occupied - kernels - copies, 0.0);
+    const auto explain = [&](Part part, double most) {
+        const double taken = std::min(stalled, most);
+        seconds[part] += taken;
+        stalled -= taken;
+    };
+    explain(Part::held, in_seconds(totals.held));
+    explain(Part::syncs, sync_latency * static_cast<double>(gpu.counts.syncs));
+    explain(Part::launches, gap_between_kernels * static_cast<double>(gpu.counts.launches));
+    explain(Part::other, stalled);
+
+    scale(seconds, share(wall_seconds, sum_of(seconds)));  // A child may outlive the command.
+    seconds[Part::start_up] += std::max(wall_seconds - sum_of(seconds), 0.0);
+    return seconds;
+}
+
+SyncUse use_of(const SyncRecord& sync, const Recording& recording) {
+    SyncUse use{recording.pid, sync.call.text(), sync.count, in_seconds(sync.waited), {}};
+    for (const Frame& frame : sync.frames) {
+        const bool known = frame.module < recording.modules.size();
+        use.stack.push_back({known ? recording.modules.items[frame.module].text() : "", frame.address});
+    }
+    return use;
+}
+
+}  // namespace
+
+void Breakdown::add(const Recording& recording) {
+    std::map<std::string, KernelUse> by_name;
+    for (const KernelUse& kernel : kernels) {
+        by_name[kernel.name] = kernel;
+    }
+    std::vector<WorkTime> times(recording.gpus.size());
+    for (const WorkRecord& work : recording.work) {
+        const auto duration = work.gpu < times.size()
+                                  ? work.duration(recording.gpus.items[work.gpu].timing_overhead)
+                                  : std::nullopt;
+        if (!duration || work.count == 0) {
+            continue;
+        }
+        const double seconds = in_seconds(*duration) * static_cast<double>(work.count);
+        WorkTime& time = times[work.gpu];
+        time.timed = true;
+        (work.is_copy != 0 ? time.copies : time.kernels) += seconds;
+        if (work.is_copy == 0) {
+            KernelUse& kernel = by_name[work.name.text()];
+            kernel = {work.name.text(), kernel.count + work.count, kernel.seconds + seconds};
+        }
+    }
+    kernels.clear();
+    for (auto& [name, kernel] : by_name) {
+        kernels.push_back(std::move(kernel));
+    }
+
+    for (std::size_t index = 0; index < times.size(); ++index) {
+        const GpuRecord& gpu = recording.gpus.items[index];
+        if (gpu.counts.launches + gpu.counts.copies != 0) {
+            gpus.push_back({recording.pid, recording.name.text(), gpu.ordinal, gpu.uuid.text(),
+                            gpu.name.text(), split(gpu, times[index], wall_seconds), gpu.counts,
+                            median_of(gpu.launch_times), times[index].timed || gpu.counts.launches == 0});
+        }
+    }
+    for (const SyncRecord& sync : recording.syncs) {
+        syncs.push_back(use_of(sync, recording));
+    }
+    std::ranges::sort(gpus, {}, [](const GpuUse& use) { return std::pair(use.pid, use.ordinal); });
+    std::ranges::stable_sort(kernels, std::greater(), &KernelUse::seconds);
+    std::ranges::stable_sort(syncs, std::greater(), &SyncUse::seconds);
+}
+
+ByPart<double> Breakdown::mean_seconds() const {
+    ByPart<double> mean;
+    for (const GpuUse& use : gpus) {
+        for (const PartName& name : part_names) {
+            mean[name.part] += use.seconds[name.part] / static_cast<double>(gpus.size());
+        }
+    }
+    return mean;
+}
+
+double working_seconds(const ByPart<double>& seconds) {
+    return std::max(sum_of(seconds) - seconds[Part::start_up], 0.0);
+}
+
+}  // namespace deft::report
