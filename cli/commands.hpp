@@ -18,5 +18,8 @@ void add_status_command(CLI::App& app);
 void add_gpus_command(CLI::App& app);
 void add_set_command(CLI::App& app);
 void add_predict_command(CLI::App& app);
+void add_top_command(CLI::App& app);
+void add_metrics_command(CLI::App& app);
+void add_doctor_command(CLI::App& app);
 
 }  // namespace deft::cli

@@ -8,11 +8,6 @@ namespace {
 /// Raised when a field is removed or changes its meaning, not when one is added.
 constexpr int schema_version = 1;
 
-template <typename Value>
-Json or_null(const std::optional<Value>& value) {
-    return value ? Json(*value) : Json();
-}
-
 Json identity_json(const DeviceUser& user) {
     return {{"pid", or_null(user.pid)},
             {"uid", user.uid},

@@ -16,15 +16,14 @@ public:
     }
 
     DeviceUser of(const policy::Claim& claim) {
-        shm::MemberInfo member;
-        member.pid = claim.owner.pid;
-        member.pid_namespace = claim.owner.pid_namespace;
-        member.uid = claim.owner.uid;
-        member.name = claim.owner.name;
-        member.priority = claim.need.priority;
-        DeviceUser user = of(member);
-        user.claim = claim;
-        return user;
+        const Identity identity = view_.identify(claim.owner);
+        return {identity.pid,
+                identity.uid,
+                users_.of(identity.uid),
+                claim.owner.name,
+                claim.need.priority,
+                claim,
+                {}};
     }
 
 private:

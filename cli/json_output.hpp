@@ -3,13 +3,33 @@
 
 #include <chrono>
 #include <nlohmann/json.hpp>
+#include <optional>
 #include <string>
 
 #include "cli/value_text.hpp"
+#include "support/text.hpp"
 
 namespace deft::cli {
 
 using Json = nlohmann::ordered_json;
+
+template <typename Value>
+Json or_null(const std::optional<Value>& value) {
+    return value ? Json(*value) : Json();
+}
+
+inline Json text_or_null(const std::string& text) {
+    return text.empty() ? Json() : Json(valid_utf8(text));
+}
+
+template <typename Items, typename Convert>
+Json array_of(const Items& items, Convert convert) {
+    Json array = Json::array();
+    for (const auto& item : items) {
+        array.push_back(convert(item));
+    }
+    return array;
+}
 
 /// Null for zero.
 inline Json seconds_or_null(std::chrono::nanoseconds time) {

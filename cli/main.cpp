@@ -19,7 +19,10 @@ void dispatch(std::vector<std::string> arguments) {
     add_gpus_command(app);
     add_set_command(app);
     add_predict_command(app);
+    add_top_command(app);
+    add_metrics_command(app);
     add_report_command(app, arguments);
+    add_doctor_command(app);
 
     std::reverse(arguments.begin(), arguments.end());  // CLI11 reads a vector from its back.
     try {

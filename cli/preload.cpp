@@ -15,18 +15,6 @@ namespace fs = std::filesystem;
 
 constexpr std::string_view separators = " :";
 
-std::vector<std::string> split_entries(std::string_view list) {
-    std::vector<std::string> entries;
-    while (!list.empty()) {
-        const std::size_t end = std::min(list.find_first_of(separators), list.size());
-        if (end > 0) {
-            entries.emplace_back(list.substr(0, end));
-        }
-        list.remove_prefix(std::min(end + 1, list.size()));
-    }
-    return entries;
-}
-
 /// The loader has no quoting: it splits at separators and expands these tokens wherever they appear.
 bool survives_loader(std::string_view path) {
     for (const std::string_view token : {"$ORIGIN", "$LIB", "$PLATFORM", "${"}) {
@@ -47,6 +35,18 @@ bool must_be_first(const std::string& entry) {
 }
 
 }  // namespace
+
+std::vector<std::string> preload_entries(std::string_view list) {
+    std::vector<std::string> entries;
+    while (!list.empty()) {
+        const std::size_t end = std::min(list.find_first_of(separators), list.size());
+        if (end > 0) {
+            entries.emplace_back(list.substr(0, end));
+        }
+        list.remove_prefix(std::min(end + 1, list.size()));
+    }
+    return entries;
+}
 
 fs::path find_library(const fs::path& executable, std::string_view library_name) {
     const fs::path beside = executable.parent_path() / library_name;
@@ -72,7 +72,7 @@ std::string with_preload(std::string_view current, const fs::path& library) {
         return fs::path(entry).filename() == main_library || records(entry) ||
                fs::equivalent(entry, library, missing);
     };
-    std::vector<std::string> entries = split_entries(current);
+    std::vector<std::string> entries = preload_entries(current);
     const auto recorder = std::find_if(entries.begin(), entries.end(), records);
     const std::string chosen = recorder != entries.end() && !records(library) ? *recorder : library.native();
     // A place that the user chose is kept. Otherwise Deft goes early, where no other dlsym hook can hide it.

@@ -4,11 +4,15 @@
 #include <filesystem>
 #include <string>
 #include <string_view>
+#include <vector>
 
 namespace deft::cli {
 
 inline constexpr std::string_view main_library = "libdeft.so";
 inline constexpr std::string_view report_library = "libdeft-report.so";  ///< The same, with the recorder.
+
+/// The libraries in an LD_PRELOAD value.
+std::vector<std::string> preload_entries(std::string_view list);
 
 /// Looks beside `executable` (a build folder), then in ../lib (an installation).
 std::filesystem::path find_library(const std::filesystem::path& executable,

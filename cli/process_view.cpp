@@ -70,19 +70,23 @@ ProcessView::ProcessView(const fs::path& proc) {
     }
 }
 
-Identity ProcessView::identify(const shm::MemberInfo& member) const {
-    Identity identity{.pid = std::nullopt, .uid = member.uid};
-    if (member.pid_namespace == 0) {
+Identity ProcessView::identify(std::uint32_t pid, std::uint64_t pid_namespace, std::uint32_t uid) const {
+    Identity identity{.pid = std::nullopt, .uid = uid};
+    if (pid_namespace == 0) {
         return identity;
     }
-    if (const auto found = by_namespace_and_pid_.find({member.pid_namespace, member.pid});
+    if (const auto found = by_namespace_and_pid_.find({pid_namespace, pid});
         found != by_namespace_and_pid_.end()) {
         return found->second;
     }
-    if (member.pid_namespace == own_namespace_) {
-        identity.pid = member.pid;  // Hidden by hidepid, or started since the snapshot.
+    if (pid_namespace == own_namespace_) {
+        identity.pid = pid;  // Hidden by hidepid, or started since the snapshot.
     }
     return identity;
+}
+
+std::optional<std::uint32_t> owner_of(std::uint32_t pid) {
+    return read_entry(fs::path("/proc") / std::to_string(pid)).uid;
 }
 
 }  // namespace deft::cli

@@ -21,11 +21,20 @@ class ProcessView {
 public:
     explicit ProcessView(const std::filesystem::path& proc = "/proc");
 
-    Identity identify(const shm::MemberInfo& member) const;
+    /// `Reporter` has the `pid`, `pid_namespace` and `uid` that a process gave for itself.
+    template <typename Reporter>
+    Identity identify(const Reporter& process) const {
+        return identify(process.pid, process.pid_namespace, process.uid);
+    }
 
 private:
+    Identity identify(std::uint32_t pid, std::uint64_t pid_namespace, std::uint32_t uid) const;
+
     std::uint64_t own_namespace_ = 0;
     std::map<std::pair<std::uint64_t, std::uint32_t>, Identity> by_namespace_and_pid_;
 };
+
+/// The user of a process that the caller's /proc lists.
+std::optional<std::uint32_t> owner_of(std::uint32_t pid);
 
 }  // namespace deft::cli

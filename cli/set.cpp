@@ -1,10 +1,10 @@
 // deft set: change the options of a running process.
 #include <fmt/ranges.h>
-#include <unistd.h>
 
 #include "cli/commands.hpp"
 #include "cli/failure.hpp"
 #include "cli/option_flags.hpp"
+#include "cli/ownership.hpp"
 #include "cli/status_format.hpp"
 #include "support/values.hpp"
 
@@ -123,11 +123,7 @@ bool write_changes(const std::filesystem::path& table, const shm::MemberInfo& me
 /// Throws std::runtime_error if this one process cannot be changed.
 void change_process(const Match& match, const Changes& changes) {
     const Process& process = *match.process;
-    if (geteuid() != 0 && geteuid() != process.identity.uid) {
-        throw std::runtime_error(fmt::format("{} belongs to user {}; only its owner or root may change it",
-                                             describe(process),
-                                             process.user.value_or(std::to_string(process.identity.uid))));
-    }
+    require_ownership(process);
     if (!write_changes(match.gpu->table.path, process.member, changes)) {
         throw std::runtime_error(
             fmt::format("{} has just left {}", describe(process), match.gpu->table.gpu_uuid));

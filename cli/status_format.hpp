@@ -1,4 +1,4 @@
-// The two forms of deft status, and the words that they and deft set share.
+// The two forms of deft status, and the words that they share with other subcommands.
 #pragma once
 
 #include <array>
@@ -16,6 +16,9 @@ std::string status_json(const Survey& survey);
 
 /// "serve (PID 123)", safe for a terminal.
 std::string describe(const Process& process);
+
+/// The setting, and after `auto` what the predictor has chosen.
+std::string spacing_cell(const shm::MemberInfo& member);
 
 inline std::string_view state_name(const shm::MemberInfo& member) {
     constexpr std::array<std::string_view, 5> names{"idle", "active", "held", "stopped", "parked"};

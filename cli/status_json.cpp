@@ -1,4 +1,5 @@
-#include "cli/json_output.hpp"
+#include "cli/status_json.hpp"
+
 #include "cli/status_format.hpp"
 #include "support/text.hpp"
 
@@ -44,6 +45,8 @@ Json obstacle_json(const shm::MemberInfo& member) {
     return {{"kernel", valid_utf8(member.obstacle)}, {"seconds", seconds_of(member.forecast.obstacle_us)}};
 }
 
+}  // namespace
+
 Json process_json(const Process& process) {
     const shm::MemberInfo& member = process.member;
     return {
@@ -78,8 +81,6 @@ Json process_json(const Process& process) {
         {"obstacle", member.forecast.obstacle_us != 0 ? obstacle_json(member) : Json()},
     };
 }
-
-}  // namespace
 
 std::string status_json(const Survey& survey) {
     Json gpus = Json::array();

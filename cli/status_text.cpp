@@ -17,28 +17,6 @@ constexpr std::array columns{Column{"PID", true},      Column{"USER", false},   
                              Column{"LAUNCHES", true}, Column{"GRAPHS", true},  Column{"BURSTS", true},
                              Column{"HELD", true},     Column{"SPACING", true}, Column{"DELAY", true}};
 
-std::string duration_text(std::chrono::nanoseconds time) {
-    const auto seconds = std::chrono::duration_cast<std::chrono::seconds>(time).count();
-    if (seconds < 1) {
-        return fmt::format("{}ms", std::chrono::duration_cast<std::chrono::milliseconds>(time).count());
-    }
-    if (seconds < 60) {
-        return fmt::format("{:.1f}s", in_seconds(time));
-    }
-    if (seconds < 3600) {
-        return fmt::format("{}m{:02}s", seconds / 60, seconds % 60);
-    }
-    return fmt::format("{}h{:02}m", seconds / 3600, seconds / 60 % 60);
-}
-
-/// The setting, and after `auto` what the predictor has chosen.
-std::string spacing_cell(const shm::MemberInfo& member) {
-    const Spacing setting = member.tuning.spacing();
-    const Spacing in_use{member.forecast.spacing_kernels, microseconds(member.forecast.spacing_us)};
-    const bool chosen = setting == Spacing{} && in_use != Spacing{};
-    return chosen ? fmt::format("auto:{}", spacing_text(in_use)) : spacing_text(setting);
-}
-
 Row row_of(const Process& process) {
     const shm::MemberInfo& member = process.member;
     return {process.identity.pid ? std::to_string(*process.identity.pid) : fmt::format("({})", member.pid),
@@ -106,6 +84,13 @@ std::string never_idle_notes(const std::vector<Process>& processes) {
 }
 
 }  // namespace
+
+std::string spacing_cell(const shm::MemberInfo& member) {
+    const Spacing setting = member.tuning.spacing();
+    const Spacing in_use{member.forecast.spacing_kernels, microseconds(member.forecast.spacing_us)};
+    const bool chosen = setting == Spacing{} && in_use != Spacing{};
+    return chosen ? fmt::format("auto:{}", spacing_text(in_use)) : spacing_text(setting);
+}
 
 std::string describe(const Process& process) {
     const std::string name = printable(process.member.name);

@@ -5,15 +5,12 @@
 #include <algorithm>
 
 namespace deft::cli {
-namespace {
 
-/// Terminal cells as fmt counts them, found from how much padding it adds.
+// Found from how much padding fmt adds.
 std::size_t display_width(const std::string& text) {
     const std::size_t padding = fmt::formatted_size("{:<{}}", text, text.size()) - text.size();
     return text.size() - padding;
 }
-
-}  // namespace
 
 std::string table_text(std::span<const Column> columns, std::vector<Row> rows) {
     Row& titles = *rows.emplace(rows.begin());

@@ -15,6 +15,9 @@ struct Column {
 /// One cell for each column.
 using Row = std::vector<std::string>;
 
+/// In terminal cells.
+std::size_t display_width(const std::string& text);
+
 /// Indented and aligned, with the titles first.
 std::string table_text(std::span<const Column> columns, std::vector<Row> rows);
 

@@ -42,6 +42,20 @@ std::string milliseconds_text(std::chrono::nanoseconds time) {
     return fmt::format("{:.3f}ms", std::chrono::duration<double, std::milli>(time).count());
 }
 
+std::string duration_text(std::chrono::nanoseconds time) {
+    const auto seconds = std::chrono::duration_cast<std::chrono::seconds>(time).count();
+    if (seconds < 1) {
+        return fmt::format("{}ms", std::chrono::duration_cast<std::chrono::milliseconds>(time).count());
+    }
+    if (seconds < 60) {
+        return fmt::format("{:.1f}s", in_seconds(time));
+    }
+    if (seconds < 3600) {
+        return fmt::format("{}m{:02}s", seconds / 60, seconds % 60);
+    }
+    return fmt::format("{}h{:02}m", seconds / 3600, seconds / 60 % 60);
+}
+
 std::string out_of_reach_text(std::string_view who, std::chrono::nanoseconds deadline,
                               std::chrono::nanoseconds latency) {
     return fmt::format("{} cannot meet its deadline of {}: a request takes {} undisturbed", who,

@@ -17,6 +17,9 @@ std::string deadline_text(const Deadline& deadline);
 /// "1.250ms": one unit throughout, so that a column of them can be compared.
 std::string milliseconds_text(std::chrono::nanoseconds time);
 
+/// "12ms", "1.5s", "2m05s".
+std::string duration_text(std::chrono::nanoseconds time);
+
 /// For a deadline below the undisturbed latency.
 std::string out_of_reach_text(std::string_view who, std::chrono::nanoseconds deadline,
                               std::chrono::nanoseconds latency);

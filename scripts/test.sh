@@ -7,7 +7,8 @@ set -euo pipefail
 source "$(dirname "$0")/lib/setup.sh"
 
 test_without_gpu() {
-    ensure_packages spin binutils
+    ensure_packages spin binutils libunwind8 tmux
+    ensure_promtool
     ensure_python test bench
     build_deft -DDEFT_BUILD_TESTS=ON
     say "Unit tests"

@@ -7,10 +7,6 @@ namespace {
 
 constexpr int schema_version = 1;
 
-Json text_or_null(const std::string& text) {
-    return text.empty() ? Json() : Json(valid_utf8(text));
-}
-
 Json parts_json(const report::ByPart<double>& seconds) {
     Json parts = Json::object();
     for (const report::PartName& name : report::part_names) {
@@ -28,7 +24,7 @@ Json gpu_json(const report::GpuUse& use) {
             {"kernels_timed", use.timed},
             {"seconds", parts_json(use.seconds)},
             {"launches", use.counts.launches},
-            {"median_launch_seconds", use.launch_seconds ? Json(*use.launch_seconds) : Json()},
+            {"median_launch_seconds", or_null(use.launch_seconds)},
             {"copies", use.counts.copies},
             {"pageable_copies", use.counts.pageable_copies},
             {"pageable_bytes", use.counts.pageable_bytes},
@@ -38,15 +34,6 @@ Json gpu_json(const report::GpuUse& use) {
 
 Json kernel_json(const report::KernelUse& kernel) {
     return {{"name", valid_utf8(kernel.name)}, {"launches", kernel.count}, {"seconds", kernel.seconds}};
-}
-
-template <typename Items, typename Convert>
-Json array_of(const Items& items, Convert convert) {
-    Json array = Json::array();
-    for (const auto& item : items) {
-        array.push_back(convert(item));
-    }
-    return array;
 }
 
 Json place_json(const report::CodePlace& place) {

@@ -95,6 +95,22 @@ ensure_cuda_headers() {
         --requirement "$repo_root/scripts/requirements/cuda-headers.txt"
 }
 
+# Unpacked and not installed: before Debian 13 it comes in the server's package, which would start a service.
+ensure_promtool() {
+    if command -v promtool >/dev/null || [[ -x $deps_dir/promtool/usr/bin/promtool ]]; then
+        return
+    fi
+    command -v apt-get >/dev/null || die "the tests need promtool, from Prometheus, on the PATH"
+    local package=promtool folder=$deps_dir/promtool
+    apt-cache show promtool 2>/dev/null | grep -q '^Version' || package=prometheus
+    say "Unpacking promtool into $folder"
+    mkdir -p "$folder"
+    (cd "$folder" && apt-get download -qq "$package" 2>/dev/null) ||
+        die "cannot download $package; run apt-get update, or put promtool on the PATH"
+    dpkg-deb --fsys-tarfile "$folder"/*.deb | tar -x -C "$folder" ./usr/bin/promtool
+    rm "$folder"/*.deb
+}
+
 # build_deft [CMAKE_OPTION...]: installs what the build needs, then builds everything into $build_dir.
 build_deft() {
     configure_deft "$@"
@@ -103,7 +119,8 @@ build_deft() {
 }
 
 configure_deft() {
-    ensure_packages g++ cmake ninja-build libfmt-dev libcli11-dev nlohmann-json3-dev "$(catch2_package)"
+    ensure_packages g++ cmake ninja-build libfmt-dev libcli11-dev nlohmann-json3-dev libncurses-dev libevent-dev \
+        "$(catch2_package)"
     local option header_options=() generator=(-G Ninja)
     for option in "$@"; do
         if [[ $option == -DDEFT_CUDA_INCLUDE_DIR* ]]; then

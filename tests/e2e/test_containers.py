@@ -1,10 +1,11 @@
 """Processes in PID, mount and IPC namespaces of their own, as containers have."""
 
+import json
 import shlex
 import subprocess
 
 import pytest
-from harness import wait_until
+from harness import DEFT, TIMEOUT, wait_until
 from held_work import finishes, is_held, submit
 
 UNSHARE = ["unshare", "--user", "--map-root-user", "--pid", "--fork", "--mount-proc", "--ipc"]
@@ -60,3 +61,28 @@ def test_a_process_with_a_priority_says_that_its_table_is_private(rig, unshare):
     assert "/dev/shm/deft is private to this container" in line
     assert "/run/deft" in line
     assert rig.start(**private).stderr() == ""
+
+
+def test_the_doctor_tells_a_private_table_from_a_shared_one(rig):
+    def verdict(prefix):
+        env = rig.env | {"DEFT_DIR": "", "SIMCUDA_DIR": ""}
+        done = subprocess.run(
+            [*prefix, DEFT, "doctor", "--json"], env=env, capture_output=True, timeout=TIMEOUT
+        )
+        return next(
+            row["result"] for row in json.loads(done.stdout)["checks"] if row["check"] == "containers"
+        )
+
+    assert verdict(container(OWN_SHM)) == "warning"
+    assert verdict(sharing(rig)["prefix"]) == "ok"
+
+
+@pytest.mark.sim_only
+def test_twins_in_other_containers_get_metrics_of_their_own(rig):
+    for _ in range(2):
+        rig.start(name="twin", **sharing(rig))
+    command = [*sharing(rig)["prefix"], DEFT, "metrics", "--dir", "/run/deft"]
+    text = subprocess.check_output(command, env=rig.env | {"SIMCUDA_DIR": ""}, text=True, timeout=TIMEOUT)
+    series = [line for line in text.splitlines() if line.startswith("deft_process_priority")]
+    assert len(set(series)) == 2
+    assert "pid=" not in text

@@ -1,0 +1,68 @@
+#include <fmt/format.h>
+
+#include <cstdlib>
+
+#include "cli/doctor/checks.hpp"
+#include "support/config_file.hpp"
+#include "support/option_table.hpp"
+#include "support/values.hpp"
+
+namespace deft::cli::doctor {
+namespace {
+
+/// An empty or wrong value leaves the one before it in place.
+void offer(const OptionSpec& option, std::string_view value, std::string_view source, Setting& setting) {
+    if (Options unused; !bare_value(value).empty() && !apply_option(option, source, value, unused)) {
+        setting = {option.variable, std::string(bare_value(value)), std::string(source)};
+    }
+}
+
+}  // namespace
+
+std::vector<Setting> trace_settings(const Options& options, bool dir_from_flag) {
+    std::vector<std::string> reported_elsewhere;
+    const auto lines = read_config(options.config.empty() ? "/etc/deft.conf" : options.config,
+                                   Presence::optional, reported_elsewhere);
+    std::vector<Setting> settings;
+    for (const OptionSpec& option : option_table()) {
+        Setting setting{option.variable, std::string(option.default_text), "default"};
+        for (const ConfigLine& line : lines) {
+            if (line.name == option.variable && line.scope.empty() && line.name != "DEFT_CONFIG") {
+                offer(option, line.value, line.place, setting);
+            }
+        }
+        const bool is_dir = option.variable == "DEFT_DIR";
+        if (const char* value = std::getenv(std::string(option.variable).c_str())) {
+            offer(option, value, is_dir && dir_from_flag ? "flag" : "environment", setting);
+        }
+        if (is_dir || option.variable == "DEFT_PROFILE_DIR") {
+            setting.value = is_dir ? options.dir : options.profile_dir;
+        } else if (option.variable == "DEFT_PRIORITY" && options.priority == options.ceilings.priority &&
+                   options.priority < Ceilings().priority) {
+            setting.value += fmt::format(", and at most {} for this user", options.priority);
+        }
+        settings.push_back(std::move(setting));
+    }
+    return settings;
+}
+
+void check_settings(const LoadedOptions& loaded, Findings& findings) {
+    const std::size_t before = findings.size();
+    for (const auto* errors : {&loaded.errors, &loaded.config_errors}) {
+        for (const std::string& error : *errors) {
+            findings.push_back({"settings", Verdict::failed, error, "correct it, or remove it"});
+        }
+    }
+    for (const std::string& warning : loaded.warnings) {
+        findings.push_back({"settings", Verdict::warning, warning, "correct it, or remove it"});
+    }
+    if (loaded.options.mode == Mode::off) {
+        findings.push_back(
+            {"settings", Verdict::warning, "DEFT_MODE is off, so Deft does nothing", "unset it"});
+    }
+    if (findings.size() == before) {
+        findings.push_back({"settings", Verdict::ok, "all are valid"});
+    }
+}
+
+}  // namespace deft::cli::doctor

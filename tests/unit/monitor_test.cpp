@@ -1,0 +1,84 @@
+#include <filesystem>
+#include <fstream>
+
+#include "cli/metrics/pod.hpp"
+#include "cli/monitor/accounts.hpp"
+#include "cli/top/line.hpp"
+#include "tests/unit/catch.hpp"
+#include "tests/unit/private_table.hpp"
+
+namespace deft::cli {
+namespace {
+
+namespace fs = std::filesystem;
+using namespace std::string_literals;
+
+DeviceUse device_with(std::initializer_list<const char*> users, std::uint32_t generation = 0) {
+    DeviceUse use;
+    for (const char* user : users) {
+        ProcessUse& process = use.processes.emplace_back();
+        process.user = user;
+        shm::MemberInfo& member = process.under_deft.emplace().member;
+        member.slot = static_cast<std::uint32_t>(use.processes.size() - 1);
+        member.generation = generation;
+    }
+    return use;
+}
+
+TEST_CASE("Members share each moment, and one that is held is neither busy nor idle") {
+    Accounts accounts;
+    accounts.add_sample(std::vector<shm::ActiveMember>{{0, 0, true}, {1, 0, true}});
+    accounts.add_sample(std::vector<shm::ActiveMember>{{0, 0, true}, {1, 0, false}});
+    accounts.add_sample({});
+    accounts.add_sample({});
+    DeviceUse use = device_with({"first", "second"});
+    use.holders = {"absent", "second"};
+    accounts.settle(use, 8);
+    CHECK(use.processes[0].share == 0.375);
+    CHECK(use.compute == 0.5);
+    CHECK(use.users["second"].busy_seconds == 1);
+    CHECK(use.users["second"].reserved_idle_seconds == 4);
+    CHECK(use.users["absent"].reserved_idle_seconds == 8);
+}
+
+TEST_CASE("The last work of a process goes to its user, and not to the next owner of its slot") {
+    Accounts accounts;
+    DeviceUse use = device_with({"first"});
+    accounts.settle(use, 0);
+    CHECK_FALSE(use.processes[0].share);
+    accounts.add_sample(std::vector<shm::ActiveMember>{{0, 0, true}});
+    use = device_with({"second"}, 1);
+    accounts.settle(use, 2);
+    CHECK(use.users["first"].busy_seconds == 2);
+    CHECK(use.users["second"].busy_seconds == 0);
+    CHECK_FALSE(use.processes[0].bursts_per_second);
+}
+
+TEST_CASE("Text is cut between characters, by their width") {
+    const top::Canvas canvas{80, true};
+    CHECK(canvas.cut("日本語", 6) == "日本語");
+    CHECK(canvas.cut("日本語", 5) == "日本…");
+    CHECK(canvas.cut("日本語", 4) == "日…");
+    CHECK(canvas.cut("日本語", 0).empty());
+}
+
+TEST_CASE("A pod's namespace is read within its own root") {
+    const shm::PrivateTable scratch;
+    const fs::path process = scratch.dir();
+    const fs::path account = process / "root/run/secrets/kubernetes.io/serviceaccount";
+    fs::create_directories(account);
+    fs::create_directory(process / "root/var");
+    fs::create_symlink("/run", process / "root/var/run");
+    std::ofstream(process / "environ") << "MY_HOSTNAME=no\0HOSTNAME=web-1\0KUBERNETES_SERVICE_HOST=x\0"s;
+    std::ofstream(process / "outside") << "secret";
+    fs::create_symlink(process / "outside", account / "namespace");
+    CHECK(metrics::pod_of(process).name == "web-1");
+    CHECK(metrics::pod_of(process).name_space.empty());
+
+    fs::remove(account / "namespace");
+    std::ofstream(account / "namespace") << "prod\n";
+    CHECK(metrics::pod_of(process).name_space == "prod");
+}
+
+}  // namespace
+}  // namespace deft::cli
