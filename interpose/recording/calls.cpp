@@ -11,7 +11,7 @@ namespace {
 
 using report::Part;
 using scheduling::Stream;
-using Drains = Recorder::Wait::Drains;
+using Target = Recorder::Target;
 
 /// Calls `action(recorder, stream)` unless the process is not recorded, or the stream is being captured.
 template <typename Action>
@@ -41,19 +41,37 @@ CUresult submit(const DriverCall& call, CUstream handle, const scheduling::Work&
     return result;
 }
 
-CUresult wait(const DriverCall& call, CUstream handle, Recorder::Wait described) {
+// Each is empty if the call is not recorded. Ask before the call: after it, the handle may be gone.
+
+std::optional<Target> target_of(CUstream handle) {
+    std::optional<Target> target;
+    on_stream(handle, [&](Recorder& recorder, Stream& stream) { target = recorder.target_of(stream); });
+    return target;
+}
+
+/// Null is the current one, which may have ended: a wait for an event does not need it.
+std::optional<Target> target_of_context(CUcontext context) {
+    std::optional<Target> target;
+    if (Recorder* const recorder = Recorder::get()) {
+        guarded(
+            [&] { target = recorder->target_of(context != nullptr ? context : driver::current_context()); });
+    }
+    return target;
+}
+
+CUresult wait(const DriverCall& call, const std::optional<Target>& target, Recorder::Wait described) {
     described.call.blocks = true;
     described.call.begin = shm::now();
     const CUresult result = call();
     described.call.end = shm::now();
-    if (result == CUDA_SUCCESS) {
-        on_stream(handle, [&](Recorder& recorder, Stream& stream) { recorder.add_wait(stream, described); });
+    if (Recorder* const recorder = Recorder::get(); recorder != nullptr && target && result == CUDA_SUCCESS) {
+        guarded([&] { recorder->add_wait(*target, described); });
     }
     return result;
 }
 
-CUresult sync(const DriverCall& call, const char* name, CUstream handle, Drains drains) {
-    return wait(call, handle, {name, {.part = Part::syncs}, drains, {.syncs = 1}});
+CUresult sync(const DriverCall& call, const char* name, const std::optional<Target>& target, bool drains) {
+    return wait(call, target, {name, {.part = Part::syncs}, drains, {.syncs = 1}});
 }
 
 }  // namespace
@@ -79,27 +97,27 @@ CUresult copy(const DriverCall& call, CUstream stream, const scheduling::Work& w
         return submit(call, stream, keyed, scheduling::WorkKind::copy, reads ? Part::syncs : Part::launches);
     }
     // A copy from pageable memory returns once its data is staged, which may be before earlier work ends.
-    const Drains drains = transfer.source == Memory::pageable ? Drains::nothing : Drains::stream;
+    const bool drains = transfer.source != Memory::pageable;
+    const std::optional<Target> target = target_of(stream);
     if (reads) {
-        return wait(call, stream, {work.call, {.part = Part::syncs}, drains, {.copies = 1, .syncs = 1}});
+        return wait(call, target, {work.call, {.part = Part::syncs}, drains, {.copies = 1, .syncs = 1}});
     }
     const report::Counts counts{
         .copies = 1, .pageable_copies = pageable ? 1U : 0U, .pageable_bytes = pageable ? transfer.bytes : 0};
-    return wait(call, stream,
+    return wait(call, target,
                 {work.call, {.part = pageable ? Part::pageable_copies : Part::copies}, drains, counts});
 }
 
 CUresult wait_for_stream(const DriverCall& call, const char* name, CUstream stream) {
-    return sync(call, name, stream, Drains::stream);
+    return sync(call, name, target_of(stream), true);
 }
 
 CUresult wait_for_context(const DriverCall& call, const char* name, CUcontext context) {
-    const bool is_current = context == nullptr || context == driver::current_context();
-    return sync(call, name, CU_STREAM_LEGACY, is_current ? Drains::context : Drains::nothing);
+    return sync(call, name, target_of_context(context), true);
 }
 
 CUresult wait_for_event(const DriverCall& call, const char* name) {
-    return sync(call, name, CU_STREAM_LEGACY, Drains::nothing);
+    return sync(call, name, target_of_context(nullptr), false);
 }
 
 CUresult record_event(const DriverCall& call, CUevent event, CUstream stream) {
@@ -122,13 +140,9 @@ CUresult host_call(const DriverCall& call, Part part) {
     const nanoseconds begin = shm::now();
     const CUresult result = call();
     const report::Call timed{begin, shm::now(), part, part == Part::allocation};
-    const scheduling::Context* context = nullptr;
-    // Only a success shows that the current context is alive.
-    if (result == CUDA_SUCCESS && part == Part::allocation) {
-        on_stream(CU_STREAM_LEGACY,
-                  [&](Recorder& /*recorder*/, Stream& stream) { context = &stream.context; });
-    }
     if (Recorder* const recorder = Recorder::get()) {
+        const bool allocated = result == CUDA_SUCCESS && part == Part::allocation;
+        CUcontext context = allocated ? driver::current_context() : nullptr;
         guarded([&] { recorder->add_host_call(context, timed); });
     }
     return result;

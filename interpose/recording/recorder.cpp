@@ -88,6 +88,15 @@ Recorder::ContextState& Recorder::state_of(const scheduling::Context& context,
     return *state;
 }
 
+Recorder::ContextState* Recorder::find_state(CUcontext context) {
+    for (const auto& [known, state] : contexts_) {
+        if (known->handle == context && state != nullptr && !state->stopwatch.ended()) {
+            return state;
+        }
+    }
+    return nullptr;
+}
+
 report::Timeline& Recorder::timeline_of(GpuState& gpu, nanoseconds now) {
     if (!gpu.timeline) {
         gpu.held = total_held(*gpu.gpu, now);
@@ -208,7 +217,7 @@ void Recorder::end_work(Submitting& submitting, Part part, bool succeeded) {
 
 void Recorder::collect(ContextState& context, nanoseconds now, std::unique_lock<std::mutex>& lock) {
     context.collected_at = now;
-    if (context.pending.empty()) {
+    if (context.pending.empty() || context.stopwatch.ended()) {
         return;
     }
     std::list<Sample> taken;
@@ -263,31 +272,44 @@ void Recorder::learn_from(const Sample& sample, ContextState& context, nanosecon
     }
 }
 
-void Recorder::add_wait(const scheduling::Stream& stream, const Wait& wait) {
+Recorder::Target Recorder::target_of(const scheduling::Stream& stream) {
+    std::unique_lock lock(mutex_);
+    return {&state_of(stream.context, lock), &stream};
+}
+
+Recorder::Target Recorder::target_of(CUcontext context) {
+    const std::lock_guard lock(mutex_);
+    return {find_state(context)};
+}
+
+void Recorder::add_wait(const Target& target, const Wait& wait) {
     if (wait.counts.syncs != 0) {
         stacks_.add(wait.name, wait.call.end - wait.call.begin);
     }
     std::unique_lock lock(mutex_);
-    ContextState& context = state_of(stream.context, lock);
+    if (target.context == nullptr) {
+        account_for(wait.call);
+        return;
+    }
+    ContextState& context = *target.context;
     if (!context.gpu.timeline && wait.counts.copies == 0) {
         return;
     }
     collect(context, wait.call.end, lock);
     report::Timeline& timeline = timeline_of(context.gpu, wait.call.begin);
     account_for(wait.call);
-    if (wait.drains != Wait::Drains::nothing) {
-        timeline.drain(wait.drains == Wait::Drains::stream ? &stream : nullptr, wait.call.end);
+    if (wait.drains) {
+        timeline.drain(target.stream, wait.call.end);
     }
     add_to(context.gpu.record->counts, wait.counts);
     context.gpu.record->totals = timeline.totals();
 }
 
-void Recorder::add_host_call(const scheduling::Context* context, const report::Call& call) {
+void Recorder::add_host_call(CUcontext context, const report::Call& call) {
     std::unique_lock lock(mutex_);
-    if (context != nullptr) {
-        ContextState& state = state_of(*context, lock);
-        state.gpu.record->counts.allocations += call.part == Part::allocation ? 1 : 0;
-        collect(state, call.end, lock);  // A free waits for the GPU.
+    if (ContextState* const state = find_state(context)) {
+        state->gpu.record->counts.allocations += call.part == Part::allocation ? 1 : 0;
+        collect(*state, call.end, lock);  // A free waits for the GPU.
     }
     account_for(call);
 }

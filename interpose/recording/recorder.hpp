@@ -46,13 +46,17 @@ public:
         nanoseconds begin{0};
     };
 
+    /// What a call waits for. It stays valid if another thread destroys the stream or the context meanwhile.
+    struct Target {
+        ContextState* context = nullptr;
+        report::Timeline::StreamId stream = nullptr;  ///< Null for the whole context.
+    };
+
     /// A call that waits for the GPU, or that copies while the host waits.
     struct Wait {
-        enum class Drains : std::uint8_t { nothing, stream, context };
-
         const char* name = nullptr;
         report::Call call;
-        Drains drains = Drains::nothing;
+        bool drains = false;  ///< All earlier work of its target has finished by its end.
         report::Counts counts;
     };
 
@@ -69,10 +73,13 @@ public:
     /// `part` is what the time in the call counts as.
     void end_work(Submitting& submitting, report::Part part, bool succeeded);
 
-    void add_wait(const scheduling::Stream& stream, const Wait& wait);
+    Target target_of(const scheduling::Stream& stream);
+    /// It does not ask the driver, so the context may have ended. The target is then empty.
+    Target target_of(CUcontext context);
+    void add_wait(const Target& target, const Wait& wait);
 
-    /// An allocation, or some loading. `context` is the current one, if any.
-    void add_host_call(const scheduling::Context* context, const report::Call& call);
+    /// An allocation, or some loading. `context` is the current one, if any, and may have ended.
+    void add_host_call(CUcontext context, const report::Call& call);
 
     void event_recorded(CUevent event, const scheduling::Stream& stream);
     void event_awaited(CUevent event, const scheduling::Stream& stream);
@@ -106,6 +113,7 @@ private:
                            bool is_new = false);
     void collect(ContextState& context, nanoseconds now, std::unique_lock<std::mutex>& lock);
 
+    ContextState* find_state(CUcontext context);
     void learn_from(const Sample& sample, ContextState& context, nanoseconds now);
     void account_for(const report::Call& call);
     static report::Timeline& timeline_of(GpuState& gpu, nanoseconds now);

@@ -4,9 +4,10 @@ import json
 import os
 import signal
 import subprocess
+import sys
 
 import pytest
-from harness import BUILD, DEFT, TIMEOUT, checksum_of, wait_until
+from harness import BUILD, DEFT, TIMEOUT, checksum_of, stays, wait_until
 
 
 class Reported:
@@ -23,6 +24,20 @@ class Reported:
 
     def json(self, exit_code=0):
         return json.loads(self.text(exit_code))
+
+
+PRELUDE = """
+import ctypes, sys
+cuda, context = ctypes.CDLL("libcuda.so.1"), ctypes.c_void_p()
+assert cuda.cuInit(0) == cuda.cuDevicePrimaryCtxRetain(ctypes.byref(context), 0) == 0
+assert cuda.cuCtxSetCurrent(context) == 0
+"""
+
+
+def report_of_script(rig, script, *arguments):
+    """For calls that the client cannot make. The script starts with a current `context`."""
+    done = rig.deft("report", "--json", "--", sys.executable, "-c", PRELUDE + script, *arguments)
+    return json.loads(done.stdout)
 
 
 PLANTED = {
@@ -149,6 +164,35 @@ def test_threads_and_contexts_may_come_and_go(rig):
         run.client.do("close", how=how)
         run.client.open()
     assert run.json()["gpus"][0]["launches"] == 440
+
+
+@pytest.mark.sim_only
+def test_a_stream_may_be_destroyed_while_a_thread_waits_for_it(rig):
+    run = Reported(rig)
+    client = run.client
+    client.block(stream="side")
+    client.do("sync", stream="side", thread="waiting", wait=False)
+    assert stays(lambda: client.status()["state"] == "active")
+    client.do("destroy_stream", stream="side")
+    client.release()
+    client.do("join", thread="waiting")
+    assert run.json()["gpus"][0]["syncs"] >= 1
+
+
+@pytest.mark.sim_only
+def test_a_thread_may_wait_and_allocate_after_its_current_context_has_ended(rig):
+    rig.env["SIMCUDA_DEVICES"] = "2"
+    script = """
+other, event, handle = ctypes.c_void_p(), ctypes.c_void_p(), ctypes.c_uint64()
+assert cuda.cuEventCreate(ctypes.byref(event), 0) == 0
+assert cuda.cuDevicePrimaryCtxRetain(ctypes.byref(other), 1) == cuda.cuCtxSetCurrent(other) == 0
+assert cuda.cuDevicePrimaryCtxRelease_v2(1) == 0
+assert cuda.cuEventSynchronize(event) == cuda.cuCtxSynchronize_v2(context) == 0
+pinned_on_device_0 = (ctypes.c_int * 8)(1, 0, 1, 0)
+assert cuda.cuMemCreate(ctypes.byref(handle), 2 << 20, pinned_on_device_0, 0) == 0
+"""
+    calls = {sync["call"] for sync in report_of_script(rig, script)["syncs"]}
+    assert calls == {"cuEventSynchronize", "cuCtxSynchronize"}
 
 
 def test_a_forked_child_writes_nothing_into_its_parents_recording(rig):
