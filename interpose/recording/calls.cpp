@@ -161,4 +161,12 @@ CUresult begin_context(const DriverCall& call, const CUcontext* context) {
     return result;
 }
 
+CUresult end_context(const DriverCall& call) {
+    std::optional<Recorder::Pause> pause;
+    if (Recorder* const recorder = Recorder::get()) {
+        guarded([&] { pause.emplace(*recorder); });
+    }
+    return call();
+}
+
 }  // namespace deft::recording

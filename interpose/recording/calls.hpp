@@ -30,5 +30,7 @@ CUresult await_event(const DriverCall& call, CUevent event, CUstream stream);
 CUresult host_call(const DriverCall& call, report::Part part);
 
 CUresult begin_context(const DriverCall& call, const CUcontext* context);
+/// Also for a call that only may end one.
+CUresult end_context(const DriverCall& call);
 
 }  // namespace deft::recording

@@ -60,6 +60,19 @@ void Recorder::context_begins(const scheduling::Context& context) {
     }
 }
 
+Recorder::Pause::Pause(Recorder& recorder) : recorder_(recorder) {
+    {
+        const std::lock_guard lock(recorder_.mutex_);
+        ++recorder_.pauses_;
+    }
+    const std::lock_guard queries_have_ended(recorder_.querying_);
+}
+
+Recorder::Pause::~Pause() {
+    const std::lock_guard lock(recorder_.mutex_);
+    --recorder_.pauses_;
+}
+
 Recorder::ContextState& Recorder::state_of(const scheduling::Context& context,
                                            std::unique_lock<std::mutex>& lock, bool is_new) {
     ContextState*& state = contexts_[&context];
@@ -217,9 +230,10 @@ void Recorder::end_work(Submitting& submitting, Part part, bool succeeded) {
 
 void Recorder::collect(ContextState& context, nanoseconds now, std::unique_lock<std::mutex>& lock) {
     context.collected_at = now;
-    if (context.pending.empty() || context.stopwatch.ended()) {
+    if (context.pending.empty() || pauses_ > 0 || context.stopwatch.ended()) {
         return;
     }
+    std::shared_lock querying(querying_);  // It does not wait: only a pause takes it whole.
     std::list<Sample> taken;
     taken.swap(context.pending);
     lock.unlock();
@@ -241,6 +255,7 @@ void Recorder::collect(ContextState& context, nanoseconds now, std::unique_lock<
             }
         }
     }
+    querying.unlock();
     lock.lock();
     for (const Sample& sample : finished) {
         learn_from(sample, context, now);

@@ -7,6 +7,7 @@
 #include <map>
 #include <mutex>
 #include <optional>
+#include <shared_mutex>
 #include <vector>
 
 #include "interpose/driver/api.hpp"
@@ -58,6 +59,19 @@ public:
         report::Call call;
         bool drains = false;  ///< All earlier work of its target has finished by its end.
         report::Counts counts;
+    };
+
+    /// Keeps samples from being collected while it lives, around a call that may destroy their events. It
+    /// holds no lock, since that call may wait for kernels that wait for other threads.
+    class Pause {
+    public:
+        explicit Pause(Recorder& recorder);
+        ~Pause();
+        Pause(const Pause&) = delete;
+        Pause& operator=(const Pause&) = delete;
+
+    private:
+        Recorder& recorder_;
     };
 
     /// Null unless the process runs under `deft report`, has had a context, and is scheduled.
@@ -125,7 +139,11 @@ private:
     profiling::KernelNames names_;
     const bool can_time_ = !driver::has_one_work_queue();
 
+    /// Shared by the threads that query events, so that a pause can wait for them.
+    std::shared_mutex querying_;
+
     std::mutex mutex_;
+    unsigned pauses_ = 0;
     WorkTable work_{recording_};
     std::list<GpuState> gpus_;
     std::map<const scheduling::Context*, ContextState*> contexts_;

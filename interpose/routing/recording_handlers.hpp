@@ -75,6 +75,8 @@ struct Recorded {
             return recording::host_call(call, report::Part::start_up);
         } else if constexpr (is_one_of<Handler, CreateContext, RetainPrimary>) {
             return recording::begin_context(call, argument_of<CUcontext*>(args...));
+        } else if constexpr (is_one_of<Handler, DestroyContext, ReleasePrimary, ResetPrimary>) {
+            return recording::end_context(call);
         } else {
             return inner();
         }

@@ -195,6 +195,27 @@ assert cuda.cuMemCreate(ctypes.byref(handle), 2 << 20, pinned_on_device_0, 0) ==
     assert calls == {"cuEventSynchronize", "cuCtxSynchronize"}
 
 
+@pytest.mark.sim_only
+@pytest.mark.parametrize("how", ["release", "reset"])
+def test_a_context_may_end_while_threads_wait_for_its_work(rig, how):
+    run = Reported(rig)
+    client = run.client
+    waiting = [f"waiting{index}" for index in range(4)]
+    for _ in range(3):
+        client.block(stream="side")
+        client.do("launch", count=100, stream="side", new_shapes=True)  # Each leaves a sample to collect.
+        for thread in waiting:
+            client.do("sync", stream="side", thread=thread, wait=False)
+        assert stays(lambda: client.status()["state"] == "active")
+        client.do("close", how=how, thread="closing", wait=False)
+        assert stays(lambda: client.status()["state"] == "active", 0.02)
+        client.release()
+        for thread in [*waiting, "closing"]:
+            client.do("join", thread=thread)
+        client.open()
+    assert run.json()["gpus"][0]["launches"] == 3 * 101
+
+
 def test_a_forked_child_writes_nothing_into_its_parents_recording(rig):
     run = Reported(rig)
     run.client.do("train", kernels=[10])
