@@ -2,6 +2,7 @@
 
 #include <dlfcn.h>
 #include <execinfo.h>
+#include <link.h>
 
 #include <array>
 #include <cstdlib>
@@ -22,7 +23,10 @@ Unwind load_unwinder() {
     void* const library = ::dlopen("libunwind.so.8", RTLD_NOW | RTLD_LOCAL);
     ::dlerror();  // A miss must not be left for the application to find.
     void* const function = library != nullptr ? loader::find_quietly(library, "unw_backtrace") : nullptr;
-    return function != nullptr ? reinterpret_cast<Unwind>(function) : ::backtrace;
+    const Unwind unwind = function != nullptr ? reinterpret_cast<Unwind>(function) : ::backtrace;
+    void* frame = nullptr;
+    unwind(&frame, 1);  // The first call of glibc's loads libgcc, which a sync must not wait for.
+    return unwind;
 }
 
 struct Place {
@@ -30,19 +34,44 @@ struct Place {
     std::uint64_t address = 0;
 };
 
-/// Without Deft's own frames. It takes the loader's lock.
+/// The loaded object that holds an address.
+struct Object {
+    std::uintptr_t address = 0;
+    const char* name = nullptr;  ///< Null if there is none, and empty for the program.
+    std::uintptr_t base = 0;
+};
+
+/// Not by dladdr, which waits for the constructors of any library that another thread is loading. They may be
+/// waiting for this one.
+Object object_at(std::uintptr_t address) {
+    Object found{address};
+    const auto look_at = [](dl_phdr_info* info, std::size_t /*size*/, void* data) {
+        Object& object = *static_cast<Object*>(data);
+        for (const auto& segment : std::span(info->dlpi_phdr, info->dlpi_phnum)) {
+            if (segment.p_type == PT_LOAD &&
+                object.address - info->dlpi_addr - segment.p_vaddr < segment.p_memsz) {
+                object = {object.address, info->dlpi_name, info->dlpi_addr};
+                return 1;
+            }
+        }
+        return 0;
+    };
+    ::dl_iterate_phdr(look_at, &found);
+    return found;
+}
+
+/// Without Deft's own frames.
 std::vector<Place> locate(std::span<void* const> returns) {
+    const Object own = object_at(reinterpret_cast<std::uintptr_t>(&object_at));
     std::vector<Place> places;
     for (const void* after_call : returns) {
-        const char* const call = static_cast<const char*>(after_call) - 1;
-        const link_map* const object = loader::object_at(call);
-        const auto address = reinterpret_cast<std::uintptr_t>(call);
-        if (object == nullptr) {
-            places.push_back({"", address});
-        } else if (object != loader::own_object()) {
+        const Object object = object_at(reinterpret_cast<std::uintptr_t>(after_call) - 1);
+        if (object.name == nullptr) {
+            places.push_back({"", object.address});
+        } else if (object.base != own.base) {
             const std::unique_ptr<char, void (*)(void*)> path(
-                ::realpath(*object->l_name != '\0' ? object->l_name : "/proc/self/exe", nullptr), std::free);
-            places.push_back({path != nullptr ? path.get() : object->l_name, address - object->l_addr});
+                ::realpath(*object.name != '\0' ? object.name : "/proc/self/exe", nullptr), std::free);
+            places.push_back({path != nullptr ? path.get() : object.name, object.address - object.base});
         }
     }
     return places;

@@ -216,6 +216,25 @@ def test_a_context_may_end_while_threads_wait_for_its_work(rig, how):
     assert run.json()["gpus"][0]["launches"] == 3 * 101
 
 
+@pytest.mark.parametrize("libunwind", [True, False])
+def test_a_sync_does_not_wait_for_a_thread_that_is_loading_a_library(rig, libunwind):
+    if not libunwind:
+        (rig.root / "libunwind.so.8").touch()
+        rig.env["LD_LIBRARY_PATH"] = f"{rig.root}:{rig.env.get('LD_LIBRARY_PATH', '')}".rstrip(":")
+    # The loader keeps its lock while it reads from the pipe, as it does during a library's constructor.
+    script = """
+import os, signal, threading
+signal.alarm(10)
+synchronize, load = cuda.cuCtxSynchronize, ctypes.CDLL(None).dlopen
+os.mkfifo(sys.argv[1])
+threading.Thread(target=load, args=(sys.argv[1].encode(), os.RTLD_NOW)).start()
+with open(sys.argv[1], "wb"):
+    assert synchronize() == 0
+"""
+    [sync] = report_of_script(rig, script, rig.root / "pipe.so")["syncs"]
+    assert any("python" in (frame["module"] or "") for frame in sync["stack"])
+
+
 def test_a_forked_child_writes_nothing_into_its_parents_recording(rig):
     run = Reported(rig)
     run.client.do("train", kernels=[10])
