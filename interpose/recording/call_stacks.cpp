@@ -91,7 +91,24 @@ std::uint64_t CallStacks::place_of_module(const std::string& path) {
     return static_cast<std::uint64_t>(found - modules.begin());
 }
 
+std::int64_t CallStacks::weight_of(std::chrono::nanoseconds waited) {
+    // glibc takes 10 microseconds or more to unwind a Python program, and after a sync the GPU is idle.
+    constexpr std::chrono::milliseconds long_wait{1};
+    constexpr std::uint64_t first_syncs = 1024;
+    constexpr std::int64_t odds = 16;
+    const std::uint64_t count = waited < long_wait ? short_syncs_.fetch_add(1, std::memory_order_relaxed) : 0;
+    if (count < first_syncs) {
+        return 1;
+    }
+    // By hash, not by count, which could keep step with a loop and always pick the same sync.
+    return (predictor::combine(0, count) >> 32U) % odds == 0 ? odds : 0;
+}
+
 void CallStacks::add(const char* call, std::chrono::nanoseconds waited) {
+    const std::int64_t weight = weight_of(waited);
+    if (weight == 0) {
+        return;
+    }
     std::array<void*, report::SyncRecord::most_frames> buffer{};
     const std::span returns(buffer.data(),
                             static_cast<std::size_t>(std::max(unwind_(buffer.data(), buffer.size()), 0)));
@@ -117,8 +134,8 @@ void CallStacks::add(const char* call, std::chrono::nanoseconds waited) {
         }
     }
     if (const auto found = known_.find(key); found != known_.end()) {
-        ++found->second->count;
-        found->second->waited += waited;
+        found->second->count += static_cast<std::uint64_t>(weight);
+        found->second->waited += waited * weight;
     }
 }
 

@@ -130,6 +130,15 @@ def test_the_costliest_sync_comes_first_with_its_symbolised_stack(rig):
     assert others
 
 
+def test_a_stack_gets_about_its_share_of_very_many_short_syncs(rig):
+    run = Reported(rig)
+    run.client.do("train", kernels=[10])
+    run.client.do("serve", requests=20_000)
+    report = run.json()
+    assert report["gpus"][0]["syncs"] > 20_000
+    assert max(sync["count"] for sync in report["syncs"]) == pytest.approx(20_000, rel=0.2)
+
+
 @pytest.mark.parametrize("route", ["import", "dlsym", "proc"])
 def test_results_and_captures_are_left_alone(rig, route):
     run = Reported(rig, route=route)
