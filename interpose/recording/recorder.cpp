@@ -155,7 +155,9 @@ Recorder::Submitting Recorder::begin_work(scheduling::Stream& stream, const sche
     ++context.samples_out;
     lock.unlock();
 
-    const bool with_lead_in = estimate < short_work && submitting.backlog < short_work;
+    // A copy, also one in a graph, needs no multiprocessor, and the kernel that has them all may wait for it.
+    const bool with_lead_in =
+        kind == WorkKind::kernel && estimate < short_work && submitting.backlog < short_work;
     if (!context.stopwatch.start(sample.events, stream.handle, with_lead_in)) {
         sample.entry = nullptr;
     }
