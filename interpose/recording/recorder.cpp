@@ -16,7 +16,9 @@ using namespace std::chrono_literals;
 using report::Part;
 using scheduling::WorkKind;
 
-constexpr std::size_t most_samples_out = 4096;
+/// Each takes up to three of a stream's thousand or so places, and a full stream blocks the host for which
+/// its kernel may be waiting.
+constexpr std::size_t most_samples_out = 128;
 constexpr nanoseconds collect_interval = 500us;
 /// Beside longer work, or behind it, the time of a launch hardly shows in a sample.
 constexpr nanoseconds short_work = 200us;
@@ -143,7 +145,9 @@ Recorder::Submitting Recorder::begin_work(scheduling::Stream& stream, const sche
         std::max(timeline_of(context.gpu, submitting.begin).finish_of(&stream) - submitting.begin, 0ns);
 
     const nanoseconds estimate = entry.record->duration(context.gpu.record->timing_overhead).value_or(0ns);
-    if (!can_time_ || context.samples_out == most_samples_out ||
+    // Half of the room is kept for work that was never timed.
+    const std::size_t room = entry.samples_begun == 0 ? most_samples_out : most_samples_out / 2;
+    if (!can_time_ || context.samples_out >= room ||
         !work_.sample_is_due(entry, estimate, submitting.begin)) {
         return submitting;
     }

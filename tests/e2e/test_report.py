@@ -244,6 +244,16 @@ with open(sys.argv[1], "wb"):
     assert any("python" in (frame["module"] or "") for frame in sync["stack"])
 
 
+def test_samples_leave_room_in_a_stream_that_waits_for_the_host(rig):
+    run = Reported(rig)
+    run.client.do("launch", stream="side", sync_every=1)  # Loading a kernel may wait for the GPU.
+    run.client.block(stream="side")
+    run.client.do("launch", count=500, stream="side", new_shapes=True)
+    run.client.release()
+    run.client.do("sync", stream="side")
+    assert run.json()["gpus"][0]["launches"] == 502
+
+
 def test_a_forked_child_writes_nothing_into_its_parents_recording(rig):
     run = Reported(rig)
     run.client.do("train", kernels=[10])
