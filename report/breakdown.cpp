@@ -49,6 +49,42 @@ struct WorkTime {
     bool timed = false;
 };
 
+/// The mean duration of each function on each GPU, which stands in for its shapes that got no sample.
+class UsualDurations {
+public:
+    explicit UsualDurations(const Recording& recording) : recording_(recording) {
+        for (const WorkRecord& work : recording.work) {
+            if (const auto seconds = measured(work)) {
+                Sum& sum = sums_[{work.gpu, work.name.text()}];
+                sum.seconds += *seconds * static_cast<double>(work.count);
+                sum.count += static_cast<double>(work.count);
+            }
+        }
+    }
+
+    [[nodiscard]] std::optional<double> seconds_of(const WorkRecord& work) const {
+        const auto own = measured(work);
+        const auto usual = sums_.find({work.gpu, work.name.text()});
+        return own || usual == sums_.end() ? own : usual->second.seconds / usual->second.count;
+    }
+
+private:
+    struct Sum {
+        double seconds = 0;
+        double count = 0;
+    };
+
+    [[nodiscard]] std::optional<double> measured(const WorkRecord& work) const {
+        const auto duration = work.gpu < recording_.gpus.size() && work.count != 0
+                                  ? work.duration(recording_.gpus.items[work.gpu].timing_overhead)
+                                  : std::nullopt;
+        return duration ? std::optional(in_seconds(*duration)) : std::nullopt;
+    }
+
+    const Recording& recording_;
+    std::map<std::pair<std::uint32_t, std::string>, Sum> sums_;
+};
+
 ByPart<double> split(const GpuRecord& gpu, const WorkTime& work, double wall_seconds) {
     const TimeTotals& totals = gpu.totals;
     ByPart<double> seconds;
@@ -101,14 +137,13 @@ void Breakdown::add(const Recording& recording) {
         by_name[kernel.name] = kernel;
     }
     std::vector<WorkTime> times(recording.gpus.size());
+    const UsualDurations durations(recording);
     for (const WorkRecord& work : recording.work) {
-        const auto duration = work.gpu < times.size()
-                                  ? work.duration(recording.gpus.items[work.gpu].timing_overhead)
-                                  : std::nullopt;
+        const auto duration = durations.seconds_of(work);
         if (!duration || work.count == 0) {
             continue;
         }
-        const double seconds = in_seconds(*duration) * static_cast<double>(work.count);
+        const double seconds = *duration * static_cast<double>(work.count);
         WorkTime& time = times[work.gpu];
         time.timed = true;
         (work.is_copy != 0 ? time.copies : time.kernels) += seconds;

@@ -251,7 +251,10 @@ def test_samples_leave_room_in_a_stream_that_waits_for_the_host(rig):
     run.client.do("launch", count=500, stream="side", new_shapes=True)
     run.client.release()
     run.client.do("sync", stream="side")
-    assert run.json()["gpus"][0]["launches"] == 502
+    report = run.json()
+    assert report["gpus"][0]["launches"] == 502
+    # Most shapes got no sample, and count with the mean of those that did.
+    assert {kernel["name"]: kernel["launches"] for kernel in report["kernels"]}["spin"] == 501
 
 
 def test_a_forked_child_writes_nothing_into_its_parents_recording(rig):
