@@ -42,8 +42,10 @@ void Timeline::add_call(const Call& call, nanoseconds held) {
         lead_lost_ = 0ns;
     }
     pause = blame_last_block(pause);
-    totals_.idle[call.part] += std::min(pause, dispatch_time);
-    totals_.idle[Part::cpu] += std::max(pause - dispatch_time, 0ns);
+    // Before it loads a module, a library such as cuBLAS spends long on its own start.
+    const nanoseconds preparing = call.part == Part::start_up ? pause : std::min(pause, dispatch_time);
+    totals_.idle[call.part] += preparing;
+    totals_.idle[Part::cpu] += pause - preparing;
 
     const nanoseconds inside = advance_to(call.end);
     // A sync that outlasts the estimates shows that they were short.

@@ -40,6 +40,13 @@ TEST_CASE("a short pause after a sync is the sync's fault, and a long one the ho
     CHECK(timeline.totals().idle[Part::syncs] == blamed);
 }
 
+TEST_CASE("the pause before a module is loaded is start-up") {
+    Timeline timeline(0ms);
+    timeline.add_call({500ms, 600ms, Part::start_up});
+    CHECK(timeline.totals().idle[Part::start_up] == 600ms);
+    CHECK(timeline.totals().idle[Part::cpu] == 0ms);
+}
+
 TEST_CASE("work that overlaps in two streams is covered once") {
     Timeline timeline(0ms);
     timeline.add_work(&first_stream, 0ms, 4ms, false);
