@@ -44,7 +44,7 @@ private:
 
     void answer_prompt(PriorityPrompt& prompt, int key) {
         if (key == enter) {
-            const PriorityPrompt answered = prompt;
+            const PriorityPrompt answered = std::move(prompt);
             prompt_.reset();
             message_ = answered.apply(usage_, ceilings_);
         } else if (key == escape) {
