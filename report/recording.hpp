@@ -86,11 +86,12 @@ struct WorkRecord {
     std::uint64_t count = 0;
     std::uint64_t clean_samples = 0;
     nanoseconds clean_time{0};
-    nanoseconds least_sample{0};  ///< Also of those that may include a hold, or the loading of the kernel.
+    /// The median of the latest samples, also of those that a hold or a slow host may have spoilt.
+    nanoseconds rough_time{0};
 
     [[nodiscard]] std::optional<nanoseconds> duration(nanoseconds timing_overhead) const {
         const auto samples = static_cast<std::int64_t>(clean_samples);
-        const nanoseconds timed = samples > 0 ? clean_time / samples : least_sample;
+        const nanoseconds timed = samples > 0 ? clean_time / samples : rough_time;
         if (timed <= nanoseconds(0)) {
             return std::nullopt;
         }

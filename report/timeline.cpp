@@ -37,6 +37,12 @@ nanoseconds Timeline::blame_last_block(nanoseconds idle) {
 }
 
 void Timeline::add_call(const Call& call, nanoseconds held) {
+    // A process may wake from a hold before the table has counted it.
+    const nanoseconds counted_late = std::clamp(held - (call.end - accounted_until_), 0ns, stall_);
+    stall_ -= counted_late;
+    totals_.idle[stall_part_] -= counted_late;
+    totals_.occupied += counted_late;
+
     nanoseconds pause = advance_to(call.begin);
     if (pause > long_pause) {
         lead_lost_ = 0ns;
@@ -52,8 +58,13 @@ void Timeline::add_call(const Call& call, nanoseconds held) {
     const nanoseconds waited = call.part == Part::syncs && call.blocks ? inside : std::min(inside, held);
     totals_.occupied += waited;
     totals_.held += held;
-    totals_.idle[call.part] +=
+    const nanoseconds idle =
         call.part == Part::launches ? blame_last_block(inside - waited) : inside - waited;
+    totals_.idle[call.part] += idle;
+    if (idle > long_pause) {
+        stall_ = idle;
+        stall_part_ = call.part;
+    }
 
     if (call.blocks && call.end - call.begin > lead_lost_) {
         lead_lost_ = call.end - call.begin;

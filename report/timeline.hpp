@@ -79,6 +79,8 @@ private:
     /// How far ahead the host would be if its last blocking call had not waited.
     nanoseconds lead_lost_{0};
     Part lead_lost_to_ = Part::syncs;
+    nanoseconds stall_{0};  ///< The idle time within the latest long call.
+    Part stall_part_ = Part::launches;
     TimeTotals totals_;
 };
 

@@ -282,7 +282,7 @@ void Recorder::learn_from(const Sample& sample, ContextState& context, nanosecon
     const nanoseconds time =
         std::max(*sample.time > sample.host_time ? *sample.time - sample.host_time : *sample.time, 1ns);
     report::WorkRecord& record = *sample.entry->record;
-    record.least_sample = record.least_sample > 0ns ? std::min(record.least_sample, time) : time;
+    sample.entry->add_rough_sample(time);
     if (sample.host_time == 0ns && total_held(*context.gpu.gpu, now) <= sample.held_before) {
         ++record.clean_samples;
         record.clean_time += time;

@@ -1,6 +1,7 @@
 #include "interpose/recording/work_table.hpp"
 
 #include <algorithm>
+#include <span>
 
 #include "predictor/kernel_profile.hpp"
 
@@ -24,6 +25,15 @@ std::uint64_t hash_of(const WorkTable::Key& key) {
 }
 
 }  // namespace
+
+void WorkEntry::add_rough_sample(nanoseconds time) {
+    latest[samples_taken++ % latest.size()] = time;
+    auto sorted = latest;
+    const std::span taken(sorted.data(), std::min(samples_taken, sorted.size()));
+    const auto middle = taken.begin() + (std::ssize(taken) - 1) / 2;
+    std::nth_element(taken.begin(), middle, taken.end());
+    record->rough_time = *middle;
+}
 
 WorkEntry& WorkTable::entry_for(const Key& key) {
     constexpr std::size_t capacity = decltype(report::Recording::work)::capacity;

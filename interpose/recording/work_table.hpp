@@ -1,6 +1,7 @@
 // Each function and shape that a process runs: its count, its samples, and when to take the next.
 #pragma once
 
+#include <array>
 #include <chrono>
 #include <cstdint>
 #include <random>
@@ -18,6 +19,10 @@ struct WorkEntry {
     unsigned samples_begun = 0;
     std::int64_t unestimated = 0;  ///< Submissions that the timeline got with no duration.
     nanoseconds until_sample{0};   ///< Of this work's own time.
+    std::array<nanoseconds, 7> latest{};
+    std::size_t samples_taken = 0;
+
+    void add_rough_sample(nanoseconds time);
 };
 
 /// Not thread-safe. Entries never move.

@@ -62,7 +62,7 @@ Json train(const Request& request) {
     cuda.cuMemAlloc_v2(&input, batch.size() + 1);
     for (int step = request.get("steps", 1); step > 0; --step) {
         for (const auto end = Clock::now() + host_work; Clock::now() < end;) {
-            std::this_thread::yield();  // A sleep would overshoot.
+            // A sleep would overshoot, and so would a yield on a busy machine.
         }
         if (!batch.empty()) {
             cuda.cuMemcpyHtoDAsync_v2(input, batch.data(), batch.size(), stream);

@@ -47,6 +47,15 @@ TEST_CASE("the pause before a module is loaded is start-up") {
     CHECK(timeline.totals().idle[Part::cpu] == 0ms);
 }
 
+TEST_CASE("a hold that the table counts late is not launch overhead") {
+    Timeline timeline(0ms);
+    timeline.add_call({0ms, 500ms});
+    timeline.add_call({500ms, 500ms});
+    timeline.add_call({500ms, 500ms}, 490ms);
+    CHECK(timeline.totals().idle[Part::launches] == 10ms);
+    CHECK(timeline.totals().occupied == 490ms);
+}
+
 TEST_CASE("work that overlaps in two streams is covered once") {
     Timeline timeline(0ms);
     timeline.add_work(&first_stream, 0ms, 4ms, false);
