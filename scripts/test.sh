@@ -15,8 +15,10 @@ test_without_gpu() {
     ctest --test-dir "$build_dir" --output-on-failure --no-tests=error
     say "Model check"
     tests/model/check.sh
-    say "End-to-end, loader, benchmark and compatibility runner tests, on the simulated driver"
-    "$python" -m pytest tests/e2e tests/loader tests/bench tests/compat_runner
+    say "End-to-end and loader tests, on the simulated driver"
+    "$python" -m pytest tests/e2e tests/loader
+    say "The harnesses of the benchmark and the compatibility suite, side by side since they mostly wait"
+    "$python" -m pytest --numprocesses 3 --maxschedchunk 1 tests/bench tests/compat_runner
 }
 
 test_on_gpu() {
