@@ -40,6 +40,9 @@ def report_of_script(rig, script, *arguments):
     return json.loads(done.stdout)
 
 
+# Otherwise a launch wakes a simulated GPU, whose thread may then take the host's core.
+STEADY_LAUNCHES = {"SIMCUDA_INSTANT": "1"}
+
 PLANTED = {
     "cpu_or_data": ({"steps": 40, "kernels": [1000], "host_us": 8000}, {}),
     "syncs": ({"steps": 300, "kernels": [700], "read": True, "host_us": 500}, {}),
@@ -98,9 +101,9 @@ def test_time_behind_a_closed_gate_counts_as_held(rig, mode):
 @pytest.mark.parametrize("slow_by_us", [0, 1000])
 def test_one_slow_gpu_of_eight_is_named(rig, slow_by_us):
     env = {"SIMCUDA_DEVICES": "8", "SIMCUDA_SLOW_DEVICE": "5", "SIMCUDA_LAUNCH_US": str(slow_by_us)}
-    run = Reported(rig, devices=range(8), env=env)
-    for device in range(8):
-        run.client.do("train", device=device, steps=60, kernels=[1])
+    run = Reported(rig, devices=range(8), env=env | STEADY_LAUNCHES)
+    for device in [*range(8)] * 4:  # Each round's sync puts right an estimate that a busy host has spoilt.
+        run.client.do("train", device=device, steps=20, kernels=[1])
     report = run.json()
     assert len(report["gpus"]) == 8
     expected = [(5, run.client.uuids[5])] if slow_by_us else []
@@ -110,9 +113,9 @@ def test_one_slow_gpu_of_eight_is_named(rig, slow_by_us):
 @pytest.mark.sim_only
 def test_the_text_has_the_chart_the_slow_gpu_the_kernels_and_the_stacks(rig):
     env = {"SIMCUDA_DEVICES": "2", "SIMCUDA_SLOW_DEVICE": "1", "SIMCUDA_LAUNCH_US": "1000"}
-    run = Reported(rig, as_json=False, devices=(0, 1), env=env)
-    for device in (0, 1):
-        run.client.do("train", device=device, steps=40, kernels=[10])
+    run = Reported(rig, as_json=False, devices=(0, 1), env=env | STEADY_LAUNCHES)
+    for device in (0, 1) * 4:
+        run.client.do("train", device=device, steps=20, kernels=[10])
     text = run.text()
     assert "launch overhead" in text and "##" in text
     assert f"Launches are slow on GPU 1 ({run.client.uuids[1]})" in text
