@@ -61,14 +61,9 @@ Json waiter_json(const DeviceUser& user) {
 }  // namespace
 
 std::string gpus_json(const GpusReport& report) {
-    Json json{{"schema_version", schema_version}, {"devices", Json::array()}, {"queue", Json::array()}};
-    for (const DeviceReport& device : report.devices) {
-        json["devices"].push_back(device_json(device));
-    }
-    for (const DeviceUser& waiter : report.queue) {
-        json["queue"].push_back(waiter_json(waiter));
-    }
-    return json_text(json);
+    return json_text({{"schema_version", schema_version},
+                      {"devices", array_of(report.devices, device_json)},
+                      {"queue", array_of(report.queue, waiter_json)}});
 }
 
 }  // namespace deft::cli

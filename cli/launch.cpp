@@ -53,18 +53,8 @@ void preload(std::string_view library_name, const Options& options) {
     make_absolute("DEFT_PROFILE_DIR", options.profile_dir);
     make_absolute("DEFT_CONFIG", options.config);
     const char* preloads = std::getenv("LD_PRELOAD");
-    const auto library = find_library(std::filesystem::read_symlink("/proc/self/exe"), library_name);
+    const auto library = find_library(library_name);
     export_variable("LD_PRELOAD", with_preload(preloads != nullptr ? preloads : "", library));
-}
-
-std::vector<char*> argv_of(std::vector<std::string>& command) {
-    std::vector<char*> argv;
-    argv.reserve(command.size() + 1);
-    for (std::string& argument : command) {
-        argv.push_back(argument.data());
-    }
-    argv.push_back(nullptr);
-    return argv;
 }
 
 void fail_to_run(const std::string& program, int error) {

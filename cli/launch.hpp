@@ -19,9 +19,6 @@ std::vector<std::string> take_command(std::string_view subcommand, std::vector<s
 /// Puts the library of that name, and the options' paths, into the environment.
 void preload(std::string_view library_name, const Options& options);
 
-/// With a null at its end. It points into `command`.
-std::vector<char*> argv_of(std::vector<std::string>& command);
-
 /// With the exit code that a shell gives for that errno value.
 [[noreturn]] void fail_to_run(const std::string& program, int error);
 

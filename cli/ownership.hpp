@@ -13,8 +13,7 @@ namespace deft::cli {
 inline void require_ownership(const Process& process) {
     if (geteuid() != 0 && geteuid() != process.identity.uid) {
         throw std::runtime_error(fmt::format("{} belongs to user {}; only its owner or root may change it",
-                                             describe(process),
-                                             process.user.value_or(std::to_string(process.identity.uid))));
+                                             describe(process), process.user_text()));
     }
 }
 

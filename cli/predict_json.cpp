@@ -27,7 +27,7 @@ Json workload_json(const PredictReport& report) {
 
 Json rival_json(const predictor::Rival& rival, const std::string& name) {
     return {
-        {"name", name.empty() ? Json() : Json(valid_utf8(name))},
+        {"name", text_or_null(name)},
         {"assumed", name.empty()},
         {"priority", rival.priority},
         {"rate_hz", rival.demand.rate_hz},

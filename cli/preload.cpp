@@ -48,7 +48,12 @@ std::vector<std::string> preload_entries(std::string_view list) {
     return entries;
 }
 
-fs::path find_library(const fs::path& executable, std::string_view library_name) {
+fs::path own_executable() {
+    return fs::read_symlink("/proc/self/exe");
+}
+
+fs::path find_library(std::string_view library_name) {
+    const fs::path executable = own_executable();
     const fs::path beside = executable.parent_path() / library_name;
     const fs::path installed = executable.parent_path().parent_path() / "lib" / library_name;
     for (const fs::path& candidate : {beside, installed}) {

@@ -14,9 +14,10 @@ inline constexpr std::string_view report_library = "libdeft-report.so";  ///< Th
 /// The libraries in an LD_PRELOAD value.
 std::vector<std::string> preload_entries(std::string_view list);
 
-/// Looks beside `executable` (a build folder), then in ../lib (an installation).
-std::filesystem::path find_library(const std::filesystem::path& executable,
-                                   std::string_view library_name = main_library);
+std::filesystem::path own_executable();
+
+/// Looks beside this program (a build folder), then in ../lib (an installation).
+std::filesystem::path find_library(std::string_view library_name);
 
 /// The LD_PRELOAD value `current` with exactly one Deft in it: `library`, unless a report is being made.
 std::string with_preload(std::string_view current, const std::filesystem::path& library);

@@ -9,6 +9,7 @@
 #include "cli/option_flags.hpp"
 #include "cli/preload.hpp"
 #include "cli/reserve.hpp"
+#include "support/subprocess.hpp"
 
 namespace deft::cli {
 namespace {

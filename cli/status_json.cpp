@@ -85,11 +85,8 @@ Json process_json(const Process& process) {
 std::string status_json(const Survey& survey) {
     Json gpus = Json::array();
     for (const Gpu& gpu : survey.gpus) {
-        Json processes = Json::array();
-        for (const Process& process : gpu.processes) {
-            processes.push_back(process_json(process));
-        }
-        gpus.push_back({{"uuid", valid_utf8(gpu.table.gpu_uuid)}, {"processes", std::move(processes)}});
+        gpus.push_back(
+            {{"uuid", valid_utf8(gpu.table.gpu_uuid)}, {"processes", array_of(gpu.processes, process_json)}});
     }
     const Json status{{"schema_version", schema_version},
                       {"dir", valid_utf8(survey.dir.native())},

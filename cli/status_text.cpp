@@ -20,7 +20,7 @@ constexpr std::array columns{Column{"PID", true},      Column{"USER", false},   
 Row row_of(const Process& process) {
     const shm::MemberInfo& member = process.member;
     return {process.identity.pid ? std::to_string(*process.identity.pid) : fmt::format("({})", member.pid),
-            printable(process.user.value_or(std::to_string(process.identity.uid))),
+            printable(process.user_text()),
             printable(member.name),
             std::to_string(member.priority),
             std::string(state_name(member)),

@@ -14,6 +14,8 @@ struct Process {
     shm::MemberInfo member;
     Identity identity;
     std::optional<std::string> user;  ///< Empty if the uid has no name here.
+
+    [[nodiscard]] std::string user_text() const { return user.value_or(std::to_string(identity.uid)); }
 };
 
 struct Gpu {

@@ -8,37 +8,15 @@
 #include <array>
 #include <stdexcept>
 
+#include "support/nvml_function.hpp"
+
 namespace deft {
-namespace {
-
-template <typename Pointer>
-class Function;
-
-/// One that the driver lacks returns NVML_ERROR_FUNCTION_NOT_FOUND.
-template <typename... Args>
-class Function<nvmlReturn_t (*)(Args...)> {
-public:
-    Function(void* library, const char* symbol)
-        : function_(reinterpret_cast<nvmlReturn_t (*)(Args...)>(::dlsym(library, symbol))) {
-        ::dlerror();  // A miss must not be left for the application to find.
-    }
-
-    nvmlReturn_t operator()(Args... args) const {
-        return function_ != nullptr ? function_(args...) : NVML_ERROR_FUNCTION_NOT_FOUND;
-    }
-
-private:
-    nvmlReturn_t (*function_)(Args...);
-};
-
-}  // namespace
-
 /// All are looked up at once. A lookup takes the loader's lock, which a thread that waits for a device may
 /// hold.
 struct Nvml::Api {
     void* library;
 #define DEFT_NVML(name) \
-    Function<decltype(&::name)> name { library, #name }
+    NvmlFunction<decltype(&::name)> name { library, #name }
     DEFT_NVML(nvmlDeviceGetCount_v2);
     DEFT_NVML(nvmlDeviceGetHandleByIndex_v2);
     DEFT_NVML(nvmlDeviceGetUUID);

@@ -18,11 +18,7 @@ namespace {
 
 class Spawn {
 public:
-    explicit Spawn(std::vector<std::string>& command) {
-        for (std::string& word : command) {
-            arguments_.push_back(word.data());
-        }
-        arguments_.push_back(nullptr);
+    explicit Spawn(std::vector<std::string>& command) : arguments_(argv_of(command)) {
         for (char** entry = environ; entry != nullptr && *entry != nullptr; ++entry) {
             if (!std::string_view(*entry).starts_with("LD_PRELOAD=")) {
                 environment_.push_back(*entry);
@@ -91,6 +87,16 @@ private:
 };
 
 }  // namespace
+
+std::vector<char*> argv_of(std::vector<std::string>& command) {
+    std::vector<char*> argv;
+    argv.reserve(command.size() + 1);
+    for (std::string& argument : command) {
+        argv.push_back(argument.data());
+    }
+    argv.push_back(nullptr);
+    return argv;
+}
 
 std::string output_of(std::vector<std::string> command) {
     return Spawn(command).run();

@@ -16,6 +16,7 @@
 #include "cli/doctor/probe.hpp"
 #include "shm/ledger.hpp"
 #include "support/file.hpp"
+#include "support/uuid_text.hpp"
 
 namespace deft::cli::doctor {
 namespace {
@@ -78,13 +79,7 @@ int device_count() {
 DeviceKey key_of_device(CUdevice device) {
     CUuuid uuid{};
     DEFT_CALL(cuDeviceGetUuid_v2, &uuid, device);
-    std::string text = "GPU";
-    for (std::size_t index = 0; index < sizeof uuid.bytes; ++index) {
-        const bool starts_group = index == 0 || (index % 2 == 0 && index >= 4 && index <= 10);
-        text +=
-            fmt::format("{}{:02x}", starts_group ? "-" : "", static_cast<unsigned char>(uuid.bytes[index]));
-    }
-    return key_of(text);
+    return key_of(uuid_text(uuid.bytes));
 }
 
 /// The test makes a context, which has no place on a device that someone has alone.

@@ -16,10 +16,6 @@ namespace fs = std::filesystem;
 
 constexpr const char* keep_together = "keep deft and its libraries together";
 
-fs::path own_library(std::string_view name) {
-    return find_library(fs::read_symlink("/proc/self/exe"), name);
-}
-
 /// That of this shell, which `deft run` would put right.
 void check_preload_variable(const fs::path& library, Findings& findings) {
     const char* const preloads = std::getenv("LD_PRELOAD");
@@ -60,7 +56,7 @@ bool succeeds(const Action& action) {
 
 void check_preload(Findings& findings) {
     try {
-        const fs::path library = own_library(main_library);
+        const fs::path library = find_library(main_library);
         findings.push_back(ask_probe("preload", with_preload("", library), "build or install Deft again"));
         check_preload_variable(library, findings);
     } catch (const Failure& failure) {
@@ -70,7 +66,7 @@ void check_preload(Findings& findings) {
 
 void check_report_tools(Findings& findings) {
     const std::size_t before = findings.size();
-    if (!succeeds([] { own_library(report_library); })) {
+    if (!succeeds([] { find_library(report_library); })) {
         findings.push_back({"report", Verdict::warning,
                             "libdeft-report.so is missing, so deft report cannot run", keep_together});
     }

@@ -4,10 +4,10 @@
 #include <unistd.h>
 
 #include <cstring>
-#include <filesystem>
 
 #include "cli/failure.hpp"
 #include "cli/option_flags.hpp"
+#include "cli/preload.hpp"
 #include "support/file.hpp"
 #include "support/subprocess.hpp"
 
@@ -16,10 +16,6 @@ namespace {
 
 /// Before each field of an answer. A driver may print too.
 constexpr char separator = '\0';
-
-std::string own_path() {
-    return std::filesystem::read_symlink("/proc/self/exe");
-}
 
 /// It first loads the library by hand, since the loader only prints why a preload failed.
 Finding probe_preload(const std::string& library) {
@@ -35,7 +31,7 @@ Finding probe_preload(const std::string& library) {
         return {"", Verdict::failed, dlerror(), fix};
     }
     export_variable("LD_PRELOAD", library);
-    execl(own_path().c_str(), "deft", "doctor", "--probe", "preload", library.c_str(), nullptr);
+    execl(own_executable().c_str(), "deft", "doctor", "--probe", "preload", library.c_str(), nullptr);
     return {"", Verdict::failed, std::strerror(errno), fix};
 }
 
@@ -58,7 +54,7 @@ Finding probe(const std::string& name, const std::string& argument) {
 Finding ask_probe(std::string_view name, const std::string& argument, std::string_view fix) {
     std::string output;
     try {
-        output = output_of({own_path(), "doctor", "--probe", std::string(name), argument});
+        output = output_of({own_executable(), "doctor", "--probe", std::string(name), argument});
     } catch (const SystemFault& fault) {
         return {name, Verdict::failed, fmt::format("the test did not finish: {}", fault.what()),
                 std::string(fix)};

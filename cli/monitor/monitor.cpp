@@ -27,7 +27,7 @@ DeviceUse& use_for(const shm::TableFile& table, std::vector<DeviceUse>& devices)
 ProcessUse member_use(Process process) {
     ProcessUse use;
     use.pid = process.identity.pid;
-    use.user = process.user.value_or(std::to_string(process.identity.uid));
+    use.user = process.user_text();
     use.name = process.member.name;
     use.under_deft = std::move(process);
     return use;

@@ -1,10 +1,9 @@
 #include "cli/monitor/sensors.hpp"
 
-#include <dlfcn.h>
-#include <nvml.h>
-
 #include <algorithm>
 #include <vector>
+
+#include "support/nvml_function.hpp"
 
 namespace deft::cli {
 namespace {
@@ -12,18 +11,29 @@ namespace {
 constexpr double percent = 0.01;
 constexpr double milliwatt = 0.001;
 
-/// Each argument must have exactly the type that nvml.h gives it.
-template <typename... Args>
-nvmlReturn_t ask(const char* name, Args... args) {
-    static void* const library = ::dlopen("libnvidia-ml.so.1", RTLD_LAZY | RTLD_NOLOAD);
-    const auto function = reinterpret_cast<nvmlReturn_t (*)(Args...)>(::dlsym(library, name));
-    return function != nullptr ? function(args...) : NVML_ERROR_FUNCTION_NOT_FOUND;
+struct Api {
+    void* library = ::dlopen("libnvidia-ml.so.1", RTLD_LAZY | RTLD_NOLOAD);
+    NvmlFunction<decltype(&nvmlDeviceGetHandleByUUID)> handle{library, "nvmlDeviceGetHandleByUUID"};
+    NvmlFunction<decltype(&nvmlDeviceGetUtilizationRates)> rates{library, "nvmlDeviceGetUtilizationRates"};
+    NvmlFunction<decltype(&nvmlDeviceGetPowerUsage)> power{library, "nvmlDeviceGetPowerUsage"};
+    NvmlFunction<decltype(&nvmlDeviceGetEnforcedPowerLimit)> limit{library,
+                                                                   "nvmlDeviceGetEnforcedPowerLimit"};
+    NvmlFunction<decltype(&nvmlDeviceGetProcessUtilization)> samples{library,
+                                                                     "nvmlDeviceGetProcessUtilization"};
+    // Deprecated, but older drivers lack its successor.
+    NvmlFunction<nvmlReturn_t (*)(nvmlDevice_t, nvmlTemperatureSensors_t, unsigned*)> temperature{
+        library, "nvmlDeviceGetTemperature"};
+};
+
+const Api& api() {
+    static const Api found;
+    return found;
 }
 
-template <typename... Args>
-std::optional<double> value_of(double unit, const char* name, Args... args) {
+template <typename Query, typename... Args>
+std::optional<double> value_of(double unit, const Query& query, Args... args) {
     unsigned value = 0;
-    return ask(name, args..., &value) == NVML_SUCCESS ? std::optional(value * unit) : std::nullopt;
+    return query(args..., &value) == NVML_SUCCESS ? std::optional(value * unit) : std::nullopt;
 }
 
 using Sample = nvmlProcessUtilizationSample_t;
@@ -33,12 +43,11 @@ std::optional<std::vector<Sample>> samples_since(nvmlDevice_t gpu, unsigned long
     constexpr unsigned most = 1U << 16U;
     unsigned count = 0;
     std::vector<Sample> samples;
-    nvmlReturn_t result =
-        ask("nvmlDeviceGetProcessUtilization", gpu, static_cast<Sample*>(nullptr), &count, time);
+    nvmlReturn_t result = api().samples(gpu, nullptr, &count, time);
     if (result == NVML_ERROR_INSUFFICIENT_SIZE) {
         count = std::min(count, most) + spare;
         samples.resize(count);
-        result = ask("nvmlDeviceGetProcessUtilization", gpu, samples.data(), &count, time);
+        result = api().samples(gpu, samples.data(), &count, time);
     }
     samples.resize(result == NVML_SUCCESS ? std::min<std::size_t>(count, samples.size()) : 0);
     // "Not found" says that all were idle.
@@ -61,16 +70,16 @@ std::map<std::uint32_t, double> shares_in(std::vector<Sample> samples, unsigned 
 Sensors SensorReader::read(const Device& device) {
     Sensors sensors;
     nvmlDevice_t gpu{};
-    if (ask("nvmlDeviceGetHandleByUUID", device.gpu_uuid.c_str(), &gpu) != NVML_SUCCESS) {
+    if (api().handle(device.gpu_uuid.c_str(), &gpu) != NVML_SUCCESS) {
         return sensors;
     }
-    sensors.watts = value_of(milliwatt, "nvmlDeviceGetPowerUsage", gpu);
-    sensors.watt_limit = value_of(milliwatt, "nvmlDeviceGetEnforcedPowerLimit", gpu);
-    sensors.celsius = value_of(1, "nvmlDeviceGetTemperature", gpu, NVML_TEMPERATURE_GPU);
+    sensors.watts = value_of(milliwatt, api().power, gpu);
+    sensors.watt_limit = value_of(milliwatt, api().limit, gpu);
+    sensors.celsius = value_of(1, api().temperature, gpu, NVML_TEMPERATURE_GPU);
     if (device.mig) {
         return sensors;
     }
-    if (nvmlUtilization_t rates{}; ask("nvmlDeviceGetUtilizationRates", gpu, &rates) == NVML_SUCCESS) {
+    if (nvmlUtilization_t rates{}; api().rates(gpu, &rates) == NVML_SUCCESS) {
         sensors.memory_copy = rates.memory * percent;
     }
     unsigned long long& latest = latest_sample_[device.uuid];

@@ -9,6 +9,7 @@
 
 #include "cli/launch.hpp"
 #include "cli/value_text.hpp"
+#include "support/subprocess.hpp"
 
 namespace deft::cli {
 namespace {

@@ -2,8 +2,11 @@
 
 #include <fmt/format.h>
 
+#include <array>
 #include <cstdlib>
 #include <stdexcept>
+
+#include "support/uuid_text.hpp"
 
 namespace deft::driver {
 
@@ -33,12 +36,13 @@ std::string uuid_of(CUdevice device) {
     if (const CUresult result = device_uuid(&uuid, device); result != CUDA_SUCCESS) {
         throw std::runtime_error(fmt::format("cannot identify the GPU: {}", describe(result)));
     }
-    std::string text = "GPU";
-    for (std::size_t i = 0; i < sizeof uuid.bytes; ++i) {
-        const bool starts_group = i == 0 || i == 4 || i == 6 || i == 8 || i == 10;
-        text += fmt::format("{}{:02x}", starts_group ? "-" : "", static_cast<unsigned char>(uuid.bytes[i]));
-    }
-    return text;
+    return uuid_text(uuid.bytes);
+}
+
+std::string model_of(CUdevice device) {
+    std::array<char, 256> name{};
+    device_name(name.data(), name.size() - 1, device);
+    return name.data();
 }
 
 Scope::Scope(CUcontext context)

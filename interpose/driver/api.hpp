@@ -144,6 +144,8 @@ const char* describe(CUresult result);
 /// "GPU-" and its UUID. A MIG instance has its own, and so a table of its own. Throws std::runtime_error.
 std::string uuid_of(CUdevice device);
 
+std::string model_of(CUdevice device);
+
 /// With CUDA_DEVICE_MAX_CONNECTIONS=1, an event with timing after one stream's kernel holds up all other
 /// streams until that kernel ends, and it may be waiting for them.
 bool has_one_work_queue();

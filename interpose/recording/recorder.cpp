@@ -29,12 +29,6 @@ nanoseconds total_held(const scheduling::Gpu& gpu, nanoseconds now) {
     return shm::time_held(gpu.membership().slot(), now);
 }
 
-std::string model_of(CUdevice device) {
-    std::array<char, 96> name{};
-    driver::device_name(name.data(), name.size() - 1, device);
-    return name.data();
-}
-
 void add_to(report::Counts& sum, const report::Counts& more) {
     sum.copies += more.copies;
     sum.pageable_copies += more.pageable_copies;
@@ -85,7 +79,7 @@ Recorder::ContextState& Recorder::state_of(const scheduling::Context& context,
     lock.unlock();
     const Stopwatch stopwatch(context, is_new && can_time_);
     const std::string uuid = driver::uuid_of(context.gpu.device());
-    const std::string model = model_of(context.gpu.device());
+    const std::string model = driver::model_of(context.gpu.device());
     lock.lock();
 
     auto gpu = std::ranges::find(gpus_, &context.gpu, &GpuState::gpu);

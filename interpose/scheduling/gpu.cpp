@@ -1,7 +1,6 @@
 #include "interpose/scheduling/gpu.hpp"
 
 #include <algorithm>
-#include <array>
 #include <cerrno>
 
 #include "interpose/driver/api.hpp"
@@ -21,12 +20,6 @@ bool under_mps(CUdevice device) {
     return driver::attribute_of(device, CU_DEVICE_ATTRIBUTE_MPS_ENABLED) != 0;
 }
 
-std::string model_of(CUdevice device) {
-    std::array<char, 256> name{};
-    driver::device_name(name.data(), name.size() - 1, device);
-    return name.data();
-}
-
 }  // namespace
 
 Gpu::Gpu(CUdevice device, const std::string& uuid, const Options& options)
@@ -34,7 +27,7 @@ Gpu::Gpu(CUdevice device, const std::string& uuid, const Options& options)
       membership_(options.dir, uuid, applicant(options, under_mps(device))),
       points_(membership_, under_mps(device)),
       planning_(membership_, activity_, profiler_, points_,
-                profiling::ProfileStore(options, model_of(device))),
+                profiling::ProfileStore(options, driver::model_of(device))),
       turns_(membership_.table(), membership_.index(), options.min_share) {}
 
 Context& Gpu::adopt(CUcontext handle, bool independent) {
