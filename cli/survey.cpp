@@ -3,21 +3,8 @@
 #include <algorithm>
 #include <stdexcept>
 
-#include "cli/user_names.hpp"
-
 namespace deft::cli {
 namespace {
-
-void identify_processes(Survey& survey) {
-    const ProcessView view;
-    UserNames users;
-    for (Gpu& gpu : survey.gpus) {
-        for (Process& process : gpu.processes) {
-            process.identity = view.identify(process.member);
-            process.user = users.of(process.identity.uid);
-        }
-    }
-}
 
 Gpu read_gpu(const shm::TableFile& table) {
     Gpu gpu{table, {}};
@@ -32,7 +19,7 @@ Gpu read_gpu(const shm::TableFile& table) {
 
 }  // namespace
 
-Survey take_survey(const std::filesystem::path& dir) {
+Survey read_tables(const std::filesystem::path& dir) {
     Survey survey{std::filesystem::absolute(dir), {}, {}};
     for (const shm::TableFile& table : shm::find_tables(survey.dir)) {
         try {
@@ -41,8 +28,22 @@ Survey take_survey(const std::filesystem::path& dir) {
             survey.problems.emplace_back(error.what());
         }
     }
-    // After the tables, so that /proc already lists every member that they do.
-    identify_processes(survey);
+    return survey;
+}
+
+void identify_processes(Survey& survey, const ProcessView& view, UserNames& users) {
+    for (Gpu& gpu : survey.gpus) {
+        for (Process& process : gpu.processes) {
+            process.identity = view.identify(process.member);
+            process.user = users.of(process.identity.uid);
+        }
+    }
+}
+
+Survey take_survey(const std::filesystem::path& dir) {
+    Survey survey = read_tables(dir);
+    UserNames users;
+    identify_processes(survey, ProcessView(), users);
     return survey;
 }
 

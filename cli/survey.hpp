@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "cli/process_view.hpp"
+#include "cli/user_names.hpp"
 #include "shm/inspect.hpp"
 
 namespace deft::cli {
@@ -31,5 +32,9 @@ struct Survey {
 };
 
 Survey take_survey(const std::filesystem::path& dir);
+
+// Its two steps. Take the view after the first, so that /proc already lists every member that the tables do.
+Survey read_tables(const std::filesystem::path& dir);
+void identify_processes(Survey& survey, const ProcessView& view, UserNames& users);
 
 }  // namespace deft::cli

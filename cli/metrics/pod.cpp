@@ -11,8 +11,8 @@
 namespace deft::cli::metrics {
 namespace {
 
-std::string value_in(std::string_view environment, std::string_view variable) {
-    const std::string entries = '\0' + std::string(environment);
+/// Each of the `entries` has a null before it.
+std::string value_in(const std::string& entries, std::string_view variable) {
     const std::string start = '\0' + std::string(variable) + '=';
     const std::size_t found = entries.find(start);
     return found != std::string::npos ? &entries[found + start.size()] : "";
@@ -24,14 +24,10 @@ std::string mounted_namespace(const std::filesystem::path& process) {
     if (root < 0) {
         return "";
     }
-    const auto open_inside = [root](std::uint64_t flags) {
-        open_how how{
-            .flags = flags | O_CLOEXEC, .mode = 0, .resolve = RESOLVE_IN_ROOT | RESOLVE_NO_MAGICLINKS};
-        return static_cast<int>(syscall(
-            SYS_openat2, root, "var/run/secrets/kubernetes.io/serviceaccount/namespace", &how, sizeof how));
-    };
+    constexpr const char* file = "var/run/secrets/kubernetes.io/serviceaccount/namespace";
+    open_how how{.flags = O_PATH | O_CLOEXEC, .mode = 0, .resolve = RESOLVE_IN_ROOT | RESOLVE_NO_MAGICLINKS};
     std::string text;
-    if (const int place = open_inside(O_PATH); place >= 0) {
+    if (const auto place = static_cast<int>(syscall(SYS_openat2, root, file, &how, sizeof how)); place >= 0) {
         // Only a plain file is opened: a device or a pipe could act on that, or never answer.
         if (struct stat info{};
             fstat(place, &info) == 0 && S_ISREG(info.st_mode) && info.st_size > 0 && info.st_size <= 64) {
@@ -54,7 +50,7 @@ std::string checked(const std::string& name) {
 }  // namespace
 
 Pod pod_of(const std::filesystem::path& process) {
-    const std::string environment = shm::read_proc_file((process / "environ").c_str());
+    const std::string environment = '\0' + shm::read_proc_file((process / "environ").c_str());
     Pod pod{value_in(environment, "POD_NAME"), value_in(environment, "POD_NAMESPACE")};
     if (!value_in(environment, "KUBERNETES_SERVICE_HOST").empty()) {
         pod.name = pod.name.empty() ? value_in(environment, "HOSTNAME") : pod.name;

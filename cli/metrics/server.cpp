@@ -99,7 +99,9 @@ private:
             return;
         }
         try {
-            self.text_ = self.text_.empty() ? exposition_text(families_of(self.usage_)) : self.text_;
+            if (self.text_.empty()) {
+                self.text_ = exposition_text(families_of(self.usage_));
+            }
         } catch (const std::exception&) {
             evhttp_send_error(request, HTTP_INTERNAL, nullptr);
             return;

@@ -46,18 +46,17 @@ void Accounts::settle(DeviceUse& use, double seconds) {
         }
     }
     double busy = 0;
-    std::erase_if(members_, [&](const auto& entry) {
-        const Account& account = entry.second;
+    for (auto next = members_.begin(); next != members_.end();) {
+        Account& account = next->second;
         busy += share_of(account.running);
         charge(account.user, share_of(account.running), share_of(account.active));
-        return !account.alive;
-    });
-    for (auto& [key, account] : members_) {
         account.running = account.active = 0;
-        account.alive = false;
+        next = std::exchange(account.alive, false) ? std::next(next) : members_.erase(next);
     }
-    for (const std::string& holder : seconds > 0 ? use.holders : std::vector<std::string>{}) {
-        users_[holder].reserved_idle_seconds += std::max(1 - active[holder], 0.0) * seconds;
+    if (seconds > 0) {
+        for (const std::string& holder : use.holders) {
+            users_[holder].reserved_idle_seconds += std::max(1 - active[holder], 0.0) * seconds;
+        }
     }
     // With only outsiders there, a sum of nothing would pass for an idle GPU.
     if (!use.compute && (members_.empty() ? use.outsiders == 0U && use.processes.empty() : samples_ > 0)) {

@@ -99,13 +99,9 @@ void Monitor::add_outsiders(DeviceUse& use, const std::vector<DeviceProcess>& li
     use.outsiders = others - std::min(others, unmatched);
 }
 
-void Monitor::add_holders(Usage& usage) {
+void Monitor::add_holders(Usage& usage, const ProcessView& view) {
     const policy::Claims claims = shm::read_claims(dir_);
     usage.queued = claims.queue.size();
-    if (claims.holders.empty()) {
-        return;
-    }
-    const ProcessView view;
     for (DeviceUse& use : usage.devices) {
         std::set<std::string> holders;
         for (const policy::Claim& claim : claims.holders) {
@@ -131,7 +127,9 @@ Usage Monitor::read() {
         followed.watch.reset();  // The file may have been replaced.
     }
     try {
-        Survey survey = take_survey(dir_);
+        Survey survey = read_tables(dir_);
+        const ProcessView view;
+        identify_processes(survey, view, user_names_);
         usage.problems = std::move(survey.problems);
         for (Gpu& gpu : survey.gpus) {
             DeviceUse& use = use_for(gpu.table, usage.devices);
@@ -139,7 +137,7 @@ Usage Monitor::read() {
             std::ranges::transform(gpu.processes, std::back_inserter(use.processes), member_use);
             followed_[key_of(use.uuid)].watch.emplace(use.table);
         }
-        add_holders(usage);
+        add_holders(usage, view);
     } catch (const std::runtime_error& error) {
         usage.problems.emplace_back(error.what());
     }

@@ -33,7 +33,7 @@ private:
 
     std::vector<Device> read_devices(std::string& problem);
     void add_outsiders(DeviceUse& use, const std::vector<DeviceProcess>& listed);
-    void add_holders(Usage& usage);
+    void add_holders(Usage& usage, const ProcessView& view);
     std::string user_text(std::uint32_t uid);
 
     std::filesystem::path dir_;

@@ -81,12 +81,13 @@ void show_top(const TopFlags& flags) {
         return;
     }
     Usage usage = watch_for(monitor, interval);
-    const auto page = top::make_page(usage, {}, order, {snapshot_width(), top::locale_has_unicode()}, false);
+    top::sort_processes(usage, order);
     if (flags.json->count() > 0) {
         fmt::print("{}", top::usage_json(usage));
     } else {
-        for (const top::PageLine& each : page) {
-            fmt::print("{}\n", top::plain_text(each.line));
+        const top::Canvas canvas{snapshot_width(), top::locale_has_unicode()};
+        for (const top::PageLine& each : top::make_page(usage, {}, order, canvas, false)) {
+            fmt::print("{}\n", top::plain_text(canvas.clip(each.line)));
         }
     }
     if (!usage.problems.empty()) {

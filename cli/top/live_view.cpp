@@ -124,6 +124,7 @@ private:
 
     void draw() {
         const Canvas canvas = terminal_.canvas();
+        sort_processes(usage_, order_);
         page_ = make_page(usage_, histories_, order_, canvas, false);
         if (page_.size() > page_rows()) {
             page_ = make_page(usage_, histories_, order_, canvas, true);

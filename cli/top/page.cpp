@@ -28,14 +28,20 @@ std::vector<std::string> notes_on(const Usage& usage) {
 
 }  // namespace
 
-std::vector<PageLine> make_page(Usage& usage, const Histories& histories, Order order, Canvas canvas,
+void sort_processes(Usage& usage, Order order) {
+    for (DeviceUse& device : usage.devices) {
+        sort_processes(device.processes, order);
+    }
+}
+
+std::vector<PageLine> make_page(const Usage& usage, const Histories& histories, Order order, Canvas canvas,
                                 bool compact) {
     std::vector<PageLine> page;
     for (const std::string& note : notes_on(usage)) {
         page.push_back({{{canvas.show(note), Style::notable}}});
     }
     const ProcessTable table(usage.devices, order, canvas);
-    for (DeviceUse& device : usage.devices) {
+    for (const DeviceUse& device : usage.devices) {
         if (!page.empty() && !compact) {
             page.emplace_back();
         }
@@ -48,13 +54,9 @@ std::vector<PageLine> make_page(Usage& usage, const Histories& histories, Order 
         if (!device.processes.empty()) {
             page.push_back({table.titles()});
         }
-        sort_processes(device.processes, order);
         for (const ProcessUse& process : device.processes) {
             page.push_back({table.row(process), identity_of(device, process), &process});
         }
-    }
-    for (PageLine& each : page) {
-        each.line = canvas.clip(std::move(each.line));
     }
     return page;
 }

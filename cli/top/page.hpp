@@ -19,8 +19,10 @@ struct PageLine {
 
 using Histories = std::map<std::string, History>;  ///< By UUID.
 
-/// Sorts each device's processes.
-std::vector<PageLine> make_page(Usage& usage, const Histories& histories, Order order, Canvas canvas,
+void sort_processes(Usage& usage, Order order);
+
+/// Its lines may be wider than the canvas.
+std::vector<PageLine> make_page(const Usage& usage, const Histories& histories, Order order, Canvas canvas,
                                 bool compact);
 
 std::string usage_json(const Usage& usage);
