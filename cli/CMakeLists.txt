@@ -13,7 +13,7 @@ target_link_libraries(deft_cli_logic PUBLIC deft_predictor deft_support nlohmann
 
 add_executable(deft_cli
   gpus.cpp gpus_json.cpp gpus_report.cpp gpus_text.cpp launch.cpp main.cpp option_flags.cpp predict.cpp reserve.cpp
-  run.cpp set.cpp status.cpp survey.cpp
+  run.cpp set.cpp setup.cpp status.cpp survey.cpp
   doctor/command.cpp doctor/driver_probes.cpp doctor/finding.cpp doctor/gpu.cpp doctor/installation.cpp
   doctor/probe.cpp doctor/settings.cpp doctor/table.cpp
   metrics/command.cpp metrics/families.cpp metrics/formats.cpp metrics/old_glibc.cpp metrics/server.cpp

@@ -21,5 +21,6 @@ void add_predict_command(CLI::App& app);
 void add_top_command(CLI::App& app);
 void add_metrics_command(CLI::App& app);
 void add_doctor_command(CLI::App& app);
+void add_setup_command(CLI::App& app);
 
 }  // namespace deft::cli

@@ -23,6 +23,7 @@ void dispatch(std::vector<std::string> arguments) {
     add_metrics_command(app);
     add_report_command(app, arguments);
     add_doctor_command(app);
+    add_setup_command(app);
 
     std::reverse(arguments.begin(), arguments.end());  // CLI11 reads a vector from its back.
     try {

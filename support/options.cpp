@@ -9,6 +9,7 @@
 #include "support/ceilings.hpp"
 #include "support/config_file.hpp"
 #include "support/option_table.hpp"
+#include "support/table_dirs.hpp"
 #include "support/text.hpp"
 #include "support/values.hpp"
 
@@ -64,10 +65,9 @@ const OptionSpec* misspelt_option(std::string_view name) {
 }
 
 const char* default_dir() {
-    constexpr const char* system_dir = "/run/deft";
     struct stat status {};
-    const bool exists = stat(system_dir, &status) == 0 && S_ISDIR(status.st_mode);
-    return exists ? system_dir : "/dev/shm/deft";
+    const bool exists = stat(system_table_dir, &status) == 0 && S_ISDIR(status.st_mode);
+    return exists ? system_table_dir : fallback_table_dir;
 }
 
 /// Of two entries with one name the first counts, as for getenv.
