@@ -68,6 +68,8 @@ Json process_json(const Process& process) {
         {"copies", member.copies},
         {"points", member.points},
         {"bursts", member.bursts},
+        {"burst_p50_seconds", seconds_or_null(microseconds(member.usage.p50_us))},
+        {"burst_p99_seconds", seconds_or_null(microseconds(member.usage.p99_us))},
         {"held_seconds", in_seconds(member.held)},
         {"active_seconds", in_seconds(member.active_for)},
         {"never_idle", never_idle(member)},

@@ -2,7 +2,7 @@
 add_library(deft_interpose_logic STATIC scheduling/activity.cpp)
 target_sources(deft_interpose_logic PRIVATE memory/budget.cpp memory/holdings.cpp memory/sizes.cpp)
 target_sources(deft_interpose_logic PRIVATE lean/cubin.cpp lean/decompress.cpp lean/image.cpp lean/ptx.cpp)
-target_sources(deft_interpose_logic PRIVATE parking/footprint.cpp parking/host_memory.cpp)
+target_sources(deft_interpose_logic PRIVATE parking/footprint.cpp parking/host_memory.cpp tracing/lane.cpp)
 target_link_libraries(deft_interpose_logic PUBLIC deft_shm deft_predictor ${CMAKE_DL_LIBS})
 
 add_library(deft_scheduling STATIC
@@ -51,7 +51,8 @@ add_library(deft_scheduling STATIC
   scheduling/settings.cpp
   scheduling/stream_cache.cpp
   scheduling/streams.cpp
-  scheduling/submission.cpp)
+  scheduling/submission.cpp
+  tracing/tracer.cpp)
 target_link_libraries(deft_scheduling PUBLIC deft_interpose_logic cuda_headers Threads::Threads)
 target_link_libraries(deft_scheduling PRIVATE deft_placement nvml_headers)
 target_compile_options(deft_scheduling PUBLIC -fvisibility=hidden -ftls-model=initial-exec)

@@ -67,6 +67,11 @@ double arrival_rate(std::span<const Burst> bursts, nanoseconds now) {
 
 }  // namespace
 
+nanoseconds length_percentile(std::span<const Burst> bursts, std::size_t percent, nanoseconds since) {
+    const auto lengths = lengths_of(bursts, [since](const Burst& b) { return b.start + b.length >= since; });
+    return lengths.empty() ? nanoseconds(0) : lengths.at((lengths.size() * percent + 99) / 100 - 1);
+}
+
 void DemandEstimator::update(std::span<const Burst> bursts, std::size_t fresh, const Deadline& slo,
                              nanoseconds now) {
     const std::uint64_t kind = usual_kind(latest(bursts, fresh > 0 ? 32 : 0));

@@ -22,6 +22,10 @@ struct Burst {
     bool lenient = false;                  ///< It held nobody.
 };
 
+/// The length that `percent` of those bursts kept to which ended at `since` or later; 0 if there are none.
+std::chrono::nanoseconds length_percentile(std::span<const Burst> bursts, std::size_t percent,
+                                           std::chrono::nanoseconds since);
+
 /// Learns a process's demand from its bursts.
 class DemandEstimator {
 public:

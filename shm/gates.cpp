@@ -62,6 +62,10 @@ nanoseconds current_wait(const Slot& slot, std::uint64_t closed_at, nanoseconds 
     return std::max(age(std::max(closed_at, slot.active_since.load(relaxed)), now), nanoseconds(0));
 }
 
+Hold hold_since(const Slot& slot, std::uint64_t closed_at, nanoseconds now) {
+    return Hold::ending(now, current_wait(slot, closed_at, now), closed_at > slot.active_since.load(relaxed));
+}
+
 bool swap_gate(Slot& slot, Gate seen, std::uint32_t flags, nanoseconds now) {
     const Gate wanted = seen.next(flags);
     std::uint32_t expected = seen.word;
@@ -79,8 +83,11 @@ bool swap_gate(Slot& slot, Gate seen, std::uint32_t flags, nanoseconds now) {
             slot.closed_at.store(to_word(now), relaxed);
         }
     } else if (seen.held()) {
-        slot.held_ns.fetch_add(to_word(current_wait(slot, slot.closed_at.exchange(0, relaxed), now)),
-                               relaxed);
+        const std::uint64_t closed_at = slot.closed_at.exchange(0, relaxed);
+        if (const nanoseconds wait = current_wait(slot, closed_at, now); wait.count() != 0) {
+            slot.held_ns.fetch_add(to_word(wait), relaxed);
+            slot.holds.add(hold_since(slot, closed_at, now));
+        }
     }
     return true;
 }
@@ -137,6 +144,10 @@ void wait_at_gate(Slot& slot) {
         futex_wait(slot.gate, gate.word, policy::heartbeat_interval);
     }
     slot.host_waiters.fetch_sub(1);
+}
+
+Hold current_hold(const Slot& slot, nanoseconds now) {
+    return Gate{slot.gate.load()}.held() ? hold_since(slot, slot.closed_at.load(relaxed), now) : Hold{};
 }
 
 nanoseconds time_held(const Slot& slot, nanoseconds now) {

@@ -29,6 +29,9 @@ void settle_gate(Table& table, std::uint32_t slot);
 /// Returns once the slot's gate is open.
 void wait_at_gate(Slot& slot);
 
+/// The hold that is under way, as if it ended now; of length 0 if there is none.
+Hold current_hold(const Slot& slot, std::chrono::nanoseconds now);
+
 /// The time that the member has spent active behind a held gate, the current wait included.
 std::chrono::nanoseconds time_held(const Slot& slot, std::chrono::nanoseconds now);
 

@@ -55,6 +55,8 @@ MemberInfo describe(const Slot& slot, std::uint32_t index, Status status) {
     info.demand = slot.demand.load();
     info.forecast = slot.forecast.load();
     info.obstacle = slot.obstacle.load();
+    info.usage = slot.usage.load();
+    info.burst_lengths = slot.burst_lengths.load();
     info.held = time_held(slot, time);
     if (status.active()) {
         info.active_for = std::max(age(slot.active_since.load(relaxed), time), nanoseconds(0));

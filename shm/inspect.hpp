@@ -9,6 +9,7 @@
 
 #include "shm/graph_limit.hpp"
 #include "shm/notices.hpp"
+#include "shm/statistics.hpp"
 
 namespace deft::shm {
 
@@ -42,6 +43,8 @@ struct MemberInfo {
     DemandNotice demand;
     Forecast forecast;
     std::string obstacle;  ///< The kernel that Forecast::obstacle_us speaks of.
+    UsageNotice usage;
+    BurstCounts burst_lengths;
 };
 
 struct TableFile {

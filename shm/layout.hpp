@@ -19,6 +19,7 @@
 #include <cstdint>
 
 #include "shm/notices.hpp"
+#include "shm/statistics.hpp"
 
 namespace deft::shm {
 
@@ -115,6 +116,7 @@ struct alignas(cache_line) Slot {
     std::atomic<std::uint32_t> host_waiters;              ///< Owner: its threads asleep on `gate`.
     std::atomic<std::uint64_t> closed_at;  ///< Whoever leaves the gate held; zeroed when it is freed.
     std::atomic<std::uint64_t> held_ns;    ///< Whoever frees the gate.
+    HoldLog holds;                         ///< The same.
 
     /// Predicted GPU time of the work that has finished, wrapping. The owner's GPU, or the owner in sync
     /// mode.
@@ -147,7 +149,10 @@ struct alignas(cache_line) Slot {
     std::atomic<std::uint64_t> seen_active;  ///< Owner: when it joined, then each heartbeat within a burst.
     std::atomic<std::uint32_t> parked_mib;  ///< Owner, before it sets the parked bit: the room that it needs.
 
-    std::array<std::byte, 244> reserved;
+    Notice<UsageNotice, 3> usage;  ///< The owner's planner.
+    BurstHistogram burst_lengths;  ///< Owner, at the end of each burst.
+
+    std::array<std::byte, 48> reserved;
 };
 
 /// Written once, by the creator, before the file gets its name.
@@ -178,6 +183,7 @@ struct Table {
 };
 
 static_assert(sizeof(Header) == 4096 && sizeof(Slot) == 1024, "a slot must not straddle a page");
+static_assert(offsetof(Slot, work_done_us) == 2 * cache_line, "released fields must not move");
 static_assert(slot_count <= Turn::owner_mask);
 
 constexpr std::size_t slot_offset(std::uint32_t index) {

@@ -56,6 +56,8 @@ void Membership::occupy(const Applicant& applicant) const {
     own.demand.store({});
     own.forecast.store({});
     own.obstacle.store({});
+    own.usage.store({});
+    own.burst_lengths.clear();
     own.seen_active.store(to_word(now()), relaxed);
     own.heartbeat.store(to_word(now()), relaxed);
 

@@ -2,12 +2,15 @@
 
 #include <fcntl.h>
 #include <fmt/format.h>
+#include <sys/file.h>
 #include <sys/resource.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <cstdio>
 #include <cstdlib>
+#include <memory>
 
 namespace deft {
 namespace {
@@ -23,11 +26,28 @@ public:
     File& operator=(const File&) = delete;
     ~File() { close(descriptor_); }
 
-    std::string read_up_to(std::size_t size) const {
+    [[nodiscard]] int descriptor() const { return descriptor_; }
+
+    [[nodiscard]] struct stat status() const {
+        struct stat status {};
+        if (fstat(descriptor_, &status) != 0) {
+            throw SystemFault();
+        }
+        return status;
+    }
+
+    [[nodiscard]] std::string read_up_to(std::size_t size, std::size_t from = 0) const {
         std::string text(size, '\0');
-        text.resize(
-            transfer(size, [&](std::size_t done) { return read(descriptor_, &text[done], size - done); }));
+        text.resize(transfer(size, [&](std::size_t done) {
+            return pread(descriptor_, &text[done], size - done, static_cast<off_t>(from + done));
+        }));
         return text;
+    }
+
+    void cut_to(std::size_t size) const {
+        if (ftruncate(descriptor_, static_cast<off_t>(size)) != 0) {
+            throw SystemFault();
+        }
     }
 
     void write_all(std::string_view text) const {
@@ -68,6 +88,36 @@ void check_size(std::size_t size, std::size_t most_bytes) {
     }
 }
 
+/// Writing past this limit would kill the application with SIGXFSZ.
+void check_process_limit(std::size_t size) {
+    if (rlimit limit{}; getrlimit(RLIMIT_FSIZE, &limit) == 0 && size > limit.rlim_cur) {
+        throw SystemFault(EFBIG);
+    }
+}
+
+/// For use before opening, which can itself block on a FIFO or act on a device. Throws if it is no regular
+/// file.
+bool file_exists(const std::string& path) {
+    struct stat status {};
+    if (stat(path.c_str(), &status) != 0) {
+        if (errno == ENOENT) {
+            return false;
+        }
+        throw SystemFault();
+    }
+    if (!S_ISREG(status.st_mode)) {
+        throw std::runtime_error("it is not a regular file");
+    }
+    return true;
+}
+
+/// Without what a writer left of a line when it was killed.
+std::size_t size_of_whole_lines(const File& file, std::size_t size) {
+    const std::size_t tail = std::min<std::size_t>(size, 4096);
+    const std::size_t last = file.read_up_to(tail, size - tail).rfind('\n');
+    return last != std::string::npos ? size - tail + last + 1 : size;
+}
+
 void make_parents(const std::string& path) {
     for (std::size_t end = path.find('/', 1); end != std::string::npos; end = path.find('/', end + 1)) {
         const std::string folder = path.substr(0, end);
@@ -80,34 +130,19 @@ void make_parents(const std::string& path) {
 }  // namespace
 
 std::optional<std::string> read_file(const std::string& path, std::size_t most_bytes) {
-    // Before opening, which can itself block on a FIFO or act on a device.
-    struct stat status {};
-    if (stat(path.c_str(), &status) != 0) {
-        if (errno == ENOENT) {
-            return std::nullopt;
-        }
-        throw SystemFault();
-    }
-    if (!S_ISREG(status.st_mode)) {
-        throw std::runtime_error("it is not a regular file");
+    if (!file_exists(path)) {
+        return std::nullopt;
     }
     // Another process may have replaced it meanwhile, so the size must come from what was opened.
-    const int descriptor = open(path.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK | O_NOCTTY);
-    const File file(descriptor);
-    if (fstat(descriptor, &status) != 0) {
-        throw SystemFault();
-    }
-    const auto size = static_cast<std::size_t>(status.st_size);
+    const File file(open(path.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK | O_NOCTTY));
+    const auto size = static_cast<std::size_t>(file.status().st_size);
     check_size(size, most_bytes);
     return file.read_up_to(size);
 }
 
 void replace_file(const std::string& path, std::string_view text, std::size_t most_bytes) {
     check_size(text.size(), most_bytes);
-    // Writing past this limit would kill the application with SIGXFSZ.
-    if (rlimit limit{}; getrlimit(RLIMIT_FSIZE, &limit) == 0 && text.size() > limit.rlim_cur) {
-        throw SystemFault(EFBIG);
-    }
+    check_process_limit(text.size());
     make_parents(path);
     std::string temporary = path + ".XXXXXX";
     const File file(mkostemp(temporary.data(), O_CLOEXEC));
@@ -120,6 +155,44 @@ void replace_file(const std::string& path, std::string_view text, std::size_t mo
         unlink(temporary.c_str());
         throw;
     }
+}
+
+bool SharedLog::try_append(std::string_view preface, std::string_view lines) {
+    // With O_CREAT, fs.protected_regular would refuse another user's file in /tmp.
+    const int create = file_exists(path_) ? 0 : O_CREAT;
+    const File file(
+        open(path_.c_str(), O_RDWR | O_APPEND | O_CLOEXEC | O_NONBLOCK | O_NOCTTY | create, 0666));
+    if (flock(file.descriptor(), LOCK_EX | LOCK_NB) != 0 && errno == EWOULDBLOCK) {
+        return false;
+    }
+    // Closing is not enough if another thread has forked meanwhile.
+    const auto unlock = [](const File* locked) { flock(locked->descriptor(), LOCK_UN); };
+    const std::unique_ptr<const File, decltype(unlock)> locked(&file, unlock);
+
+    const struct stat status = file.status();
+    const auto found = static_cast<std::size_t>(status.st_size);
+    if (found != 0 && file.read_up_to(header_.size()) != header_) {
+        throw std::runtime_error("it holds something else");
+    }
+    const std::size_t size = size_of_whole_lines(file, found);
+    std::string text(size == 0 ? header_ : "");
+    text.append(status.st_ino == inode_ && size >= size_ ? "" : preface).append(lines);
+    if (size + text.size() > most_bytes_) {
+        throw std::runtime_error(fmt::format("it has reached its limit of {} MiB", most_bytes_ >> 20U));
+    }
+    check_process_limit(size + text.size());
+    if (size != found) {
+        file.cut_to(size);
+    }
+    try {
+        file.write_all(text);
+    } catch (const SystemFault&) {
+        file.cut_to(size);
+        throw;
+    }
+    inode_ = status.st_ino;
+    size_ = size + text.size();
+    return true;
 }
 
 }  // namespace deft

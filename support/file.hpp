@@ -1,13 +1,15 @@
-// Whole files, read and written so that nothing at the path can block or kill the process.
+// Files, read and written so that nothing at the path can block or kill the process.
 #pragma once
 
 #include <cerrno>
 #include <cstddef>
+#include <cstdint>
 #include <cstring>
 #include <optional>
 #include <stdexcept>
 #include <string>
 #include <string_view>
+#include <utility>
 
 namespace deft {
 
@@ -22,5 +24,28 @@ std::optional<std::string> read_file(const std::string& path, std::size_t most_b
 
 /// In one step, and with any missing folders. Throws like read_file().
 void replace_file(const std::string& path, std::string_view text, std::size_t most_bytes);
+
+/// A file of whole lines that several processes add to. It is open only during an addition, so it may be
+/// moved away at any time.
+class SharedLog {
+public:
+    /// `header` is the first line, and must outlive this object.
+    SharedLog(std::string path, std::string_view header, std::size_t most_bytes)
+        : path_(std::move(path)), header_(header), most_bytes_(most_bytes) {}
+
+    [[nodiscard]] const std::string& path() const { return path_; }
+
+    /// `preface` goes first, unless this file has it already. False if another writer is at work. Throws like
+    /// read_file(), also if the file is full or has another header, and then leaves its lines as they were.
+    bool try_append(std::string_view preface, std::string_view lines);
+
+private:
+    std::string path_;
+    std::string_view header_;
+    std::size_t most_bytes_;
+    // After the last addition.
+    std::uint64_t inode_ = 0;
+    std::size_t size_ = 0;
+};
 
 }  // namespace deft

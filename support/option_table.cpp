@@ -113,13 +113,22 @@ bool is_off(std::string_view value) {
     return off;
 }
 
+bool store_on(std::string_view value, bool& target) {
+    return store_word(value, target, {{"1", true}, {"true", true}, {"yes", true}, {"on", true}});
+}
+
 template <bool Options::*Field>
 bool store_switch(std::string_view value, Options& options) {
     if (is_off(value)) {
         options.*Field = false;
         return true;
     }
-    return store_word(value, options.*Field, {{"1", true}, {"true", true}, {"yes", true}, {"on", true}});
+    return store_on(value, options.*Field);
+}
+
+bool store_trace(std::string_view value, Options& options) {
+    bool on = false;  // Such a value was not meant as a file's name.
+    return !store_on(value, on) && store_path<&Options::trace>(is_off(value) ? "" : value, options);
 }
 
 bool store_gpu(std::string_view value, Options& options) {
@@ -229,6 +238,9 @@ constexpr std::array table{
                store_path<&Options::config>},
     OptionSpec{"DEFT_LOG", "--log", "LEVEL", "How much the library writes to stderr",
                "off, error, warn, info or debug", "warn", allow_comment<store_log>},
+    OptionSpec{"DEFT_TRACE", "--trace", "FILE", "The file for a timeline of bursts and holds, for Perfetto",
+               "a path, in which %p is the PID, with no leading ~ and no trailing # comment; or off", "off",
+               store_trace},
 };
 
 }  // namespace

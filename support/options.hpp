@@ -63,6 +63,7 @@ struct Options {
     std::string dir;          ///< The table's folder, with the default filled in.
     std::string profile_dir;  ///< With the default filled in; empty if there is no home folder.
     std::string config;       ///< The file of defaults; empty for the system's.
+    std::string trace;        ///< The file for a timeline, with any %p still in it; empty for none.
     LogLevel log = LogLevel::warn;
 
     std::uint32_t gpus = 0;  ///< How many devices to pick; 0 leaves visibility alone.

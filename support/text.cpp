@@ -93,6 +93,14 @@ std::string valid_utf8(std::string_view text) {
     return escaped(text, [](char32_t) { return true; });
 }
 
+std::string in_quotes(std::string_view text) {
+    std::string result = "\"";
+    for (const char letter : printable(text)) {
+        result += letter == '"' || letter == '\\' ? std::string{'\\', letter} : std::string{letter};
+    }
+    return result + '"';
+}
+
 std::string lower_case(std::string_view text) {
     std::string result(text);
     std::transform(result.begin(), result.end(), result.begin(), [](char letter) {

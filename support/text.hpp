@@ -18,6 +18,9 @@ std::size_t write_printable(std::span<char> out, std::string_view text) noexcept
 /// `text` with only the bytes that are not UTF-8 written as \xNN, for formats that do their own escaping.
 std::string valid_utf8(std::string_view text);
 
+/// printable() in double quotes, as a string of JSON or of Prometheus's text format.
+std::string in_quotes(std::string_view text);
+
 /// Changes ASCII letters only, whatever the locale.
 std::string lower_case(std::string_view text);
 

@@ -1,5 +1,7 @@
 #include "cli/metrics/families.hpp"
 
+#include <fmt/format.h>
+
 #include <algorithm>
 
 #include "cli/metrics/pod.hpp"
@@ -24,16 +26,32 @@ public:
 
     template <typename Number>
     void add(std::string_view name, std::string_view help, Number value) {
-        auto family = std::ranges::find(families_, name, &Family::name);
-        if (family == families_.end()) {
-            family = families_.insert(family, {name, help});
+        series_of(name, help).push_back({labels_, static_cast<double>(value)});
+    }
+
+    void add_histogram(std::string_view name, std::string_view help, const shm::BurstCounts& counts) {
+        std::vector<Series>& series = series_of(name, help);
+        double so_far = 0;
+        for (std::size_t index = 0; index < counts.buckets.size(); ++index) {
+            so_far += static_cast<double>(counts.buckets.at(index));
+            series.push_back({labels_, so_far, "_bucket"});
+            series.back().labels.emplace_back("le",
+                                              index < shm::burst_bounds_us.size()
+                                                  ? fmt::format("{}", shm::burst_bounds_us.at(index) / 1e6)
+                                                  : "+Inf");
         }
-        family->series.push_back({labels_, static_cast<double>(value)});
+        series.push_back({labels_, static_cast<double>(counts.total_ns) / 1e9, "_sum"});
+        series.push_back({labels_, so_far, "_count"});
     }
 
     std::vector<Family> take() { return std::move(families_); }
 
 private:
+    std::vector<Series>& series_of(std::string_view name, std::string_view help) {
+        const auto family = std::ranges::find(families_, name, &Family::name);
+        return family != families_.end() ? family->series : families_.emplace_back(Family{name, help}).series;
+    }
+
     Labels labels_;
     std::vector<Family> families_;
 };
@@ -81,6 +99,8 @@ void add_member(Collector& out, const shm::MemberInfo& member) {
     out.add("deft_process_copies_total", "Copies and fills.", member.copies);
     out.add("deft_process_bursts_total", "Bursts of work, each of which stands for a request.",
             member.bursts);
+    out.add_histogram("deft_process_burst_duration_seconds", "Length of the bursts that have ended.",
+                      member.burst_lengths);
     out.add("deft_process_points_total", "Preemption points placed.", member.points);
     out.add("deft_process_held_seconds_total", "Time with work held for a more urgent process.",
             in_seconds(member.held));
@@ -118,6 +138,8 @@ void add_process(Collector& out, const DeviceUse& device, const ProcessUse& proc
                   {"namespace", pod.name_space}};
     out.label(labels);
     out.add("deft_process_memory_bytes", "Device memory in use, by NVML.", process.memory);
+    out.add("deft_process_context_memory_bytes", "The part of it that the application did not allocate.",
+            process.context_memory());
     out.add("deft_process_busy_seconds_total", "The process's share of the device's time.",
             process.busy_seconds);
     if (member != nullptr) {

@@ -16,6 +16,7 @@ using Labels = std::vector<std::pair<std::string_view, std::string>>;
 struct Series {
     Labels labels;
     double value = 0;
+    std::string_view suffix{};  ///< Of the name, in a histogram: _bucket, _sum or _count.
 };
 
 struct Family {
@@ -23,7 +24,12 @@ struct Family {
     std::string_view help;
     std::vector<Series> series{};
 
-    [[nodiscard]] std::string_view type() const { return name.ends_with("_total") ? "counter" : "gauge"; }
+    [[nodiscard]] std::string_view type() const {
+        if (!series.empty() && !series.front().suffix.empty()) {
+            return "histogram";
+        }
+        return name.ends_with("_total") ? "counter" : "gauge";
+    }
 };
 
 /// What is unknown has no series, and a family without any is left out.

@@ -8,21 +8,16 @@ namespace {
 
 constexpr int schema_version = 1;
 
-/// The format would carry control characters, but it is read in terminals too.
-std::string label_text(std::string_view value) {
-    std::string text = "\"";
-    for (const char letter : printable(value)) {
-        text += letter == '"' || letter == '\\' ? std::string{'\\', letter} : std::string{letter};
-    }
-    return text + '"';
-}
-
 Json series_json(const Series& series) {
     Json labels = Json::object();
     for (const auto& [name, value] : series.labels) {
         labels[std::string(name)] = valid_utf8(value);
     }
-    return {{"labels", labels}, {"value", series.value}};
+    Json json{{"labels", labels}, {"value", series.value}};
+    if (!series.suffix.empty()) {
+        json["suffix"] = series.suffix;
+    }
+    return json;
 }
 
 Json family_json(const Family& family) {
@@ -41,9 +36,10 @@ std::string exposition_text(const std::vector<Family>& families) {
         for (const Series& series : family.series) {
             std::string labels;
             for (const auto& [name, value] : series.labels) {
-                labels += fmt::format("{}{}={}", labels.empty() ? '{' : ',', name, label_text(value));
+                labels += fmt::format("{}{}={}", labels.empty() ? '{' : ',', name, in_quotes(value));
             }
-            text += fmt::format("{}{}{} {}\n", family.name, labels, labels.empty() ? "" : "}", series.value);
+            text += fmt::format("{}{}{}{} {}\n", family.name, series.suffix, labels,
+                                labels.empty() ? "" : "}", series.value);
         }
     }
     return text;

@@ -27,6 +27,13 @@ struct ProcessUse {
 
     [[nodiscard]] const shm::MemberInfo* member() const { return under_deft ? &under_deft->member : nullptr; }
 
+    /// All that the application did not allocate itself: the context, its stacks and the loaded code.
+    [[nodiscard]] std::optional<std::uint64_t> context_memory() const {
+        const std::uint64_t published = under_deft ? under_deft->member.usage.allocated_mib_plus_one : 0;
+        const std::uint64_t allocated = (published - 1) * mebibyte;
+        return published != 0 && memory > allocated ? std::optional(*memory - allocated) : std::nullopt;
+    }
+
     [[nodiscard]] std::string_view state() const {
         if (under_deft) {
             return state_name(under_deft->member);

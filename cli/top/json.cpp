@@ -13,6 +13,7 @@ Json use_json(const ProcessUse& process) {
             {"state", process.state()},
             {"gpu_share", or_null(process.share)},
             {"memory_bytes", or_null(process.memory)},
+            {"context_memory_bytes", or_null(process.context_memory())},
             {"bursts_per_second", or_null(process.bursts_per_second)},
             {"status", process.under_deft ? process_json(*process.under_deft) : Json()}};
 }

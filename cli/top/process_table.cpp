@@ -13,6 +13,7 @@ namespace deft::cli::top {
 namespace {
 
 using shm::MemberInfo;
+using shm::UsageNotice;
 using std::chrono::microseconds;
 
 constexpr const char* unknown = "?";
@@ -65,11 +66,28 @@ Cell share_cell(const ProcessUse& process) {
                          : Cell{unknown};
 }
 
+Cell size_cell(std::optional<std::uint64_t> bytes, bool applies) {
+    return bytes ? amount_cell(*bytes, placement::size_text(*bytes))
+                 : Cell{applies ? unknown : not_applicable};
+}
+
 Cell memory_cell(const ProcessUse& process) {
-    if (process.memory) {
-        return amount_cell(*process.memory, placement::size_text(*process.memory));
+    return size_cell(process.memory, process.state() != "parked");
+}
+
+Cell context_cell(const ProcessUse& process) {
+    return size_cell(process.context_memory(), process.under_deft && process.state() != "parked");
+}
+
+template <std::uint32_t UsageNotice::*Percentile>
+Cell latency_cell(const MemberInfo& member) {
+    const microseconds latency(member.usage.*Percentile);
+    if (latency.count() == 0) {
+        return {not_applicable};
     }
-    return {process.state() == "parked" ? not_applicable : unknown};
+    const bool is_short = latency < std::chrono::milliseconds(100);
+    return amount_cell(latency.count(), is_short ? fmt::format("{:.2f}ms", 1000 * in_seconds(latency))
+                                                 : duration_text(latency));
 }
 
 Cell rate_cell(const ProcessUse& process) {
@@ -107,18 +125,22 @@ struct TopColumn {
     Cell (*cell)(const ProcessUse&);
 };
 
-constexpr std::array columns{TopColumn{"pid", "PID", true, 11, pid_cell},
-                             TopColumn{"user", "USER", false, 6, user_cell},
-                             TopColumn{"name", "NAME", false, 12, name_cell},
-                             TopColumn{"priority", "PRIO", true, 8, member_cell<priority_cell>},
-                             TopColumn{"state", "STATE", false, 9, state_cell},
-                             TopColumn{"gpu", "GPU", true, 10, share_cell},
-                             TopColumn{"memory", "MEMORY", true, 7, memory_cell},
-                             TopColumn{"bursts", "BURSTS/S", true, 4, rate_cell},
-                             TopColumn{"misses", "MISSES", true, 3, member_cell<misses_cell>},
-                             TopColumn{"held", "HELD", true, 5, member_cell<held_cell>},
-                             TopColumn{"spacing", "SPACING", true, 2, member_cell<chosen_spacing_cell>},
-                             TopColumn{"delay", "DELAY", true, 1, member_cell<delay_cell>}};
+constexpr std::array columns{
+    TopColumn{"pid", "PID", true, 14, pid_cell},
+    TopColumn{"user", "USER", false, 9, user_cell},
+    TopColumn{"name", "NAME", false, 15, name_cell},
+    TopColumn{"priority", "PRIO", true, 11, member_cell<priority_cell>},
+    TopColumn{"state", "STATE", false, 12, state_cell},
+    TopColumn{"gpu", "GPU", true, 13, share_cell},
+    TopColumn{"memory", "MEMORY", true, 10, memory_cell},
+    TopColumn{"context", "CONTEXT", true, 1, context_cell},
+    TopColumn{"bursts", "BURSTS/S", true, 6, rate_cell},
+    TopColumn{"p50", "P50", true, 4, member_cell<latency_cell<&UsageNotice::p50_us>>},
+    TopColumn{"p99", "P99", true, 7, member_cell<latency_cell<&UsageNotice::p99_us>>},
+    TopColumn{"misses", "MISSES", true, 5, member_cell<misses_cell>},
+    TopColumn{"held", "HELD", true, 8, member_cell<held_cell>},
+    TopColumn{"spacing", "SPACING", true, 3, member_cell<chosen_spacing_cell>},
+    TopColumn{"delay", "DELAY", true, 2, member_cell<delay_cell>}};
 constexpr std::size_t user_column = 1;
 constexpr std::size_t name_column = 2;
 constexpr std::size_t state_column = 4;

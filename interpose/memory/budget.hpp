@@ -47,6 +47,8 @@ public:
 
     [[nodiscard]] std::uint64_t limit() const { return limit_; }
     std::uint64_t room();
+    /// Without what comes from a source.
+    [[nodiscard]] std::uint64_t charged_directly() const { return direct_->charged.load(); }
 
     std::shared_ptr<Source> add_source(Retention retention);
 

@@ -1,4 +1,5 @@
-// The state behind DEFT_MEMORY_LIMIT. It shares nothing with the scheduler, so it outlasts a fault there.
+// The state behind DEFT_MEMORY_LIMIT, and behind the count of allocations that `deft top` uses. It shares
+// nothing with the scheduler, so it outlasts a fault there.
 #pragma once
 
 #include <exception>
@@ -6,6 +7,7 @@
 #include <map>
 #include <memory>
 #include <mutex>
+#include <optional>
 #include <set>
 
 #include "interpose/driver/cuda.hpp"
@@ -34,10 +36,22 @@ struct Pool {
     std::shared_ptr<Source> source;
 };
 
+/// What a call means to the count of allocations.
+enum class Counting : std::uint8_t {
+    counted,     ///< It is followed even without a cap, under one that has no limit.
+    ignored,     ///< Only a cap needs it.
+    uncountable  ///< Its memory is too costly to follow without a cap, or may not be on the device.
+};
+
+/// What the application has allocated. Empty once it has made an uncountable call. Makes no CUDA call.
+std::optional<std::uint64_t> allocated_on(CUdevice device);
+
 class Cap {
 public:
-    /// Null if the process has no cap. Never destroyed: hooks run after destructors.
-    static Cap* get();
+    explicit Cap(bool limited) : limited_(limited) {}
+
+    /// Null if such a call need not be followed. Never destroyed: hooks run after destructors.
+    static Cap* get(Counting counting);
 
     /// Each is null if the driver rejects the device or context, as it then will the application's call.
     Device* device(CUdevice ordinal);
@@ -53,13 +67,16 @@ public:
     Locked<std::map<CUdevice, Device>> devices;
     Locked<std::map<CUmemoryPool, Pool>> pools;  ///< Only those that take memory from a device.
     Locked<std::set<CUcontext>> created_contexts;
+
+private:
+    bool limited_;
 };
 
-/// Makes the call through `accounted(cap, call, args...)`, or directly if the process has no cap.
+/// Makes the call through `accounted(cap, call, args...)`, or directly if it need not be followed.
 template <typename Accounted, typename Call, typename... Args>
-CUresult through_cap(Accounted accounted, const Call& call, Args... args) {
+CUresult through_cap(Counting counting, Accounted accounted, const Call& call, Args... args) {
     try {
-        if (Cap* cap = Cap::get()) {
+        if (Cap* cap = Cap::get(counting)) {
             return accounted(*cap, std::cref(call), args...);
         }
     } catch (const std::exception&) {  // The host is out of memory. Passing the call on would lift the cap.

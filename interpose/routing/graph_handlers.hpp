@@ -12,8 +12,8 @@ struct Instantiate {
     static CUresult call(Real<CUgraphExec*, CUgraph, Rest...> real, CUgraphExec* executable, CUgraph graph,
                          Rest... rest) {
         const auto instantiate = [&] { return real.function(executable, graph, rest...); };
-        const CUresult result =
-            memory::through_cap(memory::instantiate, instantiate, executable, graph, parameters_in(rest...));
+        const CUresult result = memory::through_cap(memory::Counting::ignored, memory::instantiate,
+                                                    instantiate, executable, graph, parameters_in(rest...));
         if (result == CUDA_SUCCESS) {
             graphs::instantiated(*executable, graph, flags_in(rest...));
         }
@@ -103,7 +103,8 @@ struct EnableNode {
 struct DestroyExecutable {
     static CUresult call(Real<CUgraphExec> real, CUgraphExec executable) {
         const auto destroy = [&] { return graphs::destroy(executable, real.function); };
-        return memory::through_cap(memory::destroy_executable, destroy, executable);
+        return memory::through_cap(memory::Counting::ignored, memory::destroy_executable, destroy,
+                                   executable);
     }
 };
 

@@ -103,29 +103,29 @@
     BOTH(cuStreamBeginCaptureToGraph, , 12030, _ptsz, 12030, BeginCapture) \
     BOTH(cuStreamEndCapture, , 10000, _ptsz, 10000, EndCapture) \
     /* Memory. Here too, version 2000 has 32-bit addresses and sizes */ \
-    ONE(cuMemAlloc, _v2, 3020, Capped<memory::allocate>) \
-    ONE(cuMemAllocPitch, _v2, 3020, Capped<memory::allocate_pitched>) \
-    ONE(cuMemAllocManaged, , 6000, Capped<memory::allocate_managed>) \
-    ONE(cuMemFree, _v2, 3020, Capped<memory::free_now>) \
-    ONE(cuArrayCreate, _v2, 3020, Capped<memory::create_array>) \
-    ONE(cuArray3DCreate, _v2, 3020, Capped<memory::create_3d_array>) \
-    ONE(cuArrayDestroy, , 2000, Capped<memory::destroy_array>) \
-    ONE(cuMipmappedArrayCreate, , 5000, Capped<memory::create_mipmapped>) \
-    ONE(cuMipmappedArrayDestroy, , 5000, Capped<memory::destroy_mipmapped>) \
-    BOTH(cuMemAllocAsync, , 11020, _ptsz, 11020, Capped<memory::allocate_in_stream>) \
-    BOTH(cuMemAllocFromPoolAsync, , 11020, _ptsz, 11020, Capped<memory::allocate_from_pool>) \
-    BOTH(cuMemFreeAsync, , 11020, _ptsz, 11020, Capped<memory::free_in_stream>) \
+    ONE(cuMemAlloc, _v2, 3020, Counted<memory::allocate>) \
+    ONE(cuMemAllocPitch, _v2, 3020, Counted<memory::allocate_pitched>) \
+    ONE(cuMemAllocManaged, , 6000, Uncountable<memory::allocate_managed>) \
+    ONE(cuMemFree, _v2, 3020, Counted<memory::free_now>) \
+    ONE(cuArrayCreate, _v2, 3020, Counted<memory::create_array>) \
+    ONE(cuArray3DCreate, _v2, 3020, Counted<memory::create_3d_array>) \
+    ONE(cuArrayDestroy, , 2000, Counted<memory::destroy_array>) \
+    ONE(cuMipmappedArrayCreate, , 5000, Counted<memory::create_mipmapped>) \
+    ONE(cuMipmappedArrayDestroy, , 5000, Counted<memory::destroy_mipmapped>) \
+    BOTH(cuMemAllocAsync, , 11020, _ptsz, 11020, Uncountable<memory::allocate_in_stream>) \
+    BOTH(cuMemAllocFromPoolAsync, , 11020, _ptsz, 11020, Uncountable<memory::allocate_from_pool>) \
+    BOTH(cuMemFreeAsync, , 11020, _ptsz, 11020, Counted<memory::free_in_stream>) \
     ONE(cuMemPoolCreate, , 11020, Capped<memory::create_pool>) \
     ONE(cuMemPoolDestroy, , 11020, Capped<memory::destroy_pool>) \
     ONE(cuDeviceGetDefaultMemPool, , 11020, Capped<memory::get_device_pool>) \
     ONE(cuDeviceGetMemPool, , 11020, Capped<memory::get_device_pool>) \
     ONE(cuMemGetDefaultMemPool, , 13000, Capped<memory::get_location_pool>) \
     ONE(cuMemGetMemPool, , 13000, Capped<memory::get_location_pool>) \
-    ONE(cuMemCreate, , 10020, Capped<memory::create_handle>) \
-    ONE(cuMemRetainAllocationHandle, , 11000, Capped<memory::retain_handle>) \
-    ONE(cuMemRelease, , 10020, Capped<memory::release_handle>) \
-    ONE(cuMemMap, , 10020, Capped<memory::map>) \
-    ONE(cuMemUnmap, , 10020, Capped<memory::unmap>) \
+    ONE(cuMemCreate, , 10020, Counted<memory::create_handle>) \
+    ONE(cuMemRetainAllocationHandle, , 11000, Counted<memory::retain_handle>) \
+    ONE(cuMemRelease, , 10020, Counted<memory::release_handle>) \
+    ONE(cuMemMap, , 10020, Counted<memory::map>) \
+    ONE(cuMemUnmap, , 10020, Counted<memory::unmap>) \
     ONE(cuMemGetInfo, _v2, 3020, Capped<memory::get_info>) \
     ONE(cuDeviceTotalMem, _v2, 3020, Capped<memory::get_total>) \
     /* Lean contexts */ \

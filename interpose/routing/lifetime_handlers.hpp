@@ -35,7 +35,7 @@ struct Start {
 /// The application's call by way of the memory cap, whose function `accounted` takes `extras`.
 template <typename Accounted, typename Call, typename... Extras>
 auto capped(Accounted accounted, Call call, Extras... extras) {
-    return [=] { return memory::through_cap(accounted, call, extras...); };
+    return [=] { return memory::through_cap(memory::Counting::counted, accounted, call, extras...); };
 }
 
 struct CreateContext {

@@ -1,4 +1,4 @@
-// The hooks that serve only the memory cap.
+// The hooks that serve only the memory cap, and the count of allocations.
 #pragma once
 
 #include <type_traits>
@@ -9,7 +9,7 @@
 namespace deft::routing::handlers {
 
 /// `Accounted` is the function of memory/calls.hpp that takes the same arguments.
-template <auto& Accounted>
+template <auto& Accounted, memory::Counting Counting = memory::Counting::ignored>
 struct Capped {
     template <typename... Args>
     static CUresult call(Real<Args...> real, Args... args) {
@@ -21,8 +21,13 @@ struct Capped {
             }
         };
         return memory::through_cap(
-            Accounted, [&] { return real.function(args...); }, unambiguous(args)...);
+            Counting, Accounted, [&] { return real.function(args...); }, unambiguous(args)...);
     }
 };
+
+template <auto& Accounted>
+using Counted = Capped<Accounted, memory::Counting::counted>;
+template <auto& Accounted>
+using Uncountable = Capped<Accounted, memory::Counting::uncountable>;
 
 }  // namespace deft::routing::handlers

@@ -31,8 +31,8 @@ inline constexpr bool is_one_of = (std::is_same_v<Handler, Kinds> || ...);
 
 template <typename Handler>
 inline constexpr bool allocates = std::is_same_v<Handler, Allocate>;
-template <auto& Accounted>
-inline constexpr bool allocates<Capped<Accounted>> = true;
+template <auto& Accounted, memory::Counting Counting>
+inline constexpr bool allocates<Capped<Accounted, Counting>> = true;
 
 /// The argument of that type, or null.
 template <typename Wanted, typename... Args>

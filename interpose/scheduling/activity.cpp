@@ -47,6 +47,7 @@ Activity::Change Activity::start_running() {
 
 void Activity::begin_burst(nanoseconds now) {
     membership_.begin_burst(now, leniency_.has_value());
+    count_burst();  // One whose bridge ran out unseen.
     if (std::exchange(reserved_, false)) {
         membership_.slot().anticipated.fetch_add(1, std::memory_order_relaxed);
     }
@@ -69,11 +70,11 @@ bool Activity::work_finished(Snapshot seen, nanoseconds now) {
     }
     finished_at_ = now;
     shm::leave_line(membership_);
+    predictor::Burst& burst = latest();
+    burst.length = now - burst.start;
     if (bridge_.length() == nanoseconds(0)) {
         turn_idle();
     }
-    predictor::Burst& burst = latest();
-    burst.length = now - burst.start;
     burst.gpu_time = gpu_time() - gpu_time_before_burst_;
     // Only the size of the count, which may depend on the data.
     burst.kind = predictor::combine(
@@ -96,8 +97,14 @@ std::optional<nanoseconds> Activity::end_bridge(nanoseconds now) {
 }
 
 void Activity::turn_idle() {
-    in_burst_ = false;
     membership_.turn_idle();
+    count_burst();
+}
+
+void Activity::count_burst() {
+    if (std::exchange(in_burst_, false)) {
+        membership_.slot().burst_lengths.add(latest().length);
+    }
 }
 
 void Activity::reserve(std::uint64_t bursts, nanoseconds now) {
@@ -137,6 +144,9 @@ Activity::History Activity::history(std::size_t most) const {
     for (std::uint64_t index = history.total - std::min<std::uint64_t>(history.total, most);
          index < history.total; ++index) {
         history.bursts.push_back(log_[index % log_.size()]);
+    }
+    if (in_burst_) {
+        history.current = log_[history.total % log_.size()];
     }
     return history;
 }

@@ -45,6 +45,7 @@ public:
     struct History {
         std::vector<predictor::Burst> bursts;  ///< Finished ones, oldest first.
         std::uint64_t total = 0;               ///< With those that the log has dropped.
+        std::optional<predictor::Burst> current;
     };
 
     explicit Activity(const shm::Membership& membership) : membership_(membership) {}
@@ -102,6 +103,7 @@ private:
     Change start_running();
     void begin_burst(std::chrono::nanoseconds now);
     void turn_idle();
+    void count_burst();
     predictor::Burst& latest() { return log_[(bursts_ - 1) % log_.size()]; }
 
     const shm::Membership& membership_;

@@ -26,9 +26,28 @@ Gpu::Gpu(CUdevice device, const std::string& uuid, const Options& options)
     : device_(device),
       membership_(options.dir, uuid, applicant(options, under_mps(device))),
       points_(membership_, under_mps(device)),
-      planning_(membership_, activity_, profiler_, points_,
+      planning_(device, membership_, activity_, profiler_, points_,
                 profiling::ProfileStore(options, driver::model_of(device))),
-      turns_(membership_.table(), membership_.index(), options.min_share) {}
+      turns_(membership_.table(), membership_.index(), options.min_share) {
+    if (!options.trace.empty()) {
+        tracer_.emplace(membership_, activity_, options.trace, device);
+    }
+}
+
+void Gpu::start_threads() {
+    completion_.start_polling();
+    planning_.start();
+    if (tracer_) {
+        tracer_->start();
+    }
+}
+
+void Gpu::write_files() {
+    planning_.finish();
+    if (tracer_) {
+        tracer_->finish();
+    }
+}
 
 Context& Gpu::adopt(CUcontext handle, bool independent) {
     const std::lock_guard lock(contexts_mutex_);

@@ -3,6 +3,7 @@
 #include <chrono>
 #include <list>
 #include <mutex>
+#include <optional>
 #include <string>
 
 #include "interpose/scheduling/activity.hpp"
@@ -12,6 +13,7 @@
 #include "interpose/scheduling/planning.hpp"
 #include "interpose/scheduling/points.hpp"
 #include "interpose/scheduling/streams.hpp"
+#include "interpose/tracing/tracer.hpp"
 #include "shm/membership.hpp"
 #include "shm/rotation.hpp"
 #include "shm/turns.hpp"
@@ -32,7 +34,10 @@ public:
     PointPlacer& points() { return points_; }
     PieceBudget& piece_budget() { return piece_budget_; }
     profiling::Profiler& profiler() { return profiler_; }
-    Planning& planning() { return planning_; }
+
+    void start_threads();
+    /// At exit: the profile and the end of the trace.
+    void write_files();
 
     /// Makes a context ready for scheduling, unless it already is.
     Context& adopt(CUcontext handle, bool independent);
@@ -62,6 +67,7 @@ private:
     PointPlacer points_;
     PieceBudget piece_budget_;
     Planning planning_;
+    std::optional<tracing::Tracer> tracer_;
 
     // Taken in this order, and before the streams' lock.
     std::mutex primary_mutex_;  ///< Or a retain could make a new context before the old one's end is seen.

@@ -4,6 +4,7 @@
 #include <thread>
 #include <utility>
 
+#include "interpose/memory/cap.hpp"
 #include "interpose/scheduling/demand_notice.hpp"
 #include "interpose/scheduling/helper_thread.hpp"
 #include "interpose/scheduling/settings.hpp"
@@ -17,6 +18,7 @@ using std::chrono::nanoseconds;
 constexpr nanoseconds interval = 100ms;
 constexpr nanoseconds first_save_after = 2s;
 constexpr nanoseconds save_interval = 10s;
+constexpr nanoseconds latency_window = 10s;
 
 double in_ms(nanoseconds time) {
     return std::chrono::duration<double, std::milli>(time).count();
@@ -55,11 +57,21 @@ shm::Forecast to_forecast(const predictor::Workload& workload, const predictor::
     return forecast;
 }
 
+shm::UsageNotice to_usage(std::span<const predictor::Burst> bursts, CUdevice device, nanoseconds now) {
+    const auto percentile = [&](std::size_t percent) {
+        return shm::to_micros(predictor::length_percentile(bursts, percent, now - latency_window));
+    };
+    const auto allocated = memory::allocated_on(device);
+    return {percentile(50), percentile(99),
+            allocated ? static_cast<std::uint32_t>((*allocated >> 20U) + 1) : 0};
+}
+
 }  // namespace
 
-Planning::Planning(const shm::Membership& membership, Activity& activity, profiling::Profiler& profiler,
-                   PointPlacer& points, profiling::ProfileStore store)
-    : membership_(membership),
+Planning::Planning(CUdevice device, const shm::Membership& membership, Activity& activity,
+                   profiling::Profiler& profiler, PointPlacer& points, profiling::ProfileStore store)
+    : device_(device),
+      membership_(membership),
       activity_(activity),
       profiler_(profiler),
       points_(points),
@@ -133,6 +145,7 @@ void Planning::step(nanoseconds now, bool last) {
 
 void Planning::publish_demand(const Deadline& slo, nanoseconds now) {
     const Activity::History history = activity_.history(SIZE_MAX);
+    membership_.slot().usage.store(to_usage(history.bursts, device_, now));
     estimator_.update(history.bursts, history.total - std::exchange(bursts_seen_, history.total), slo, now);
     const predictor::Demand& demand = estimator_.demand();
     // The profile keeps the rate at which it last served.

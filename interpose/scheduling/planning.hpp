@@ -18,8 +18,8 @@ namespace deft::scheduling {
 /// what the more urgent ones ask. It makes no CUDA call, and no launch ever waits for it.
 class Planning {
 public:
-    Planning(const shm::Membership& membership, Activity& activity, profiling::Profiler& profiler,
-             PointPlacer& points, profiling::ProfileStore store);
+    Planning(CUdevice device, const shm::Membership& membership, Activity& activity,
+             profiling::Profiler& profiler, PointPlacer& points, profiling::ProfileStore store);
 
     void start();
 
@@ -42,6 +42,7 @@ private:
     void plan(const predictor::Situation& situation, const Spacing& setting);
     std::uint32_t report_obstacle(const predictor::Situation& situation);
 
+    CUdevice device_;
     const shm::Membership& membership_;
     Activity& activity_;
     profiling::Profiler& profiler_;

@@ -94,8 +94,7 @@ Gpu* Scheduler::join(CUdevice device) {
     const std::size_t count = gpu_count_.load();
     gpus_[count] = gpu;
     gpu_count_.store(count + 1, std::memory_order_release);
-    gpu->completion().start_polling();
-    gpu->planning().start();
+    gpu->start_threads();
 
     if (options.priority_given && !gpu->membership().sees_other_namespace() &&
         shm::private_to_container(options.dir)) {
@@ -138,7 +137,7 @@ void Scheduler::at_exit() {
         scheduler->leave_tables();
         scheduler->visit([](Gpu& gpu) {
             gpu.streams().wait_for_queries();
-            guarded([&gpu] { gpu.planning().finish(); });
+            guarded([&gpu] { gpu.write_files(); });
         });
     }
 }

@@ -1,5 +1,7 @@
-"""Drives `deft top` in a real terminal, and `deft metrics` as a server."""
+"""Drives `deft top` in a real terminal and `deft metrics` as a server, and reads traces."""
 
+import fcntl
+import json
 import os
 import re
 import select
@@ -102,3 +104,24 @@ class Exporter:
     def close(self):
         self.process.kill()
         self.process.communicate()
+
+
+def read_trace(path):
+    """By process and event name, each (start, end) in seconds. The end is None if it had not come."""
+    if not path.exists():
+        return {}
+    with path.open() as file:
+        fcntl.flock(file, fcntl.LOCK_SH)
+        events = json.loads((file.read() or "[") + "]")
+    names = {
+        e["pid"]: e["args"]["name"].rpartition(" (PID")[0] for e in events if e["name"] == "process_name"
+    }
+    trace = {}
+    for event in (event for event in events if event["ph"] != "M"):
+        found = trace.setdefault(names[event["pid"]], {}).setdefault(event["name"], [])
+        at = event["ts"] / 1e6
+        if event["ph"] == "E":
+            found[-1] = (found[-1][0], at)
+        else:
+            found.append((at, None if event["ph"] == "B" else at + event.get("dur", 0) / 1e6))
+    return trace

@@ -7,7 +7,7 @@ import shutil
 
 import pytest
 from harness import CLIENT, DEFT
-from observing import Terminal, promtool, values_of
+from observing import Terminal, promtool, read_trace, values_of
 
 pytestmark = pytest.mark.sim_only
 
@@ -48,6 +48,14 @@ def test_metrics(named):
     assert is_plain(text) and values_of(text, "deft_process_priority", name=SHOWN) == [50]
     text = named.deft("metrics", "--json").stdout
     assert is_plain(text) and json.dumps(IN_JSON) in text
+
+
+def test_trace(rig):
+    path = rig.root / "trace"
+    client = rig.start(name=NAME, trace=path)
+    client.do("serve", requests=1, kernels=[10])
+    client.exit()
+    assert is_plain(path.read_text()) and list(read_trace(path)) == [SHOWN]
 
 
 def test_doctor(named):

@@ -41,6 +41,17 @@ def test_the_counters_are_those_of_the_status(rig):
     assert [family["name"] for family in families] == re.findall(r"# TYPE (\w+)", text)
 
 
+def test_each_burst_is_in_the_histogram_once(rig):
+    client = rig.start()
+    client.do("time_requests", kernels=[100], pauses_us=[3000] * 20)
+    client.do("time_requests", kernels=[310_000], pauses_us=[3000])
+    bursts = wait_until(lambda: (row := client.status())["state"] == "idle" and row["bursts"])
+    text, name = rig.deft("metrics").stdout, "deft_process_burst_duration_seconds"
+    buckets = {le: values_of(text, f"{name}_bucket", le=le)[0] for le in ("0.0001", "0.3", "10", "+Inf")}
+    assert buckets == {"0.0001": 0, "0.3": bursts - 1, "10": bursts, "+Inf": bursts}
+    assert values_of(text, f"{name}_count") == [bursts] and values_of(text, f"{name}_sum")[0] > 0.312
+
+
 def test_what_is_unknown_has_no_series(rig):
     rig.start().block()
     rig.env["SIMNVML_QUIRKS"] = "no_driver"

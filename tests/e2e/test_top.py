@@ -48,6 +48,32 @@ def test_bursts_are_counted_by_the_second(rig):
     assert 10 < by_name(snapshot(rig, "500ms")[0])["server"]["bursts_per_second"] < 45
 
 
+def test_p50_is_the_usual_burst_and_p99_the_slow_one(rig):
+    server = rig.start()
+    server.do("time_requests", kernels=[1000], pauses_us=[3000] * 9)
+    server.do("time_requests", kernels=[300_000], pauses_us=[3000])
+    wait_until(lambda: (server.status()["burst_p99_seconds"] or 0) >= 0.3)
+    assert 0.001 <= server.status()["burst_p50_seconds"] < 0.3
+    assert re.search(r"P50 +P99.*\n.* \d+\.\d\dms +\d+ms ", rig.deft("top", "--interval", "100ms").stdout)
+
+
+@pytest.mark.parametrize("options", [{}, {"memory_limit": "1GiB"}])
+def test_the_context_is_what_the_application_did_not_allocate(rig, options):
+    """The simulated NVML counts 500 MiB whatever is allocated."""
+    client = rig.start(**options)
+
+    def context():
+        return snapshot(rig)[0]["processes"][0]["context_memory_bytes"]
+
+    wait_until(lambda: context() == 500 << 20)
+    taken = {form: client.do("take", bytes=100 << 20, form=form)["id"] for form in ("plain", "handle")}
+    wait_until(lambda: context() == 300 << 20)
+    client.do("give_back", id=taken["plain"], form="plain")
+    wait_until(lambda: context() == 400 << 20)
+    client.do("take", bytes=100 << 20, form="async")
+    wait_until(lambda: context() is None)
+
+
 def test_a_process_without_deft_is_marked_and_gets_its_figures_from_nvml(rig):
     rig.env["SIMNVML_LOAD"] = "80"
     rig.start(name="inside")
@@ -68,6 +94,7 @@ def test_a_process_without_deft_is_marked_and_gets_its_figures_from_nvml(rig):
         "state": "outside",
         "gpu_share": 0.4,
         "memory_bytes": 500 << 20,
+        "context_memory_bytes": None,
         "bursts_per_second": None,
         "status": None,
     }
@@ -196,7 +223,7 @@ def test_a_prompt_keeps_to_its_process_and_to_the_ceiling(rig, terminal):
 def test_a_small_terminal_keeps_the_main_columns_and_scrolls(rig, terminal):
     rig.env["SIMCUDA_DEVICES"] = "8"
     rig.start(name="a-process-with-a-long-name")
-    top = terminal(height=50)
+    top = terminal(width=160, height=50)
     top.wait_for("SPACING +DELAY.*a-process-with-a-long-name.*GPU 7")
     top.tmux("resize-window", "-x", "40", "-y", "10")
     assert "DELAY" not in top.wait_for(r"PID +NAME +PRIO +GPU\n.*a-process-\S*… +50.*more lines")

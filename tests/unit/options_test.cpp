@@ -192,7 +192,7 @@ TEST_CASE("A name close to an option's gives a warning and has no effect") {
 }
 
 TEST_CASE("Other DEFT_ names are ignored") {
-    for (const char* name : {"PORT", "SERVICE_HOST", "SERVICE_PORT", "PORT_80_TCP", "HOME", "", "TRACE"}) {
+    for (const char* name : {"PORT", "SERVICE_HOST", "SERVICE_PORT", "PORT_80_TCP", "HOME", ""}) {
         check_defaults(accepted(fmt::format("DEFT_{}=1", name)));
     }
 }

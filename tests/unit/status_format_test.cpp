@@ -110,7 +110,8 @@ TEST_CASE("Status JSON has null for what is unknown and survives any name") {
         "pid": null, "namespace_pid": 7, "uid": 4242, "user": null, "name": "\"\n\\xff", "priority": 25,
         "state": "held", "mode": "sync", "outranked": false, "min_share": 0.0, "launches": 1234567890,
         "graph_launches": 0, "gated_graph_launches": 0, "graph_limit": null,
-        "copies": 0, "points": 0, "bursts": 1, "held_seconds": 61.5,
+        "copies": 0, "points": 0, "bursts": 1, "burst_p50_seconds": null,
+        "burst_p99_seconds": null, "held_seconds": 61.5,
         "active_seconds": 0.0, "never_idle": false, "sync_every": "auto", "slo": null,
         "deadline_seconds": null, "deadline_misses": 0, "anticipated_bursts": 0, "demand": null,
         "forecast": null, "obstacle": null})"));
