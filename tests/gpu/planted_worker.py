@@ -1,6 +1,7 @@
 """Six training loops, five with one planted reason for an idle GPU. Usage: planted_worker.py CAUSE [profile]
 
-Prints the loop's wall time as JSON and, with `profile`, the time that PyTorch's profiler finds in kernels.
+It says that it is ready, and begins at the end of its input. Then it prints the loop's wall time as JSON and,
+with `profile`, the time that PyTorch's profiler finds in the kernels of a second loop.
 """
 
 import json
@@ -57,18 +58,24 @@ def timed(step, count):
     return time.perf_counter() - start
 
 
-def main():
-    step, count = loops()[sys.argv[1]]
-    timed(step, 3)
-    if sys.argv[2:] != ["profile"]:
-        print(json.dumps({"seconds": timed(step, count)}))
-        return
-    count //= 10  # Reading the profile of a whole loop takes minutes.
+def kernel_seconds(step, count):
+    part = 20  # Reading the profile of a whole loop takes minutes.
     with torch.profiler.profile(activities=[torch.profiler.ProfilerActivity.CUDA]) as profile:
-        timed(step, count)
+        timed(step, count // part)
     on_gpu = [event for event in profile.events() if event.device_type == torch.autograd.DeviceType.CUDA]
     kernels = [event for event in on_gpu if not event.name.startswith(("Memcpy", "Memset"))]
-    print(json.dumps({"kernel_seconds": 10 * sum(event.device_time for event in kernels) / 1e6}))
+    return part * sum(event.device_time for event in kernels) / 1e6
+
+
+def main():
+    print("ready", flush=True)
+    sys.stdin.read()
+    step, count = loops()[sys.argv[1]]
+    timed(step, 3)
+    result = {"seconds": timed(step, count)}
+    if sys.argv[2:] == ["profile"]:
+        result["kernel_seconds"] = kernel_seconds(step, count)
+    print(json.dumps(result))
 
 
 main()
