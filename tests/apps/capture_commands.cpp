@@ -47,7 +47,9 @@ Json end_capture(const Request& request) {
     request.cuda().cuGraphInstantiateWithFlags(&executable, graph, 0U);
     const std::scoped_lock lock(request.gpu().mutex);
     request.gpu().objects.graphs[request.text("graph")] = executable;
-    return {{"nodes", count_nodes(request.cuda(), graph)}};
+    const Json nodes = count_nodes(request.cuda(), graph);
+    request.cuda().cuGraphDestroy(graph);
+    return {{"nodes", nodes}};
 }
 
 Json capture_status(const Request& request) {

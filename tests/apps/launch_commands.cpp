@@ -28,8 +28,11 @@ void launch_with_preset(const Request& request, CUfunction function, std::vector
 void launch_spins(const Request& request) {
     Gpu& gpu = request.gpu();
     const int sync_every = request.get("sync_every", 0);
+    const bool silent = request.get("silent", false);
     for (int launched = 1; launched <= request.get("count", 1); ++launched) {
-        launch_kernel(request, "spin", {request.get<std::uint64_t>("us", 0), gpu.objects.page, ++gpu.tokens});
+        launch_kernel(
+            request, "spin",
+            {request.get<std::uint64_t>("us", 0), silent ? 0 : gpu.objects.page, silent ? 0 : ++gpu.tokens});
         if (sync_every > 0 && launched % sync_every == 0) {
             request.cuda().cuStreamSynchronize(request.stream());
         }

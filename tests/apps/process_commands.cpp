@@ -4,6 +4,8 @@
 #include <unistd.h>
 
 #include <atomic>
+#include <cerrno>
+#include <cstdio>
 #include <cstdlib>
 #include <filesystem>
 #include <future>
@@ -104,6 +106,7 @@ Json destroy_stream(const Request& request) {
 [[noreturn]] void run_child(const Request& request, const std::string& action) {
     int status = 0;
     if (action == "linger") {
+        close(STDOUT_FILENO);  // Or the death of its parent would go unseen.
         pause();
     } else if (action == "exec") {
         execlp("true", "true", nullptr);
@@ -129,6 +132,14 @@ Json fork_child(const Request& request) {
     return {{"pid", child}, {"exit_code", WIFEXITED(status) ? WEXITSTATUS(status) : -WTERMSIG(status)}};
 }
 
+/// Answers first, since the new program knows of no command.
+Json start_again(const Request& /*request*/) {
+    std::puts("{}");
+    std::fflush(stdout);
+    execl(program_invocation_name, program_invocation_name, nullptr);
+    std::abort();
+}
+
 Json look_up(const Request& request) {
     const Lookup found = request.cuda().look_up(request.text("name").c_str(), request.get("version", 0),
                                                 request.get("flags", 0U));
@@ -152,6 +163,7 @@ Commands process_commands() {
             {"is_current", is_current},
             {"destroy_stream", destroy_stream},
             {"fork", fork_child},
+            {"exec", start_again},
             {"look_up", look_up},
             {"pid", [](const Request&) {
                  return Json{{"pid", getpid()}};

@@ -50,9 +50,8 @@ def stays(condition, seconds=0.1):
     return False
 
 
-def checksum_of(tokens):
+def checksum_of(tokens, checksum=0):
     """The checksum after spin kernels have run in this order. A client numbers its launches from 1."""
-    checksum = 0
     for token in tokens:
         checksum = (checksum * 31 + token) % 2**64
     return checksum
@@ -185,10 +184,16 @@ class Rig:
             self.env |= {"LD_LIBRARY_PATH": str(BUILD / "sim"), "SIMCUDA_DIR": str(self.root / "sim")}
             self.env["PATH"] = f"{BUILD / 'sim'}:{os.environ['PATH']}"
 
-    def start(
-        self, *, deft=True, route="proc", per_thread=False, devices=(0,), env=None, prefix=(), **options
-    ):
-        """Starts a client and opens `devices` in it.
+    def start(self, *, devices=(0,), **arguments):
+        """Starts a client as spawn() does, and opens `devices` in it."""
+        client = self.spawn(**arguments)
+        client.do("pid")
+        for device in devices:
+            client.open(device)
+        return client
+
+    def spawn(self, *, deft=True, route="proc", per_thread=False, env=None, prefix=(), **options):
+        """Starts a client, and does not wait for it.
 
         deft: whether to preload the library. Other keywords are its options: min_share sets DEFT_MIN_SHARE.
         route: import, dlsym, proc (cuGetProcAddress as cudart uses it), proc_v1 (its four-argument form),
@@ -204,9 +209,6 @@ class Rig:
             variables["LD_PRELOAD"] = str(LIBDEFT)
         client = Client(self, command, self.env | variables | (env or {}))
         self.clients.append(client)
-        client.do("pid")
-        for device in devices:
-            client.open(device)
         return client
 
     def deft(self, *arguments, check=True):
@@ -225,6 +227,13 @@ class Rig:
         """The process rows of one GPU, or of all."""
         gpus = [gpu for gpu in self.status()["gpus"] if gpu_uuid in (None, gpu["uuid"])]
         return [row for gpu in gpus for row in gpu["processes"]]
+
+    def forget(self, client):
+        """Kills a client and drops its traces, which would slow the simulated NVML in a long run."""
+        client.kill()
+        self.clients.remove(client)
+        for trace in self.root.glob(f"sim/users*/{client.process.pid}"):
+            trace.unlink()
 
     def close(self):
         for client in self.clients:

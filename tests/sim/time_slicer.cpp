@@ -133,7 +133,8 @@ std::uint32_t TimeSlicer::doorbell() const {
 
 void TimeSlicer::ring(Slot& slot) {
     ++slot.doorbell;
-    syscall(SYS_futex, &slot.doorbell, FUTEX_WAKE, 1, nullptr, nullptr, 0);
+    // All, since slots are shared once more processes than that have come and gone.
+    syscall(SYS_futex, &slot.doorbell, FUTEX_WAKE, INT32_MAX, nullptr, nullptr, 0);
 }
 
 void TimeSlicer::ring() {
