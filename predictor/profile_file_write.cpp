@@ -14,7 +14,7 @@ using std::chrono::nanoseconds;
 
 /// JSON holds only Unicode. Other bytes, controls and the two marks that JSON reserves go as the text \xNN,
 /// which the reader undoes.
-std::string quoted(std::string_view text) {
+std::string json_string(std::string_view text) {
     const auto replacing = [](std::string_view from, std::string_view backslash) {
         std::string to;
         for (const char& c : from) {
@@ -62,7 +62,7 @@ bool fits(const Workload& workload) {
 
 void add_workload(std::string& out, const Workload& workload) {
     out += fmt::format("\"workload\":{{\"requests\":{},\n\"names\":", std::max(workload.requests, 1U));
-    add_array(out, workload.names, quoted);
+    add_array(out, workload.names, json_string);
     out += ",\n\"launches\":";
     add_array(out, workload.launches, [](const Launch& launch) {
         return fmt::format("[{},{},{},{}]", bounded(launch.gpu_time, longest_launch),
@@ -76,9 +76,10 @@ void add_workload(std::string& out, const Workload& workload) {
 }  // namespace
 
 std::string write(const Profile& profile) {
-    std::string out = fmt::format(R"({{"format":"{}","version":{},"name":{},"gpu_model":{},)"
-                                  "\n",
-                                  tag, profile_version, quoted(profile.name), quoted(profile.gpu_model));
+    std::string out =
+        fmt::format(R"({{"format":"{}","version":{},"name":{},"gpu_model":{},)"
+                    "\n",
+                    tag, profile_version, json_string(profile.name), json_string(profile.gpu_model));
     out +=
         fmt::format(R"("priority":{},"mode":"{}","slo":{{"time_ns":{},"factor":{}}},)"
                     "\n",

@@ -1,11 +1,11 @@
 #include "cli/metrics/pod.hpp"
 
 #include <fcntl.h>
-#include <linux/openat2.h>
 #include <sys/stat.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
+#include "cli/metrics/openat2.hpp"
 #include "shm/proc_file.hpp"
 
 namespace deft::cli::metrics {
