@@ -20,7 +20,7 @@ endif()
 include_directories(${PROJECT_SOURCE_DIR})
 
 find_package(Threads REQUIRED)
-find_package(fmt REQUIRED)
+include(cmake/Dependencies.cmake)
 include(cmake/CudaHeaders.cmake)
 
 add_subdirectory(support)
@@ -31,8 +31,13 @@ add_subdirectory(shm)
 add_subdirectory(placement)
 add_subdirectory(interpose)
 add_subdirectory(cli)
+include(cmake/Install.cmake)
 
-if(DEFT_BUILD_TESTS)
+if(DEFT_BUILD_TESTS AND DEFT_TOOLCHAIN)
+  # The packages' toolchain builds only the tests that meet its old loader.
+  add_subdirectory(tests/sim)
+  add_subdirectory(tests/loader)
+elseif(DEFT_BUILD_TESTS)
   enable_testing()
   add_subdirectory(tests)
 endif()

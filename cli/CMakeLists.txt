@@ -1,6 +1,3 @@
-find_package(CLI11 REQUIRED)
-find_package(nlohmann_json REQUIRED)
-
 # Nothing here is hot, and full optimisation of those two libraries' templates doubles the build time.
 add_compile_options($<$<CONFIG:Release>:-O1>)
 
@@ -16,6 +13,7 @@ add_executable(deft_cli
   run.cpp set.cpp setup.cpp status.cpp survey.cpp
   doctor/command.cpp doctor/driver_probes.cpp doctor/finding.cpp doctor/gpu.cpp doctor/installation.cpp
   doctor/probe.cpp doctor/settings.cpp doctor/table.cpp
+  help/completion.cpp help/manual.cpp
   metrics/command.cpp metrics/families.cpp metrics/formats.cpp metrics/old_glibc.cpp metrics/server.cpp
   monitor/monitor.cpp monitor/sensors.cpp
   report/child.cpp report/command.cpp report/json.cpp report/recordings.cpp report/symbols.cpp report/text.cpp
@@ -28,7 +26,4 @@ target_link_libraries(deft_cli PRIVATE
 
 # It is mounted into containers, whose libraries may be missing or older than the build machine's.
 target_link_options(deft_cli PRIVATE -static-libstdc++ LINKER:--gc-sections)
-foreach(name event_extra event_core ncursesw tinfo)
-  find_library(DEFT_LIBRARY_${name} NAMES lib${name}.a ${name} REQUIRED)
-  target_link_libraries(deft_cli PRIVATE ${DEFT_LIBRARY_${name}})
-endforeach()
+target_link_libraries(deft_cli PRIVATE ${cli_system_libraries})

@@ -6,6 +6,7 @@
 
 #include "cli/commands.hpp"
 #include "cli/failure.hpp"
+#include "cli/help/help.hpp"
 
 namespace deft::cli {
 namespace {
@@ -24,6 +25,14 @@ void dispatch(std::vector<std::string> arguments) {
     add_report_command(app, arguments);
     add_doctor_command(app);
     add_setup_command(app);
+
+    if (!arguments.empty() && (arguments.front() == "__manual" || arguments.front() == "__complete")) {
+        const std::string text = arguments.front() == "__manual"
+                                     ? help::manual(app)
+                                     : help::completions(app, std::span(arguments).subspan(1));
+        std::fputs(text.c_str(), stdout);
+        return;
+    }
 
     std::reverse(arguments.begin(), arguments.end());  // CLI11 reads a vector from its back.
     try {

@@ -4,6 +4,9 @@ set(DEFT_CUDA_INCLUDE_DIR "" CACHE PATH "Folder with cuda.h of CUDA 13.0 or late
 
 get_filename_component(fetched "${CMAKE_CURRENT_LIST_DIR}/../.deps/cuda/nvidia/cu13" ABSOLUTE)
 set(usual_folders $ENV{CUDA_HOME} $ENV{CUDA_PATH} /usr/local/cuda /usr "${fetched}")
+foreach(prefix IN LISTS CMAKE_PREFIX_PATH)  # In a build by pip, one of these has NVIDIA's wheels.
+  list(APPEND usual_folders "${prefix}/nvidia/cu13")
+endforeach()
 list(TRANSFORM usual_folders APPEND /include)
 
 function(find_cuda_headers result)

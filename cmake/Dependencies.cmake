@@ -1,0 +1,21 @@
+# Names all that is missing at once, and how to get it: a build by pip has no script that installs it.
+set(missing "")
+foreach(package fmt CLI11 nlohmann_json)
+  find_package(${package} QUIET)
+  if(NOT ${package}_FOUND)
+    list(APPEND missing ${package})
+  endif()
+endforeach()
+foreach(name event_extra event_core ncursesw tinfo)
+  find_library(DEFT_LIBRARY_${name} NAMES lib${name}.a ${name})
+  if(NOT DEFT_LIBRARY_${name})
+    list(APPEND missing lib${name})
+  endif()
+  list(APPEND cli_system_libraries ${DEFT_LIBRARY_${name}})
+endforeach()
+
+if(missing)
+  list(JOIN missing ", " missing)
+  message(FATAL_ERROR "Deft's build lacks the development files of: ${missing}. On Debian or Ubuntu:\n"
+    "  apt-get install libfmt-dev libcli11-dev nlohmann-json3-dev libncurses-dev libevent-dev\n")
+endif()
