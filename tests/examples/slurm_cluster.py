@@ -1,0 +1,144 @@
+"""A real Slurm of one node, with accounting, from the packages that scripts/examples.sh unpacks.
+
+It has network and PID namespaces of its own, so no port is open to the machine and no process outlives it.
+"""
+
+import contextlib
+import os
+import subprocess
+from pathlib import Path
+
+from deployed import EXAMPLES
+from harness import TIMEOUT, wait_until
+from observing import ROOT
+
+UNPACKED = ROOT / ".deps" / "slurm" / "usr"
+NODE = "gpu1"
+
+COMMON = """
+SlurmUser=root
+PluginDir={plugins}
+AuthInfo=socket={folder}/munge.socket
+"""
+SLURM = """
+ClusterName=test
+SlurmctldHost=localhost
+StateSaveLocation={folder}/state
+SlurmdSpoolDir={folder}/spool
+SlurmctldPidFile={folder}/slurmctld.pid
+SlurmdPidFile={folder}/slurmd.pid
+MailProg=/bin/true
+ProctrackType=proctrack/pgid
+SlurmdParameters=config_overrides
+AccountingStorageType=accounting_storage/slurmdbd
+AccountingStorageHost=localhost
+AccountingStoragePass={folder}/munge.socket
+"""
+ACCOUNTING = """
+DbdHost=localhost
+PidFile={folder}/slurmdbd.pid
+StorageType=accounting_storage/mysql
+StorageHost=127.0.0.1
+"""
+
+
+def program(name):
+    """Debian 12 adds -wlm to the names of some daemons, which work only under their plain ones."""
+    for renamed in UNPACKED.glob(f"sbin/{name}-wlm"):
+        with contextlib.suppress(FileExistsError):
+            renamed.with_name(name).symlink_to(renamed.name)
+    return next(UNPACKED.glob(f"*bin/{name}"))
+
+
+class Cluster:
+    def __init__(self, folder):
+        self.folder = folder
+        self.plugins = next(UNPACKED.glob("lib/*/slurm-wlm"))
+        self.env = {
+            "PATH": os.environ["PATH"],
+            "LD_LIBRARY_PATH": str(self.plugins),
+            "SLURM_CONF": str(folder / "slurm.conf"),
+        }
+        self.daemons = []
+        # glibc resolves no IPv4 address while 127.0.0.1 is the only one.
+        network = "ip link set lo up && ip address add 127.0.0.2/8 dev lo && echo ready && read -r _"
+        # Unlike dash, bash reaps orphans while it reads; a job does not end before that.
+        command = [
+            "unshare",
+            "--net",
+            "--pid",
+            "--fork",
+            "--kill-child",
+            "--mount-proc",
+            "bash",
+            "-c",
+            network,
+        ]
+        self.keeper = subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True)
+        assert self.keeper.stdout.readline() == "ready\n"
+        first = Path(f"/proc/{self.keeper.pid}/task/{self.keeper.pid}/children").read_text().strip()
+        self.enter = ["nsenter", "--target", first, "--net", "--pid", "--mount", f"--wd={folder}"]
+
+    def start(self):
+        self.write_configuration()
+        folder = self.folder
+        files = [f"--{name}-file={folder}/munge.{name}" for name in ("key", "pid", "seed")]
+        self.spawn(program("munged"), "--foreground", "--force", f"--socket={folder}/munge.socket", *files)
+        (folder / "database").mkdir()
+        (folder / "spool").mkdir()
+        database = [
+            f"--datadir={folder}/database",
+            f"--socket={folder}/database.socket",
+            "--skip-grant-tables",
+        ]
+        self.spawn(
+            Path("/usr/sbin/mariadbd"), "--no-defaults", "--user=root", "--innodb-log-file-size=8M", *database
+        )
+        wait_until(lambda: (folder / "munge.socket").exists() and (folder / "database.socket").exists())
+
+        self.spawn(program("slurmdbd"), "-D")
+        wait_until(lambda: self.run("sacctmgr", "list", "cluster", check=False).returncode == 0, 4 * TIMEOUT)
+        self.run("sacctmgr", "--immediate", "add", "cluster", "test")
+        self.run("sacctmgr", "--immediate", "add", "qos", "urgent,scavenger")
+        self.spawn(program("slurmctld"), "-D")
+        self.spawn(program("slurmd"), "-D", "-N", NODE, "-d", program("slurmstepd"))
+        wait_until(
+            lambda: (
+                self.run("sinfo", "--noheader", "--Node", "--format=%T", check=False).stdout[:5] == "idle\n"
+            )
+        )
+
+    def write_configuration(self):
+        """The example's own lines, but for its paths and the node's address."""
+        example = EXAMPLES / "slurm"
+        places = {"folder": self.folder, "plugins": self.plugins}
+        lines = (example / "slurm.conf").read_text().replace("/etc/slurm", str(example))
+        lines = lines.replace(f"NodeName={NODE}", f"NodeName={NODE} NodeAddr=127.0.0.1")
+        for name, text in {
+            "slurm.conf": (COMMON + SLURM).format(**places) + lines,
+            "slurmdbd.conf": (COMMON + ACCOUNTING).format(**places),
+            "gres.conf": (example / "gres.conf").read_text().replace("/dev/nvidia0", "/dev/null"),
+            "munge.key": os.urandom(32).hex(),
+        }.items():
+            (self.folder / name).touch(0o600)
+            (self.folder / name).write_text(text)
+
+    def spawn(self, path, *arguments):
+        with (self.folder / f"{path.name}.log").open("w") as log:
+            command = [*self.enter, path, *arguments]
+            self.daemons.append(subprocess.Popen(command, env=self.env, stdout=log, stderr=log))
+
+    def run(self, name, *arguments, env=None, check=True):
+        command = [*self.enter, program(name), *arguments]
+        done = subprocess.run(
+            command, env=env or self.env, capture_output=True, text=True, timeout=2 * TIMEOUT
+        )
+        assert not check or done.returncode == 0, done.stdout + done.stderr
+        return done
+
+    def close(self):
+        self.keeper.communicate(timeout=TIMEOUT)  # The kernel ends a namespace with its first process.
+        for daemon in self.daemons:
+            daemon.wait(TIMEOUT)
+        for log in self.folder.glob("*.log"):
+            print(f"{log.name}:\n{log.read_text()}")

@@ -1,0 +1,40 @@
+"""The PyTorch and TensorRT examples, as far as they go without a GPU."""
+
+import re
+import subprocess
+from pathlib import Path
+
+import pytest
+from deployed import CONDA_PREFIX, EXAMPLES, stand_in
+from harness import BUILD, DEFT, LIBDEFT, TIMEOUT, wait_until
+
+
+@pytest.mark.parametrize(
+    ("name", "arguments", "output"),
+    [
+        ("urgent.py", [], r"p50 [\d.]+ ms, p99 [\d.]+ ms\n"),
+        ("background.py", ["--batch", "1"], r"\d+ images/s\n"),
+    ],
+)
+def test_a_pytorch_example_runs_on_the_cpu(rig, name, arguments, output):
+    python = [CONDA_PREFIX / "bin" / "python", Path(__file__).with_name("without_gpu.py")]
+    command = [DEFT, "run", "--", *python, EXAMPLES / name, "--rounds", "1", *arguments]
+    env = rig.env | {"OMP_NUM_THREADS": "1"}
+    done = subprocess.run(command, env=env, capture_output=True, text=True, timeout=10 * TIMEOUT)
+    assert done.returncode == 0, done.stderr
+    assert re.fullmatch(output, done.stdout)
+    assert "deft" not in done.stderr
+
+
+def test_the_tensorrt_script_starts_both_engines_and_ends_the_background(rig, tmp_path):
+    trtexec = f"""
+        cd {tmp_path}
+        echo "$LD_PRELOAD $1" > "$DEFT_PRIORITY"
+        [ "$DEFT_PRIORITY" = high ] || {{ echo $$ > pid; exec sleep {2 * TIMEOUT}; }}
+        until [ -s pid ]; do sleep 0.05; done"""
+    stand_in(rig, tmp_path, "trtexec", trtexec)
+    command = [EXAMPLES / "tensorrt.sh", "an urgent.plan", "other.plan"]
+    subprocess.run(command, env=rig.env | {"BUILD_DIR": str(BUILD)}, check=True, timeout=TIMEOUT)
+    assert (tmp_path / "high").read_text() == f"{LIBDEFT} --loadEngine=an urgent.plan\n"
+    assert (tmp_path / "low").read_text() == f"{LIBDEFT} --loadEngine=other.plan\n"
+    wait_until(lambda: not Path("/proc", (tmp_path / "pid").read_text().strip(), "exe").exists())
