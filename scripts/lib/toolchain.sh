@@ -4,6 +4,9 @@
 #   TOOLCHAIN_DIR   where to keep it (default: .deps/toolchain); checkouts may share one
 # shellcheck shell=bash disable=SC2154  # setup.sh sets the folders.
 
+# shellcheck source=scripts/lib/fetch.sh
+source "$repo_root/scripts/lib/fetch.sh"
+
 oldest_glibc=2.28
 
 # use_toolchain ARCH: fetches what is missing, and sets the variables below.
@@ -19,9 +22,10 @@ use_toolchain() {
     sysroot=$toolchain/gcc/$arch-conda-linux-gnu/sysroot
     portable_build_dir=$repo_root/build-portable-$arch
 
-    fetch_once gcc fetch_compiler "gxx_impl_linux-$conda_arch=14" "sysroot_linux-$conda_arch=$oldest_glibc" fmt=9.1
+    fetch_once "$toolchain/gcc" fetch_compiler \
+        "gxx_impl_linux-$conda_arch=14" "sysroot_linux-$conda_arch=$oldest_glibc" fmt=9.1
     # conda-forge has no static ncurses or libevent, and Debian's ncurses knows where systems keep terminfo.
-    fetch_once debian fetch_libraries libcli11-dev nlohmann-json3-dev libevent-dev libncurses-dev libtinfo6
+    fetch_once "$toolchain/debian" from_debian libcli11-dev nlohmann-json3-dev libevent-dev libncurses-dev libtinfo6
 
     # What runs a program of this toolchain on the sysroot's own glibc.
     system_libraries=$sysroot/lib64:$(dirname "$("$toolchain/gcc/bin/$arch-conda-linux-gnu-gcc" -print-libgcc-file-name)")
@@ -33,45 +37,12 @@ use_toolchain() {
     fi
 }
 
-# fetch_once NAME FUNCTION PACKAGE...: has FUNCTION fill $toolchain/NAME, unless it holds these packages.
-fetch_once() {
-    local folder=$toolchain/$1 fetch=$2
-    shift 2
-    if [[ $(cat "$folder/fetched" 2>/dev/null) != "$*" ]]; then
-        say "Fetching into $folder: $*"
-        rm -rf "$folder"
-        "$fetch" "$folder" "$@" >&2
-        echo "$*" >"$folder/fetched"
-    fi
-}
-
 fetch_compiler() {
     local folder=$1 specs
-    shift
-    command -v micromamba >/dev/null ||
-        die "the compiler for glibc $oldest_glibc comes from conda-forge: put micromamba on the PATH," \
-            "or build for this machine alone with scripts/build.sh"
-    micromamba create --yes --quiet --prefix "$folder" --override-channels --channel conda-forge "$@"
+    from_conda "$@"
     # Its own specs give every binary an RPATH into this folder.
     specs=$("$folder/bin/$arch-conda-linux-gnu-gcc" -dumpspecs)
     echo "$specs" >"$folder/plain.specs"
-}
-
-# With package lists of its own, so that it needs no root and adds no architecture to the system.
-fetch_libraries() {
-    local folder=$1 package
-    shift
-    command -v apt-get >/dev/null || die "the packages are built on Debian; elsewhere use cmake --install"
-    mkdir -p "$folder/apt/lists/partial"
-    local apt=(apt-get -qq -o "Dir::State=$folder/apt" -o Dir::State::status=/dev/null -o "Dir::Cache=$folder/apt"
-        -o "APT::Architecture=$debian_arch" -o "APT::Architectures=$debian_arch" -o Acquire::Languages=none
-        -o "APT::Sandbox::User=$(id -un)")
-    "${apt[@]}" update || say "apt-get update failed; trying with the lists at hand"
-    (cd "$folder/apt" && "${apt[@]}" download "$@") || die "this system's apt sources lack $* for $debian_arch"
-    for package in "$folder"/apt/*.deb; do
-        dpkg-deb --extract "$package" "$folder"
-    done
-    rm -r "$folder/apt"
 }
 
 # build_portable TARGET...: builds with the toolchain in use, into $portable_build_dir.
