@@ -19,7 +19,7 @@ spec:
     - name: deft
       image: registry.example.com/deft:latest
       # The folder exists a moment before the DaemonSet has opened it to all users.
-      command: [sh, -c, "cp /usr/local/lib/libdeft.so /opt/deft && until test -k /run/deft; do sleep 1; done"]
+      command: [sh, -c, "install /usr/local/lib/libdeft.so /opt/deft && until test -k /run/deft; do sleep 1; done"]
       volumeMounts:
         - {name: library, mountPath: /opt/deft}
         - {name: table, mountPath: /run/deft}
@@ -64,7 +64,7 @@ spec:
     - name: deft
       image: registry.example.com/deft:latest
       # The folder exists a moment before the DaemonSet has opened it to all users.
-      command: [sh, -c, "cp /usr/local/lib/libdeft.so /opt/deft && until test -k /run/deft; do sleep 1; done"]
+      command: [sh, -c, "install /usr/local/lib/libdeft.so /opt/deft && until test -k /run/deft; do sleep 1; done"]
       volumeMounts:
         - {name: library, mountPath: /opt/deft}
         - {name: table, mountPath: /run/deft}
