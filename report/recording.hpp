@@ -77,7 +77,7 @@ struct GpuRecord {
 
 /// All work of one function and shape on one GPU.
 struct WorkRecord {
-    /// What an empty kernel is taken to last.
+    /// What the smallest kernel is taken to last.
     static constexpr std::chrono::microseconds shortest{1};
 
     FixedText<200> name;

@@ -94,14 +94,15 @@ std::uint64_t CallStacks::place_of_module(const std::string& path) {
 std::int64_t CallStacks::weight_of(std::chrono::nanoseconds waited) {
     // glibc takes 10 microseconds or more to unwind a Python program, and after a sync the GPU is idle.
     constexpr std::chrono::milliseconds long_wait{1};
-    constexpr std::uint64_t first_syncs = 1024;
-    constexpr std::int64_t odds = 16;
+    constexpr std::uint64_t first_syncs = 128;
+    constexpr std::uint64_t longest_odds = 256;
     const std::uint64_t count = waited < long_wait ? short_syncs_.fetch_add(1, std::memory_order_relaxed) : 0;
     if (count < first_syncs) {
         return 1;
     }
+    const std::uint64_t odds = std::min(count / 32, longest_odds);
     // By hash, not by count, which could keep step with a loop and always pick the same sync.
-    return (predictor::combine(0, count) >> 32U) % odds == 0 ? odds : 0;
+    return (predictor::combine(0, count) >> 32U) % odds == 0 ? static_cast<std::int64_t>(odds) : 0;
 }
 
 void CallStacks::add(const char* call, std::chrono::nanoseconds waited) {

@@ -159,8 +159,9 @@ Recorder::Submitting Recorder::begin_work(scheduling::Stream& stream, const sche
     if (!context.stopwatch.start(sample.events, stream.handle, with_lead_in)) {
         sample.entry = nullptr;
     }
-    submitting.sample = sample;
     submitting.backlog += with_lead_in ? Stopwatch::lead_in_time : 0ns;
+    sample.work_ends = submitting.begin + submitting.backlog + estimate;
+    submitting.sample = sample;
     submitting.begin = shm::now();
     return submitting;
 }
@@ -187,6 +188,9 @@ void Recorder::end_work(Submitting& submitting, Part part, bool succeeded) {
     std::optional<Sample>& sample = submitting.sample;
     const bool sampled = sample && sample->entry != nullptr && succeeded &&
                          context.stopwatch.stop(sample->events, submitting.stream->handle);
+    if (sampled) {
+        sample->ended_late = shm::now() > sample->work_ends;
+    }
     const bool loads_kernel = submitting.work.function != nullptr && !names_.find(submitting.work.function);
 
     std::unique_lock lock(mutex_);
@@ -277,7 +281,8 @@ void Recorder::learn_from(const Sample& sample, ContextState& context, nanosecon
         std::max(*sample.time > sample.host_time ? *sample.time - sample.host_time : *sample.time, 1ns);
     report::WorkRecord& record = *sample.entry->record;
     sample.entry->add_rough_sample(time);
-    if (sample.host_time == 0ns && total_held(*context.gpu.gpu, now) <= sample.held_before) {
+    if (sample.host_time == 0ns && !sample.ended_late &&
+        total_held(*context.gpu.gpu, now) <= sample.held_before) {
         ++record.clean_samples;
         record.clean_time += time;
     }

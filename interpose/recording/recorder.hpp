@@ -31,6 +31,8 @@ class Recorder {
         nanoseconds submitted{0};
         nanoseconds host_time{0};    ///< For which the stream had to wait for the call.
         nanoseconds held_before{0};  ///< The process's total.
+        nanoseconds work_ends{0};    ///< By the estimates, and no later.
+        bool ended_late = false;     ///< The stream may have waited for the second event.
         std::optional<nanoseconds> time{};
     };
 

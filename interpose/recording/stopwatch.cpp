@@ -25,10 +25,24 @@ again:
     @%more bra again;
     ret;
 }
+.global .u32 deft_word;
+.visible .entry deft_smallest() {
+    .reg .u32 %value;
+    ld.volatile.global.u32 %value, [deft_word];
+    add.u32 %value, %value, 1;
+    st.global.u32 [deft_word], %value;
+    ret;
+}
 )";
 
 bool ensure_event(CUevent& event) {
     return event != nullptr || driver::event_create(&event, CU_EVENT_DEFAULT) == CUDA_SUCCESS;
+}
+
+bool launch_one_thread(CUfunction kernel, CUstream stream, std::uint64_t parameter = 0) {
+    std::array<void*, 1> parameters{&parameter};
+    return driver::launch_kernel(kernel, 1, 1, 1, 1, 1, 1, 0, stream, parameters.data(), nullptr) ==
+           CUDA_SUCCESS;
 }
 
 }  // namespace
@@ -40,21 +54,17 @@ Stopwatch::Stopwatch(const scheduling::Context& context, bool new_context)
     }
     const driver::Scope scope(context_);
     CUmodule module = nullptr;
+    CUfunction smallest = nullptr;
     if (driver::module_load(&module, lead_in_source) == CUDA_SUCCESS &&
+        driver::module_function(&smallest, module, "deft_smallest") == CUDA_SUCCESS &&
         driver::module_function(&lead_in_, module, "deft_lead_in") == CUDA_SUCCESS) {
-        measure_overhead();
+        measure_overhead(smallest);
     } else {
         lead_in_ = nullptr;
     }
 }
 
-bool Stopwatch::wait_on_gpu(CUstream stream, std::uint64_t cycles) const {
-    std::array<void*, 1> parameters{&cycles};
-    return driver::launch_kernel(lead_in_, 1, 1, 1, 1, 1, 1, 0, stream, parameters.data(), nullptr) ==
-           CUDA_SUCCESS;
-}
-
-void Stopwatch::measure_overhead() {
+void Stopwatch::measure_overhead(CUfunction smallest) {
     CUstream stream = nullptr;
     if (driver::stream_create(&stream, CU_STREAM_NON_BLOCKING) != CUDA_SUCCESS) {
         return;
@@ -62,23 +72,24 @@ void Stopwatch::measure_overhead() {
     constexpr int rounds = 15;
     profiling::ProbeTimes times;
     EventPair events;
-    for (int round = 0; round < rounds && start(events, stream, true) && wait_on_gpu(stream, 0) &&
-                        stop(events, stream) && driver::event_synchronize(events.end) == CUDA_SUCCESS;
+    for (int round = 0;
+         round < rounds && start(events, stream, true) && launch_one_thread(smallest, stream) &&
+         stop(events, stream) && driver::event_synchronize(events.end) == CUDA_SUCCESS;
          ++round) {
         if (const auto time = driver::time_between(events.start, events.end)) {
             times.add(*time);
         }
     }
     driver::stream_destroy(stream);
-    if (const auto empty_kernel = times.median()) {
-        overhead_ = *empty_kernel - report::WorkRecord::shortest;
+    if (const auto time = times.median()) {
+        overhead_ = *time - report::WorkRecord::shortest;
     }
 }
 
 bool Stopwatch::start(EventPair& events, CUstream stream, bool with_lead_in) const {
     const driver::Scope scope(context_);
     return ensure_event(events.start) && ensure_event(events.end) && driver::runs_work(stream) &&
-           (!with_lead_in || lead_in_ == nullptr || wait_on_gpu(stream, lead_in_cycles)) &&
+           (!with_lead_in || lead_in_ == nullptr || launch_one_thread(lead_in_, stream, lead_in_cycles)) &&
            driver::event_record(events.start, stream) == CUDA_SUCCESS;
 }
 

@@ -22,7 +22,7 @@ struct EventPair {
 class Stopwatch {
 public:
     /// At 2 GHz; longer on a slower GPU.
-    static constexpr std::chrono::microseconds lead_in_time{20};
+    static constexpr std::chrono::microseconds lead_in_time{40};
 
     /// Loading the lead-in could wait for the application's kernels, so only a `new_context` gets one.
     Stopwatch(const scheduling::Context& context, bool new_context);
@@ -38,8 +38,8 @@ public:
     [[nodiscard]] bool stop(const EventPair& events, CUstream stream) const;
 
 private:
-    bool wait_on_gpu(CUstream stream, std::uint64_t cycles) const;
-    void measure_overhead();
+    /// With a kernel that changes one word: like real work, it is not the lead-in, and touches memory.
+    void measure_overhead(CUfunction smallest);
 
     CUcontext context_;
     scheduling::ContextLife life_;

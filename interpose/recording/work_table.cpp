@@ -12,8 +12,8 @@ using namespace std::chrono_literals;
 
 /// A sample costs some tens of microseconds, so one in this much work costs about 1%.
 constexpr nanoseconds sample_spacing = 3ms;
-/// Even the shortest kernel takes the host this long.
-constexpr nanoseconds least_work = 5us;
+/// For work that has no estimate yet.
+constexpr nanoseconds least_work = 1us;
 constexpr unsigned first_samples = 3;
 constexpr nanoseconds new_work_spacing = 1ms;
 constexpr nanoseconds new_work_burst = 4096 * new_work_spacing;

@@ -41,9 +41,9 @@ def loops():
         large @ large
 
     return {
-        "cpu_or_data": (slow_loader, 400),
+        "cpu_or_data": (slow_loader, 300),
         "syncs": (item_in_a_loop, 25_000),
-        "pageable_copies": (pageable_copies, 600),
+        "pageable_copies": (pageable_copies, 200),
         "launch_overhead": (tiny_kernels, 200_000),
         "allocation": (allocation_churn, 2_000),
         "none": (nothing_wrong, 10_000),
@@ -59,7 +59,8 @@ def timed(step, count):
 
 
 def kernel_seconds(step, count):
-    part = 20  # Reading the profile of a whole loop takes minutes.
+    # Reading a long profile takes minutes. But a busy GPU slows its clock only after a while.
+    part = 1 if step.__name__ == "nothing_wrong" else 20
     with torch.profiler.profile(activities=[torch.profiler.ProfilerActivity.CUDA]) as profile:
         timed(step, count // part)
     on_gpu = [event for event in profile.events() if event.device_type == torch.autograd.DeviceType.CUDA]

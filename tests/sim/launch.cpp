@@ -77,7 +77,8 @@ constexpr std::array kernels{Kernel{"spin", 3, spin},
                              Kernel{"set_flag", 1, set_flag},
                              Kernel{"recurse", 2, recurse},
                              Kernel{"deft_grow_stack", 1, do_nothing},
-                             Kernel{"deft_lead_in", 1, wait_cycles}};
+                             Kernel{"deft_lead_in", 1, wait_cycles},
+                             Kernel{"deft_smallest", 0, do_nothing}};
 
 Module* load(const void* image) {
     require(std::getenv("SIMCUDA_NO_JIT") == nullptr ||
