@@ -46,6 +46,12 @@ Json recurse(const Request& request) {
     return {};
 }
 
+Json count_objects(const Request& request) {
+    std::size_t count = 0;
+    request.cuda().cuCtxGetLimit(&count, CU_LIMIT_MAX);
+    return {{"count", count}};
+}
+
 Json stack_limit(const Request& request) {
     request.use();
     if (const int bytes = request.get("set", -1); bytes >= 0) {
@@ -80,6 +86,7 @@ Json ask_if_capturing(const Request& request) {
 Commands context_commands() {
     return {{"recurse", recurse},
             {"stack_limit", stack_limit},
+            {"count_objects", count_objects},
             {"export_memory", export_memory},
             {"ask_if_capturing", ask_if_capturing}};
 }

@@ -9,6 +9,7 @@ what Deft's memory cap counts, by the driver's mappings, and by the addresses th
 
 import argparse
 import contextlib
+import functools
 import random
 import statistics
 import sys
@@ -31,6 +32,7 @@ ALLOWED_GROWTH = {
     "allocated on the device, MiB": 0,
     "driver mappings, MiB": 2,
     "reserved addresses, MiB": 32,
+    "streams, events and graphs": 10,  # Only the simulated driver counts them.
 }
 # A step takes about 0.5 ms of GPU time, so these pauses keep the load near 10%.
 ROLES = {
@@ -40,7 +42,7 @@ ROLES = {
 }
 
 
-def measure(client, capped):
+def measure(client, capped, simulated):
     proc = Path(f"/proc/{client.process.pid}")
     mapped = reserved = 0
     for line in (proc / "maps").read_text().splitlines():
@@ -59,14 +61,14 @@ def measure(client, capped):
         "allocated on the device, MiB": (memory["total"] - memory["free"]) / MIB if capped else 0,
         "driver mappings, MiB": mapped / MIB,
         "reserved addresses, MiB": reserved / MIB,
-    }
+    } | ({"streams, events and graphs": client.do("count_objects")["count"]} if simulated else {})
 
 
 class Resident:
     def __init__(self, rig, role):
         self.pause, options = ROLES[role]
-        self.capped = "memory_limit" in options
         self.client = rig.start(**options)
+        self.measure = functools.partial(measure, self.client, "memory_limit" in options, not rig.gpu)
         self.work = CheckedWork(self.client, random.Random(role == "urgent"))
         self.samples = []
 
@@ -75,7 +77,7 @@ class Resident:
         while not stop.wait(self.pause):
             self.work.step()
             if time.monotonic() >= next_sample:
-                self.samples.append(measure(self.client, self.capped))
+                self.samples.append(self.measure())
                 next_sample += sample_period
 
     def first_and_last(self, figure):
@@ -86,9 +88,9 @@ class Resident:
 
     def response_to(self, mebibytes):
         """How far each figure moves for an allocation, which shows whether it can see one."""
-        before = measure(self.client, self.capped)
+        before = self.measure()
         self.client.do("take", bytes=mebibytes * MIB)
-        return {name: value - before[name] for name, value in measure(self.client, self.capped).items()}
+        return {name: value - before[name] for name, value in self.measure().items()}
 
 
 def send_visitors(rig, stop):
@@ -108,7 +110,8 @@ def report_growth(residents, judged):
     """Prints the figures, and returns those that grew."""
     grown = []
     print(f"{'':30}" + "".join(f"{role:>26}" for role in residents) + f"{'allowed':>10}")
-    for figure, allowed in ALLOWED_GROWTH.items():
+    for figure in residents["control"].samples[0]:
+        allowed = ALLOWED_GROWTH[figure]
         ends = {role: resident.first_and_last(figure) for role, resident in residents.items()}
         cells = "".join(f"{f'{first:.2f} -> {last:.2f}':>26}" for first, last in ends.values())
         print(f"{figure:30}{cells}{f'+{allowed}' if figure in judged else 'any':>10}")

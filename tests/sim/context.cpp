@@ -135,8 +135,8 @@ SIM_ENTRY(cuCtxGetDevice, 13000, cuCtxGetDevice_v2, (CUdevice * device, CUcontex
           { *device = context_of(handle).device; })
 
 SIM_ENTRY(cuCtxGetLimit, 3010, cuCtxGetLimit, (std::size_t * value, CUlimit limit), {
-    require(limit == CU_LIMIT_STACK_SIZE, CUDA_ERROR_UNSUPPORTED_LIMIT);
-    *value = context_of().stack_limit;
+    require(limit == CU_LIMIT_STACK_SIZE || limit == CU_LIMIT_MAX, CUDA_ERROR_UNSUPPORTED_LIMIT);
+    *value = limit == CU_LIMIT_MAX ? driver().live_objects.size() : context_of().stack_limit;
 })
 
 SIM_ENTRY(cuCtxSetLimit, 3010, cuCtxSetLimit, (CUlimit limit, std::size_t value), {

@@ -78,11 +78,14 @@ void wait_event(Stream& stream, const Event& event, unsigned flags) {
 SIM_ENTRY(cuEventCreate, 2000, cuEventCreate, (CUevent * handle, unsigned flags), {
     auto* const event = new Event;
     event->timed = (flags & CU_EVENT_DISABLE_TIMING) == 0;
+    driver().live_objects.insert(event);
     hand_out(handle, event);
 })
 
-SIM_ENTRY(cuEventDestroy, 4000, cuEventDestroy_v2, (CUevent handle),
-          { object_of<Event>(handle).destroyed = true; })
+SIM_ENTRY(cuEventDestroy, 4000, cuEventDestroy_v2, (CUevent handle), {
+    object_of<Event>(handle).destroyed = true;
+    driver().live_objects.erase(handle);
+})
 
 SIM_TWINS(cuEventRecord, 2000, cuEventRecord, _ptsz, (CUevent handle, CUstream stream),
           { record(handle, stream_of(stream)); })

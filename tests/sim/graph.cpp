@@ -39,6 +39,7 @@ size_t index_in(CUgraph graph, CUgraphNode handle) {
 
 void destroy(Graph& graph) {
     graph.destroyed = true;
+    driver().live_objects.erase(&graph);
     for (Node& node : graph.nodes) {
         node.run = nullptr;
         if (node.child != nullptr) {
@@ -110,6 +111,7 @@ Node& node_of(CUgraphNode handle) {
 }
 
 CUgraph publish(Graph& graph) {
+    driver().live_objects.insert(&graph);
     for (size_t index = 0; index < graph.nodes.size(); ++index) {
         places()[handle_of(graph, index)] = {&graph, index};
     }
@@ -142,7 +144,7 @@ bool allocates(const Graph& graph) {
     return std::ranges::find(graph.nodes, CU_GRAPH_NODE_TYPE_MEM_ALLOC, &Node::type) != graph.nodes.end();
 }
 
-SIM_ENTRY(cuGraphCreate, 10000, cuGraphCreate, (CUgraph * graph, unsigned), { hand_out(graph, new Graph); })
+SIM_ENTRY(cuGraphCreate, 10000, cuGraphCreate, (CUgraph * graph, unsigned), { *graph = publish(*new Graph); })
 
 SIM_ENTRY(cuGraphClone, 10000, cuGraphClone, (CUgraph * clone, CUgraph graph),
           { hand_out(clone, &clone_of(graph)); })

@@ -143,6 +143,7 @@ struct Driver {
     std::deque<Device> devices;
     std::vector<Capture*> captures;
     std::map<CUdeviceptr, Allocation> memory;
+    std::set<const void*> live_objects;  ///< The streams, events and graphs that were made and not destroyed.
 };
 
 /// The SIMCUDA_* variables.

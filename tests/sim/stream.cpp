@@ -37,12 +37,14 @@ void create(CUstream* handle, unsigned flags) {
     require(flags <= CU_STREAM_NON_BLOCKING);
     auto* const stream = new Stream;
     stream->kind = flags == CU_STREAM_NON_BLOCKING ? Stream::Kind::non_blocking : Stream::Kind::blocking;
+    driver().live_objects.insert(stream);
     hand_out(handle, stream);
 }
 
 void destroy(CUstream handle) {
     require(!is_default(handle), CUDA_ERROR_INVALID_HANDLE);
     stream_of(handle).destroyed = true;
+    driver().live_objects.erase(handle);
 }
 
 Stream& stream_for_memop(CUstream handle, CUdeviceptr address) {
