@@ -30,6 +30,7 @@ add_library(deft_scheduling STATIC
   parking/outside_view.cpp
   parking/parker.cpp
   placement/admission.cpp
+  placement/keeping.cpp
   placement/nvml_view.cpp
   placement/start.cpp
   profiling/kernel_names.cpp
@@ -52,6 +53,7 @@ add_library(deft_scheduling STATIC
   scheduling/stream_cache.cpp
   scheduling/streams.cpp
   scheduling/submission.cpp
+  scheduling/table_keeper.cpp
   tracing/tracer.cpp)
 target_link_libraries(deft_scheduling PUBLIC deft_interpose_logic cuda_headers Threads::Threads)
 target_link_libraries(deft_scheduling PRIVATE deft_placement nvml_headers)

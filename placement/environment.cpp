@@ -74,7 +74,7 @@ std::optional<Inherited> join_inherited() {
     try {
         if (entry && generation) {
             if (auto hold = shm::join_reservation(std::string(rest), {*entry, *generation})) {
-                return Inherited{std::move(hold), *entry};
+                return Inherited{std::move(hold), std::string(rest), {*entry, *generation}};
             }
         }
         return std::nullopt;

@@ -29,7 +29,8 @@ bool asks_for_more(const Options& options);
 
 struct Inherited {
     shm::Mapping<shm::Ledger> hold;
-    std::uint32_t entry = 0;
+    std::string dir;
+    shm::ReservationId id;
 };
 
 /// Joins the reservation that the environment names, unless it has ended.

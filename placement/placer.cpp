@@ -51,6 +51,13 @@ private:
 
     /// Reserves, or queues and gives the pause before the next attempt.
     std::optional<nanoseconds> attempt() {
+        if (result_.reservation && result_.reservation->withdraw_if_disturbed()) {
+            result_.reservation.reset();
+            applicant_.warn(
+                fmt::format("{}/{} was deleted, replaced or overwritten, so this process queues again",
+                            options_.dir, shm::ledger_name));
+            return 2 * shm::ReservationKeeper::interval;  // The holders come back first.
+        }
         Snapshot snapshot(nvml_, options_.dir);
         const policy::Selection allowed = allowed_in(snapshot);
         shm::Claimant& claimant = enter();

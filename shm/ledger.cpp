@@ -57,6 +57,23 @@ void store(Entry& entry, const policy::Need& need) {
     store(entry.memory_ceiling, need.memory_ceiling);
 }
 
+void enrol(Ledger& ledger, std::uint32_t index, const policy::Owner& owner) {
+    Entry& own = ledger.entries[index];
+    own.ticket.store(0, relaxed);
+    own.pid_namespace.store(owner.pid_namespace, relaxed);
+    own.pid.store(owner.pid, relaxed);
+    own.uid.store(owner.uid, relaxed);
+    own.with_children.store(owner.with_children ? 1 : 0, relaxed);
+    own.name.store(owner.name);
+    std::uint32_t used = ledger.header.entries_used.load();
+    while (used <= index && !ledger.header.entries_used.compare_exchange_weak(used, index + 1)) {
+    }
+}
+
+bool holds(EntryState state, ReservationId id) {
+    return state.stage() == Stage::held && state.generation() == id.generation;
+}
+
 policy::Claim describe(const Entry& entry, std::uint32_t index, bool held) {
     const auto time = now();
     const auto silence = age(entry.heartbeat.load(relaxed), time);
@@ -134,8 +151,8 @@ Mapping<Ledger> join_reservation(const std::string& dir, ReservationId id) {
     auto ledger = file.map_as<Ledger>(Forks::included);
     auto& word = ledger->entries[id.entry].state;
     // The new stamp defeats anyone who found no lock a moment ago and is about to vacate the entry.
-    for (EntryState state{word.load()}; state.stage() == Stage::held && state.generation() == id.generation &&
-                                        file.try_lock(entry_offset(id.entry), Lock::shared);) {
+    for (EntryState state{word.load()};
+         holds(state, id) && file.try_lock(entry_offset(id.entry), Lock::shared);) {
         if (word.compare_exchange_strong(
                 state.word, EntryState::of(id.generation, Stage::held, state.stamp() + 1).word)) {
             return ledger;
@@ -144,10 +161,69 @@ Mapping<Ledger> join_reservation(const std::string& dir, ReservationId id) {
     return nullptr;
 }
 
+ReservationKeeper::ReservationKeeper(const std::string& dir, ReservationId id, const Ledger& ledger)
+    : folder_(dir),
+      path_(path_in(folder_.path())),
+      id_(id),
+      claim_(describe(ledger.entries[id.entry], id.entry, true)) {}
+
+bool ReservationKeeper::keep() {
+    if (!ledger_ || is_gone(path_, file_)) {
+        return enter_present_file();
+    }
+    const Condition condition = condition_of(ledger_->header.signature, ledger_format.signature);
+    if (condition == Condition::other_version) {
+        return enter_present_file();  // Which says so.
+    }
+    if (condition == Condition::intact && holds({ledger_->entries[id_.entry].state.load()}, id_)) {
+        return false;
+    }
+    record(*ledger_);
+    restore(ledger_->header.signature, ledger_format.signature);
+    return true;
+}
+
+bool ReservationKeeper::enter_present_file() {
+    folder_.require_if_restricted();
+    const SharedFile file(ensure_file(folder_.path(), ledger_name, ledger_format), Access::write,
+                          ledger_format);
+    auto ledger = file.map_as<Ledger>(claim_.owner.with_children ? Forks::included : Forks::excluded);
+    // The processes that share a reservation know it by its entry, so only one that is not shared can move.
+    const std::uint32_t choices = claim_.owner.with_children ? 1 : entry_count;
+    for (std::uint32_t step = 0; step < choices; ++step) {
+        const std::uint32_t index = (id_.entry + step) % entry_count;
+        const EntryState state = living_state(file, *ledger, index, Access::write);
+        const bool lost = !holds(state, id_);
+        // In the first ledger, a claimant has its own entry locked already.
+        if ((!lost || state.stage() == Stage::vacant) &&
+            (file.try_lock(entry_offset(index), Lock::shared) || !lost)) {
+            id_.entry = index;
+            if (lost) {
+                record(*ledger);
+            }
+            ledger_ = std::move(ledger);
+            file_ = file.identity();
+            return lost;
+        }
+    }
+    throw std::runtime_error(
+        fmt::format("{} was replaced, and another process has taken its entry; start this one again", path_));
+}
+
+void ReservationKeeper::record(Ledger& ledger) const {
+    Entry& own = ledger.entries[id_.entry];
+    enrol(ledger, id_.entry, claim_.owner);
+    store(own, claim_.need);
+    store(own.chosen, claim_.devices);
+    own.since.store(to_word(now()), relaxed);
+    own.state.store(EntryState::of(id_.generation, Stage::held).word);
+}
+
 Claimant::Claimant(const std::string& dir, const policy::Owner& owner)
     : path_(ensure_file(dir, ledger_name, ledger_format)) {
     const SharedFile file(path_, Access::write, ledger_format);
     ledger_ = file.map_as<Ledger>(Forks::excluded);
+    file_ = file.identity();
     // Vacated before it is locked, or the new lock would bring a dead reservation back for a while.
     while (living_state(file, *ledger_, id_.entry, Access::write).stage() != Stage::vacant ||
            !file.try_lock(entry_offset(id_.entry), Lock::sole)) {
@@ -163,19 +239,20 @@ Claimant::Claimant(const std::string& dir, const policy::Owner& owner)
 }
 
 void Claimant::occupy(const policy::Owner& owner) {
-    Entry& own = entry();
-    own.ticket.store(0, relaxed);
-    own.pid_namespace.store(owner.pid_namespace, relaxed);
-    own.pid.store(owner.pid, relaxed);
-    own.uid.store(owner.uid, relaxed);
-    own.with_children.store(owner.with_children ? 1 : 0, relaxed);
-    own.name.store(owner.name);
-    std::uint32_t used = ledger_->header.entries_used.load();
-    while (used <= id_.entry && !ledger_->header.entries_used.compare_exchange_weak(used, id_.entry + 1)) {
-    }
+    enrol(*ledger_, id_.entry, owner);
     // Not a count, which would start again in a new ledger while old environments still name it.
     id_.generation = static_cast<std::uint32_t>(to_word(now()));
-    own.state.store(EntryState::of(id_.generation, Stage::choosing).word);
+    entry().state.store(EntryState::of(id_.generation, Stage::choosing).word);
+}
+
+bool Claimant::withdraw_if_disturbed() {
+    if (!is_gone(path_, file_) &&
+        condition_of(ledger_->header.signature, ledger_format.signature) == Condition::intact &&
+        EntryState{entry().state.load()}.generation() == id_.generation) {
+        return false;
+    }
+    entry().state.store(0);  // A descriptor that was kept for the children still locks the entry.
+    return true;
 }
 
 policy::Claims Claimant::look() {

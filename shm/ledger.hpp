@@ -30,6 +30,32 @@ policy::Claims read_claims(const std::string& dir);
 /// Keeps a reservation alive for as long as the mapping lasts, here or in a fork. Null if it has ended.
 Mapping<Ledger> join_reservation(const std::string& dir, ReservationId id);
 
+/// Keeps a reservation on record when the ledger is overwritten, deleted or replaced. For one thread.
+class ReservationKeeper {
+public:
+    /// How often keep() is to be called.
+    static constexpr std::chrono::seconds interval{1};
+
+    /// `ledger` has the reservation now.
+    ReservationKeeper(const std::string& dir, ReservationId id, const Ledger& ledger);
+
+    /// True if the reservation was lost, and is recorded again.
+    bool keep();
+
+    [[nodiscard]] const std::string& path() const { return path_; }
+
+private:
+    bool enter_present_file();
+    void record(Ledger& ledger) const;
+
+    Folder folder_;
+    std::string path_;
+    ReservationId id_;
+    policy::Claim claim_;
+    Mapping<Ledger> ledger_;
+    FileIdentity file_;
+};
+
 /// This process's entry. The claim ends with this object, or with the process.
 class Claimant {
 public:
@@ -45,7 +71,11 @@ public:
     /// Joins the queue, or shows that it is still there.
     void wait_for(const policy::Need& need, std::span<const DeviceKey> allowed);
 
+    /// True if the ledger has been overwritten, deleted or replaced. This object is then of no more use.
+    bool withdraw_if_disturbed();
+
     [[nodiscard]] ReservationId id() const { return id_; }
+    [[nodiscard]] const Ledger& ledger() const { return *ledger_; }
 
 private:
     [[nodiscard]] Entry& entry() const { return ledger_->entries[id_.entry]; }
@@ -53,6 +83,7 @@ private:
 
     std::string path_;
     Mapping<Ledger> ledger_;
+    FileIdentity file_;
     ReservationId id_;
     Commit seen_;
     std::uint64_t ticket_ = 0;

@@ -1,40 +1,74 @@
 #include "shm/membership.hpp"
 
-#include <fmt/format.h>
 #include <sys/mman.h>
 #include <unistd.h>
 
 #include <cerrno>
 #include <cmath>
-#include <stdexcept>
 #include <system_error>
 
 #include "shm/container.hpp"
 #include "shm/gates.hpp"
 
 namespace deft::shm {
+namespace {
 
 constexpr auto relaxed = std::memory_order_relaxed;  // See layout.hpp.
 
-Membership::Membership(const std::string& dir, std::string_view gpu_uuid, const Applicant& applicant) {
-    const std::string path = ensure_table(dir, gpu_uuid);
-    const OpenTable file(path, Access::write);
-    table_ = file.map();
-    // The lowest free slot, so dead members' slots are reused and scans stay short.
-    while (!file.try_lock_slot(index_)) {
-        if (++index_ == slot_count) {
-            throw std::runtime_error(
-                fmt::format("{} is full, with {} processes; end some of them", path, slot_count));
-        }
-    }
-    occupy(applicant);
+void retire(Slot& slot) {
+    slot.status.fetch_and(~(Status::member_bit | Status::active_bit));
 }
 
-void Membership::occupy(const Applicant& applicant) const {
-    Slot& own = slot();
+}  // namespace
+
+Condition Membership::condition() const {
+    Header& header = table().header;
+    if (const Condition found = condition_of(header.signature, table_format.signature);
+        found != Condition::intact) {
+        return found;
+    }
+    const Status own = status();
+    const std::uint32_t used = header.slots_used.load();
+    const bool intact =
+        own.member() && own.generation() == generation_ && used > index() && used <= slot_count;
+    return intact ? Condition::intact : Condition::overwritten;
+}
+
+void Membership::repair(const Applicant& applicant) {
+    Header& header = table().header;
+    // Or every scan would cover the whole table for good. Each member raises it again in its own repair.
+    if (std::uint32_t used = header.slots_used.load(); used > slot_count) {
+        header.slots_used.compare_exchange_strong(used, 0);
+    }
+    occupy(seat(), applicant);
+    // The count of sleepers is lost, so it must never reach zero again.
+    slot().host_waiters.fetch_add(1U << 30U);
+    restore(header.signature, table_format.signature);
+}
+
+void Membership::move_to(std::unique_ptr<Seat> seat, const Applicant& applicant) {
+    occupy(*seat, applicant);
+    seat->earlier = std::move(seats_);
+    seats_ = std::move(seat);
+    std::atomic_ref(current_).store(seats_.get(), std::memory_order_release);
+    keep_earlier_gates_open();
+}
+
+void Membership::keep_earlier_gates_open() const {
+    for (const Seat* left = seat().earlier.get(); left != nullptr; left = left->earlier.get()) {
+        if (Status{left->slot.status.load()}.member() || !Gate{left->slot.gate.load()}.open()) {
+            retire(left->slot);
+            settle_gate(*left->table, left->index);
+        }
+    }
+}
+
+void Membership::occupy(const Seat& seat, const Applicant& applicant) {
+    Table& table = *seat.table;
+    Slot& own = seat.slot;
     // Retire a dead predecessor first, so that nobody takes the new heartbeat for its.
-    const std::uint64_t generation = Status{own.status.load()}.generation() + 1U;
-    const Status vacant{generation << Status::generation_shift};
+    generation_ = Status{own.status.load()}.generation() + 1U;
+    const Status vacant{std::uint64_t{generation_} << Status::generation_shift};
     own.status.store(vacant.word);
 
     for (auto* word : {&own.active_since, &own.turn_wanted_at, &own.closed_at, &own.held_ns, &own.launches,
@@ -61,14 +95,14 @@ void Membership::occupy(const Applicant& applicant) const {
     own.seen_active.store(to_word(now()), relaxed);
     own.heartbeat.store(to_word(now()), relaxed);
 
-    std::uint32_t used = table_->header.slots_used.load();
-    while (used <= index_ && !table_->header.slots_used.compare_exchange_weak(used, index_ + 1)) {
+    std::uint32_t used = table.header.slots_used.load();
+    while (used <= seat.index && !table.header.slots_used.compare_exchange_weak(used, seat.index + 1)) {
     }
     // Opens the vacant gate, so that a close below is timed like any other.
-    settle_gate(*table_, index_);
+    settle_gate(table, seat.index);
     own.status.store(vacant.with_priority(applicant.priority).word | Status::member_bit |
                      (applicant.rotates ? Status::rotates_bit : 0));
-    settle_all_gates(*table_);
+    settle_all_gates(table);
 }
 
 void Membership::begin_burst(std::chrono::nanoseconds now, bool lenient) const {
@@ -86,7 +120,7 @@ void Membership::reserve(std::chrono::nanoseconds now) const {
 }
 
 void Membership::stop_being_lenient() const {
-    settle_gates_below(*table_, Status{slot().status.fetch_and(~Status::lenient_bit)}.priority());
+    settle_gates_below(table(), Status{slot().status.fetch_and(~Status::lenient_bit)}.priority());
 }
 
 void Membership::turn_idle() const {
@@ -100,14 +134,14 @@ void Membership::set_activity(std::uint64_t bits, std::uint64_t due_at) const {
     while (!own.status.compare_exchange_weak(
         before.word, (before.word & ~(Status::active_bit | Status::lenient_bit)) | bits)) {
     }
-    settle_gates_below(*table_, before.priority() + (concerns_equals ? 1 : 0));
+    settle_gates_below(table(), before.priority() + (concerns_equals ? 1 : 0));
 }
 
 void Membership::set_deadline(std::chrono::nanoseconds deadline) const {
     const std::uint32_t micros = to_micros(deadline);
     // Sequentially consistent, like a change of status, since gates depend on it.
     if ((slot().deadline_us.exchange(micros) != 0) != (micros != 0)) {
-        settle_all_gates(*table_);
+        settle_all_gates(table());
     }
 }
 
@@ -126,22 +160,25 @@ void Membership::beat(std::chrono::nanoseconds now) const {
         rank_changed = true;
     }
     if (rank_changed) {
-        settle_all_gates(*table_);
+        settle_all_gates(table());
     } else {
-        settle_gate(*table_, index_);
+        settle_gate(table(), index());
     }
+    keep_earlier_gates_open();
 }
 
 void Membership::leave() const {
-    slot().status.fetch_and(~(Status::member_bit | Status::active_bit));
-    settle_all_gates(*table_);
+    retire(slot());
+    settle_all_gates(table());
+    keep_earlier_gates_open();
 }
 
 SlotPage Membership::map_slot_page() const {
     const auto page_size = static_cast<std::size_t>(::sysconf(_SC_PAGESIZE));
-    const std::size_t offset = slot_offset(index_) % page_size;
+    const Seat& own = seat();
+    const std::size_t offset = slot_offset(own.index) % page_size;
     // An old size of 0 duplicates a shared mapping, which needs no descriptor and survives an unlink.
-    void* address = ::mremap(reinterpret_cast<char*>(&slot()) - offset, 0, page_size, MREMAP_MAYMOVE);
+    void* address = ::mremap(reinterpret_cast<char*>(&own.slot) - offset, 0, page_size, MREMAP_MAYMOVE);
     if (address == MAP_FAILED) {
         throw std::system_error(errno, std::generic_category(), "cannot map the gate");
     }
@@ -150,9 +187,9 @@ SlotPage Membership::map_slot_page() const {
 
 bool Membership::sees_other_namespace() const {
     const std::uint64_t own = slot().pid_namespace.load(relaxed);
-    const std::uint32_t used = table_->slots_used();
+    const std::uint32_t used = table().slots_used();
     for (std::uint32_t index = 0; index < used; ++index) {
-        const Slot& other = table_->slots[index];
+        const Slot& other = table().slots[index];
         if (Status{other.status.load()}.generation() != 0 && other.pid_namespace.load(relaxed) != own) {
             return true;
         }

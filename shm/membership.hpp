@@ -1,13 +1,17 @@
 #pragma once
 
+#include <atomic>
 #include <chrono>
 #include <cstdint>
+#include <memory>
 #include <string>
 #include <string_view>
+#include <utility>
 
 #include "policy/ranking.hpp"
 #include "shm/clock.hpp"
 #include "shm/layout.hpp"
+#include "shm/seat.hpp"
 #include "shm/table_file.hpp"
 
 namespace deft::shm {
@@ -27,15 +31,32 @@ struct SlotPage {
     std::size_t slot_offset = 0;
 };
 
-/// This process's slot in one GPU's table. After joining, every method is lock-free and thread-safe.
+/// This process's slot in one GPU's table. After joining, every method is lock-free and thread-safe, except
+/// that condition(), repair() and move_to() are for one thread. A slot or table that it has given out stays
+/// mapped, but may stop being the current one.
 class Membership {
 public:
     /// Joins, creating the table if need be. Throws std::runtime_error with the cause and the fix.
-    Membership(const std::string& dir, std::string_view gpu_uuid, const Applicant& applicant);
+    Membership(const std::string& dir, std::string_view gpu_uuid, const Applicant& applicant)
+        : Membership(take_seat(dir, gpu_uuid), applicant) {}
+    Membership(std::unique_ptr<Seat> seat, const Applicant& applicant) {
+        move_to(std::move(seat), applicant);
+    }
 
-    [[nodiscard]] Table& table() const { return *table_; }
-    [[nodiscard]] std::uint32_t index() const { return index_; }
-    [[nodiscard]] Slot& slot() const { return table_->slots[index_]; }
+    /// Acquire, for what move_to() has written.
+    [[nodiscard]] const Seat& seat() const {
+        return *std::atomic_ref(current_).load(std::memory_order_acquire);
+    }
+    [[nodiscard]] Table& table() const { return *seat().table; }
+    [[nodiscard]] std::uint32_t index() const { return seat().index; }
+    [[nodiscard]] Slot& slot() const { return seat().slot; }
+
+    /// Whether the header and the own slot still hold what members wrote. Also `overwritten` after leave().
+    [[nodiscard]] Condition condition() const;
+    /// Writes both afresh. The member is then idle.
+    void repair(const Applicant& applicant);
+    /// Joins there, idle, and leaves the earlier table, whose gate stays open for good.
+    void move_to(std::unique_ptr<Seat> seat, const Applicant& applicant);
 
     [[nodiscard]] Status status() const { return {slot().status.load()}; }
 
@@ -57,11 +78,12 @@ public:
     /// returns true. True if it did.
     template <typename Action>
     bool any_other(std::chrono::nanoseconds now, std::chrono::nanoseconds silence, Action action) const {
-        const std::uint32_t used = table_->slots_used();
+        const Seat& own = seat();
+        const std::uint32_t used = own.table->slots_used();
         for (std::uint32_t index = 0; index < used; ++index) {
-            const Slot& other = table_->slots[index];
+            Slot& other = own.table->slots[index];
             const Status status{other.status.load()};
-            if (index != index_ && status.member() &&
+            if (index != own.index && status.member() &&
                 policy::heard_within(age(other.heartbeat.load(std::memory_order_relaxed), now), silence) &&
                 action(other, status)) {
                 return true;
@@ -84,11 +106,13 @@ public:
     [[nodiscard]] bool sees_other_namespace() const;
 
 private:
-    void occupy(const Applicant& applicant) const;
+    void occupy(const Seat& seat, const Applicant& applicant);
+    void keep_earlier_gates_open() const;
     void set_activity(std::uint64_t bits, std::uint64_t due_at) const;
 
-    Mapping<Table> table_;
-    std::uint32_t index_ = 0;
+    std::unique_ptr<Seat> seats_;
+    mutable const Seat* current_ = nullptr;  ///< The first of them. No std::atomic, which cannot be moved.
+    std::uint32_t generation_ = 0;
 };
 
 }  // namespace deft::shm

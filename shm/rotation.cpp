@@ -20,22 +20,22 @@ void settle_equals(const Membership& member) {
 
 /// The line, as one member sees it.
 struct Line {
-    std::size_t first_slot = 0;
+    Slot* first_slot = nullptr;
     std::uint64_t first_ticket = 0;
     unsigned ahead = 0;
     unsigned length = 1;
 };
 
 Line read_line(const Membership& member, const policy::Contender& own, nanoseconds now) {
-    Line line{member.index(), own.ticket};
-    member.any_other(now, policy::stopped_after, [&](const Slot& slot, Status status) {
+    Line line{&member.slot(), own.ticket};
+    member.any_other(now, policy::stopped_after, [&](Slot& slot, Status status) {
         if (const policy::Contender other = contender(slot, status);
             other.in_line() && other.priority == own.priority) {
             ++line.length;
             line.ahead += other.ticket < own.ticket ? 1 : 0;
             if (other.ticket < line.first_ticket) {
                 line.first_ticket = other.ticket;
-                line.first_slot = static_cast<std::size_t>(&slot - member.table().slots.data());
+                line.first_slot = &slot;
             }
         }
         return false;
@@ -84,7 +84,7 @@ nanoseconds Rotation::step(nanoseconds now) {
     if (std::exchange(first_ticket_, line.first_ticket) != line.first_ticket || free_time < first_since_) {
         first_since_ = free_time;
     } else if (line.ahead > 0 && free_time - first_since_ >= slice) {
-        send_to_the_back(member_, member_.table().slots[line.first_slot], line.first_ticket, now);
+        send_to_the_back(member_, *line.first_slot, line.first_ticket, now);
         return nanoseconds(0);  // To see the next one begin.
     }
     // No other process wakes this thread, which spares the urgent one a system call. It looks again when

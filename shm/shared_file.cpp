@@ -3,6 +3,7 @@
 #include <fcntl.h>
 #include <fmt/format.h>
 #include <sys/mman.h>
+#include <sys/resource.h>
 #include <sys/stat.h>
 #include <sys/syscall.h>
 #include <unistd.h>
@@ -10,8 +11,10 @@
 #include <cerrno>
 #include <cstdio>
 #include <cstdlib>
+#include <filesystem>
 #include <stdexcept>
 #include <system_error>
+#include <tuple>
 #include <utility>
 
 namespace deft::shm {
@@ -23,9 +26,26 @@ namespace {
         fix = "give this user access to it, or set DEFT_DIR to a folder that all the processes may write";
     } else if (error == ENOSPC) {
         fix = "free 2 MiB there, or set DEFT_DIR to another folder on tmpfs";
+    } else if (error == EFBIG) {
+        fix = "raise `ulimit -f` to 4 MiB";
     }
     throw std::runtime_error(
         fmt::format("cannot {} {}: {}; {}", action, path, std::generic_category().message(error), fix));
+}
+
+[[noreturn]] void refuse_as_damaged(const std::string& path) {
+    throw std::runtime_error(
+        fmt::format("{} is damaged or not a Deft table; remove it, or set DEFT_DIR elsewhere", path));
+}
+
+bool is_restricted(const struct stat& folder) {
+    return (folder.st_mode & S_IWOTH) == 0;
+}
+
+/// Beyond the limit, allocating would kill the application with SIGXFSZ.
+bool within_file_size_limit(std::size_t size) {
+    rlimit limit{};
+    return ::getrlimit(RLIMIT_FSIZE, &limit) != 0 || size <= limit.rlim_cur;
 }
 
 bool exists(const std::string& path) {
@@ -55,6 +75,9 @@ void create_folder(std::string dir) {
 
 /// Returns 0 or an errno value. The space is allocated now: a full tmpfs would otherwise raise SIGBUS later.
 int fill_new_table(int fd, mode_t mode, const FileFormat& format) {
+    if (!within_file_size_limit(format.size)) {
+        return EFBIG;
+    }
     if (const int error = ::posix_fallocate(fd, 0, static_cast<off_t>(format.size)); error != 0) {
         return error;
     }
@@ -69,7 +92,10 @@ void create_table(const std::string& dir, const std::string& path, const FileFor
     if (fd < 0) {
         fail("create a table in", dir, errno);
     }
-    // Whoever may read or write the folder may read or write the table.
+    // Whoever may read or write the folder may read or write the table. Only root can give a file away.
+    if (is_restricted(folder) && ::fchown(fd, folder.st_uid, folder.st_gid) != 0) {
+        std::ignore = ::fchown(fd, static_cast<uid_t>(-1), folder.st_gid);
+    }
     int error = fill_new_table(fd, folder.st_mode & DEFFILEMODE, format);
     ::close(fd);
     if (error == 0 && ::link(draft.c_str(), path.c_str()) != 0) {
@@ -96,14 +122,37 @@ void Unmap::operator()(void* address) const {
     ::munmap(address, size);
 }
 
+bool is_gone(const std::string& path, FileIdentity file) {
+    struct stat info {};
+    return ::lstat(path.c_str(), &info) == 0 ? FileIdentity{info.st_dev, info.st_ino} != file
+                                             : errno == ENOENT || errno == ENOTDIR;
+}
+
+Condition condition_of(Signature& mapped, const Signature& expected) {
+    if (std::atomic_ref(mapped.magic).load() != expected.magic) {
+        return Condition::overwritten;
+    }
+    return std::atomic_ref(mapped.version).load() == expected.version ? Condition::intact
+                                                                      : Condition::other_version;
+}
+
+void restore(Signature& mapped, const Signature& expected) {
+    // The magic last, or a reader would take the garbage for another version.
+    std::atomic_ref(mapped.version).store(expected.version);
+    std::atomic_ref(mapped.magic).store(expected.magic);
+}
+
 // Never O_CREAT: fs.protected_regular refuses it for another user's file in a sticky folder.
 SharedFile::SharedFile(std::string path, Access access, const FileFormat& format)
     : path_(std::move(path)),
       access_(access),
       format_(format),
-      fd_(::open(path_.c_str(),
-                 (access == Access::write ? O_RDWR : O_RDONLY) | O_CLOEXEC | O_NOFOLLOW | O_NONBLOCK)) {
+      fd_(::open(path_.c_str(), (access == Access::write ? O_RDWR : O_RDONLY) | O_CLOEXEC | O_NOFOLLOW |
+                                    O_NONBLOCK | O_NOCTTY)) {
     if (fd_ < 0) {
+        if (errno == ELOOP || errno == EISDIR || errno == ENXIO) {  // A link, a folder or a socket.
+            refuse_as_damaged(path_);
+        }
         fail("open", path_, errno);
     }
     try {
@@ -118,7 +167,7 @@ SharedFile::~SharedFile() {
     ::close(fd_);
 }
 
-void SharedFile::check_format() const {
+void SharedFile::check_format() {
     struct stat info {};
     Signature signature{0, 0};
     const bool readable = ::fstat(fd_, &info) == 0 && S_ISREG(info.st_mode) &&
@@ -131,9 +180,15 @@ void SharedFile::check_format() const {
             path_, signature.version, format_.signature.version));
     }
     if (signature.magic != format_.signature.magic || std::cmp_less(info.st_size, format_.size)) {
-        throw std::runtime_error(
-            fmt::format("{} is damaged or not a Deft table; remove it, or set DEFT_DIR elsewhere", path_));
+        refuse_as_damaged(path_);
     }
+    // A copy may have holes, and touching one raises SIGBUS once the file system is full.
+    if (access_ == Access::write && info.st_blocks * S_BLKSIZE < info.st_size &&
+        within_file_size_limit(format_.size) &&
+        ::fallocate(fd_, 0, 0, static_cast<off_t>(format_.size)) != 0 && errno == ENOSPC) {
+        fail("fill", path_, errno);
+    }
+    identity_ = {info.st_dev, info.st_ino};
 }
 
 void* SharedFile::map_all(Forks forks) const {
@@ -183,6 +238,21 @@ std::string ensure_file(const std::string& dir, std::string_view name, const Fil
         create_table(dir, path, format);
     }
     return path;
+}
+
+Folder::Folder(const std::string& dir) {
+    std::error_code no_working_directory;
+    const std::filesystem::path absolute = std::filesystem::absolute(dir, no_working_directory);
+    path_ = no_working_directory ? dir : absolute.native();
+    struct stat info {};
+    restricted_ = ::stat(path_.c_str(), &info) == 0 && S_ISDIR(info.st_mode) && is_restricted(info);
+}
+
+void Folder::require_if_restricted() const {
+    if (restricted_ && !exists(path_)) {
+        throw std::runtime_error(
+            fmt::format("{} is gone, and was not open to all users; make it again as it was", path_));
+    }
 }
 
 }  // namespace deft::shm

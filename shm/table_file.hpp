@@ -21,6 +21,8 @@ public:
 
     [[nodiscard]] Mapping<Table> map() const { return file_.map_as<Table>(Forks::excluded); }
 
+    [[nodiscard]] FileIdentity identity() const { return file_.identity(); }
+
     [[nodiscard]] bool try_lock_slot(std::uint32_t slot) const {
         return file_.try_lock(slot_offset(slot), Lock::sole);
     }

@@ -44,7 +44,11 @@ Queue read_queue(const Table& table, std::uint32_t own, double own_share, nanose
 }  // namespace
 
 TurnTaker::TurnTaker(Table& table, std::uint32_t slot, double share)
-    : table_(table), index_(slot), slot_(table.slots[slot]), share_(share) {}
+    : table_(table),
+      index_(slot),
+      slot_(table.slots[slot]),
+      share_(share),
+      work_done_us_(slot_.work_done_us.load(relaxed)) {}
 
 nanoseconds TurnTaker::step(nanoseconds now) {
     update_usage(now);

@@ -29,7 +29,7 @@ private:
 
     policy::ShareLedger ledger_;
     policy::Usage usage_;
-    std::uint32_t work_done_us_ = 0;
+    std::uint32_t work_done_us_;
     std::chrono::nanoseconds time_in_turns_{0};
 
     Turn turn_;                            ///< Running only while this member has it.

@@ -94,7 +94,7 @@ void Checkpoint::measure(std::uint64_t resident_before) {
     } catch (const std::exception&) {  // NOLINT(bugprone-empty-catch): the bounds from before stand.
     }
     for (const Place& place : places_) {
-        shm::mark_parked(place.gpu->membership(), place.needed);
+        place.gpu->keeper().set_parked(place.needed);
     }
 }
 
@@ -120,7 +120,7 @@ bool Checkpoint::has_room() {
         return true;
     } catch (const std::exception& lack) {
         for (const Place& place : places_) {
-            shm::mark_parked(place.gpu->membership(), place.needed);
+            place.gpu->keeper().set_parked(place.needed);
         }
         if (!std::exchange(waiting_, true)) {
             log(LogLevel::warn, "this parked process is waiting to go on: {}", lack.what());
@@ -157,9 +157,9 @@ CUresult Checkpoint::restore() {
     checkpointed_ = result != CUDA_SUCCESS;
     for (const Place& place : places_) {
         if (checkpointed_) {
-            shm::mark_parked(place.gpu->membership(), place.needed);
+            place.gpu->keeper().set_parked(place.needed);
         } else {
-            shm::mark_resident(place.gpu->membership());
+            place.gpu->keeper().set_parked(std::nullopt);
         }
     }
     return checkpointed_ ? result : driver::process_unlock(::getpid(), nullptr);

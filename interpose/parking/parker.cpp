@@ -124,6 +124,9 @@ private:
             if (found.back() == nullptr) {
                 throw std::runtime_error("it is not in the table, so Deft cannot tell whether it has work");
             }
+            if (found.back()->membership().seat().is_private()) {
+                throw std::runtime_error("it is not in the table, so it cannot claim the room to go on");
+            }
         }
         return found;
     }

@@ -10,6 +10,7 @@
 #include <tuple>
 
 #include "interpose/driver/api.hpp"
+#include "interpose/placement/keeping.hpp"
 #include "interpose/placement/shown_devices.hpp"
 #include "interpose/scheduling/settings.hpp"
 #include "placement/environment.hpp"
@@ -29,8 +30,8 @@ std::optional<std::uint32_t> inherited_entry() {
     static constinit std::atomic<std::uint32_t> entry{no_entry};
     if (entry.load() == no_entry) {
         if (auto inherited = join_inherited()) {
-            std::ignore = inherited->hold.release();
-            entry = inherited->entry;
+            note_reservation(inherited->dir, inherited->id, *inherited->hold.release());
+            entry = inherited->id.entry;
         }
     }
     const std::uint32_t found = entry.load();
@@ -111,6 +112,8 @@ CUresult start_placed(PFN_cuInit_v2000 real, const Options& options, const Nvml&
                         list));
     }
     log(LogLevel::info, "placed on {}", list);
+    note_reservation(options.dir, placement.reservation->id(), placement.reservation->ledger());
+    start_keeping_reservation();
     std::ignore = placement.reservation.release();  // The kernel ends it with the process.
     outcome.store(result.release(), std::memory_order_release);
     return CUDA_SUCCESS;
@@ -144,6 +147,7 @@ CUresult start_unplaced(PFN_cuInit_v2000 real) {
         auto made = std::make_unique<Started>(Started{{}, inherited_entry()});
         if (const Started* none = nullptr; outcome.compare_exchange_strong(none, made.get())) {
             std::ignore = made.release();
+            start_keeping_reservation();
         }
     }
     return result;

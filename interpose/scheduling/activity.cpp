@@ -135,6 +135,19 @@ void Activity::limit_leniency(nanoseconds now) {
     }
 }
 
+void Activity::republish_after(const std::function<void()>& rejoin) {
+    const std::lock_guard lock(mutex_);
+    rejoin();
+    if (in_burst_) {
+        membership_.begin_burst(latest().start, latest().lenient);
+    } else if (reserved_) {
+        membership_.reserve(shm::now());
+    }
+    if (snapshot().running()) {
+        shm::get_in_line(membership_, shm::now());
+    }
+}
+
 Activity::History Activity::history(std::size_t most) const {
     History history;
     most = std::min(most, log_.size() - 1);

@@ -4,6 +4,7 @@
 #include <atomic>
 #include <chrono>
 #include <cstdint>
+#include <functional>
 #include <mutex>
 #include <optional>
 #include <vector>
@@ -90,6 +91,9 @@ public:
     /// Lets later bursts hold nobody for their first `limit`; or, without one, from their start.
     void set_leniency(std::optional<std::chrono::nanoseconds> limit);
     void limit_leniency(std::chrono::nanoseconds now);
+
+    /// Calls `rejoin`, which leaves the member idle, and then tells the table the true state.
+    void republish_after(const std::function<void()>& rejoin);
 
     [[nodiscard]] History history(std::size_t most) const;
 

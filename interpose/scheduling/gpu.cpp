@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cerrno>
+#include <utility>
 
 #include "interpose/driver/api.hpp"
 #include "interpose/scheduling/stream_cache.hpp"
@@ -24,11 +25,12 @@ bool under_mps(CUdevice device) {
 
 Gpu::Gpu(CUdevice device, const std::string& uuid, const Options& options)
     : device_(device),
-      membership_(options.dir, uuid, applicant(options, under_mps(device))),
+      membership_(first_seat(options.dir, uuid), applicant(options, under_mps(device))),
       points_(membership_, under_mps(device)),
+      keeper_(membership_, activity_, points_, options.dir, uuid, applicant(options, under_mps(device))),
       planning_(device, membership_, activity_, profiler_, points_,
                 profiling::ProfileStore(options, driver::model_of(device))),
-      turns_(membership_.table(), membership_.index(), options.min_share) {
+      min_share_(options.min_share) {
     if (!options.trace.empty()) {
         tracer_.emplace(membership_, activity_, options.trace, device);
     }
@@ -36,7 +38,7 @@ Gpu::Gpu(CUdevice device, const std::string& uuid, const Options& options)
 
 void Gpu::start_threads() {
     completion_.start_polling();
-    planning_.start();
+    planning_.start(keeper_);
     if (tracer_) {
         tracer_->start();
     }
@@ -116,7 +118,12 @@ std::chrono::nanoseconds Gpu::tend(std::chrono::nanoseconds now) {
             completion_.nudge();
         }
     }
-    return std::min({turns_.step(now), rotation_.step(now), next_beat_ - now});
+    if (const unsigned rejoins = keeper_.rejoins();
+        std::exchange(rejoins_seen_, rejoins) != rejoins || !turns_) {
+        const shm::Seat& seat = membership_.seat();
+        turns_.emplace(*seat.table, seat.index, min_share_);
+    }
+    return std::min({turns_->step(now), rotation_.step(now), next_beat_ - now});
 }
 
 }  // namespace deft::scheduling

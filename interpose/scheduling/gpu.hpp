@@ -13,6 +13,7 @@
 #include "interpose/scheduling/planning.hpp"
 #include "interpose/scheduling/points.hpp"
 #include "interpose/scheduling/streams.hpp"
+#include "interpose/scheduling/table_keeper.hpp"
 #include "interpose/tracing/tracer.hpp"
 #include "shm/membership.hpp"
 #include "shm/rotation.hpp"
@@ -23,7 +24,7 @@ namespace deft::scheduling {
 /// All that a process keeps for one GPU. Never destroyed: its threads and its gate must outlast every hook.
 class Gpu {
 public:
-    /// Joins the GPU's table. Throws std::runtime_error if it cannot.
+    /// Joins the GPU's table, or warns and stays apart until it can.
     Gpu(CUdevice device, const std::string& uuid, const Options& options);
 
     [[nodiscard]] CUdevice device() const { return device_; }
@@ -34,6 +35,7 @@ public:
     PointPlacer& points() { return points_; }
     PieceBudget& piece_budget() { return piece_budget_; }
     profiling::Profiler& profiler() { return profiler_; }
+    TableKeeper& keeper() { return keeper_; }
 
     void start_threads();
     /// At exit: the profile and the end of the trace.
@@ -65,6 +67,7 @@ private:
     CompletionWatch completion_{membership_, activity_, streams_};
     profiling::Profiler profiler_;
     PointPlacer points_;
+    TableKeeper keeper_;
     PieceBudget piece_budget_;
     Planning planning_;
     std::optional<tracing::Tracer> tracer_;
@@ -75,7 +78,9 @@ private:
     std::list<Context> contexts_;
 
     // The watchdog's own.
-    shm::TurnTaker turns_;
+    double min_share_;
+    std::optional<shm::TurnTaker> turns_;  ///< Made afresh with the slot.
+    unsigned rejoins_seen_ = 0;
     shm::Rotation rotation_{membership_};
     std::chrono::nanoseconds next_beat_{0};
 };

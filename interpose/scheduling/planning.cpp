@@ -85,11 +85,12 @@ Planning::Planning(CUdevice device, const shm::Membership& membership, Activity&
     step(shm::now(), false);
 }
 
-void Planning::start() {
-    start_helper_thread("deft-planner", [this] {
+void Planning::start(TableKeeper& keeper) {
+    start_helper_thread("deft-planner", [this, &keeper] {
         while (!passing_through.load()) {
             std::this_thread::sleep_for(interval);
             const std::lock_guard lock(mutex_);
+            keeper.check(shm::now());
             step(shm::now(), false);
         }
     });

@@ -9,6 +9,7 @@
 #include "interpose/profiling/profiler.hpp"
 #include "interpose/scheduling/activity.hpp"
 #include "interpose/scheduling/points.hpp"
+#include "interpose/scheduling/table_keeper.hpp"
 #include "predictor/demand.hpp"
 #include "predictor/planner.hpp"
 
@@ -21,7 +22,8 @@ public:
     Planning(CUdevice device, const shm::Membership& membership, Activity& activity,
              profiling::Profiler& profiler, PointPlacer& points, profiling::ProfileStore store);
 
-    void start();
+    /// The thread also makes the checks of `keeper`.
+    void start(TableKeeper& keeper);
 
     /// Saves the profile, at exit.
     void finish();

@@ -109,11 +109,15 @@ void PointPlacer::use_gates(bool wanted) {
     membership_.slot().sync_mode.store(uses_gates() ? 0 : 1, relaxed);
 }
 
+void PointPlacer::give_up_gates() {
+    gates_work_.store(false, relaxed);
+    use_gates(false);
+}
+
 void PointPlacer::fall_back_to_sync(std::string_view failed_step, CUresult result, std::string_view fix) {
     static constinit std::atomic<bool> warned{false};
     const bool wanted_gates = uses_gates();
-    gates_work_.store(false, relaxed);
-    use_gates(false);
+    give_up_gates();
     if (wanted_gates && !warned.exchange(true)) {
         log(LogLevel::warn, "using sync points, which cost more than gates: {} failed with {}; {}",
             failed_step, driver::describe(result), fix);

@@ -39,6 +39,8 @@ public:
         return {packed.kernels, std::chrono::microseconds(packed.micros)};
     }
     void set_spacing(const Spacing& spacing);
+    /// For good, whatever the mode.
+    void give_up_gates();
     void fall_back_to_sync(std::string_view failed_step, CUresult result, std::string_view fix);
 
 private:

@@ -86,7 +86,9 @@ Gpu* Scheduler::join(CUdevice device) {
     try {
         const std::string uuid = driver::uuid_of(device);
         gpu = new Gpu(device, uuid, options);
-        log(LogLevel::info, "joined {} in {} with priority {}", uuid, options.dir, options.priority);
+        if (!gpu->membership().seat().is_private()) {
+            log(LogLevel::info, "joined {} in {} with priority {}", uuid, options.dir, options.priority);
+        }
     } catch (const std::runtime_error& error) {
         warn_once(fmt::format("running without scheduling: {}", error.what()));
         return nullptr;
@@ -96,8 +98,8 @@ Gpu* Scheduler::join(CUdevice device) {
     gpu_count_.store(count + 1, std::memory_order_release);
     gpu->start_threads();
 
-    if (options.priority_given && !gpu->membership().sees_other_namespace() &&
-        shm::private_to_container(options.dir)) {
+    if (options.priority_given && !gpu->membership().seat().is_private() &&
+        !gpu->membership().sees_other_namespace() && shm::private_to_container(options.dir)) {
         warn_once(
             fmt::format("{} is private to this container, so DEFT_PRIORITY counts only against processes "
                         "inside it; mount one tmpfs folder of the host at /run/deft in every container that "

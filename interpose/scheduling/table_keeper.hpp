@@ -1,0 +1,69 @@
+#pragma once
+
+#include <atomic>
+#include <chrono>
+#include <cstdint>
+#include <memory>
+#include <mutex>
+#include <optional>
+#include <string>
+
+#include "interpose/scheduling/activity.hpp"
+#include "interpose/scheduling/points.hpp"
+#include "shm/membership.hpp"
+
+namespace deft::scheduling {
+
+/// A seat in the GPU's table or, with a warning, a private one.
+std::unique_ptr<shm::Seat> first_seat(const std::string& dir, const std::string& uuid);
+
+/// Keeps a process in its GPU's table when that is overwritten, deleted or replaced, and gets it in once a
+/// fault at its start has passed.
+///
+/// The process then uses sync points. Its contexts have pinned a page of the first table, which may belong to
+/// no file any more, and registering another can wait behind the application's kernels.
+class TableKeeper {
+public:
+    TableKeeper(shm::Membership& membership, Activity& activity, PointPlacer& points, const std::string& dir,
+                std::string uuid, shm::Applicant applicant);
+
+    /// For the planner's thread, since the watchdog must never wait for a file system or for stderr.
+    void check(std::chrono::nanoseconds now);
+
+    /// Advances each time that the slot has been written afresh. Lock-free.
+    [[nodiscard]] unsigned rejoins() const { return rejoins_.load(); }
+
+    /// Marks the process as parked, with the bytes that it needs to go on, or else as resident.
+    void set_parked(std::optional<std::uint64_t> needed_bytes);
+
+private:
+    static constexpr std::chrono::seconds shortest_pause{1};
+    static constexpr std::chrono::seconds longest_pause{8};
+
+    shm::Condition remember_standing(std::chrono::nanoseconds now);
+    /// False if the path names a table that this process cannot join.
+    bool follow_file();
+    /// Moves to the seat, or repairs the present one if it is null.
+    void rejoin(std::unique_ptr<shm::Seat> seat);
+
+    shm::Membership& membership_;
+    Activity& activity_;
+    PointPlacer& points_;
+    shm::Folder folder_;
+    std::string uuid_;
+    std::string path_;
+
+    // As last seen in an intact slot, with the changes of `deft set`.
+    shm::Applicant applicant_;
+    std::chrono::microseconds deadline_{0};
+    std::chrono::nanoseconds held_{0};
+
+    std::mutex parked_mutex_;
+    std::optional<std::uint64_t> parked_;
+
+    std::atomic<unsigned> rejoins_{0};
+    std::chrono::seconds pause_ = shortest_pause;
+    std::chrono::nanoseconds next_look_ = shm::now() + shortest_pause;
+};
+
+}  // namespace deft::scheduling
