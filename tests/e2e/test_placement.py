@@ -53,7 +53,7 @@ def test_fourteen_exclusive_starts_get_an_instance_each_and_the_next_gets_a_kill
     clients[5].kill()
     assert devices_in(late.receive()) == [instances[5]]
     assert gpus(rig)["queue"] == []
-    assert len(os.listdir(f"/proc/{late.pid}/task")) == 1
+    assert len(os.listdir(f"/proc/{late.pid}/task")) == 2  # deft-queue has gone, and deft-ledger has come.
 
 
 def test_two_hundred_starts_spread_evenly(rig):

@@ -32,6 +32,27 @@ TEST_CASE("of two choices made from one view of the ledger, only the first count
     CHECK(holders[0].owner.pid == 1);
 }
 
+TEST_CASE(
+    "a reservation whose entry in a new ledger is taken moves, unless other processes know it by that") {
+    const PrivateTable folder;
+    const bool shared = GENERATE(false, true);
+    Claimant holder(folder.dir(), {.pid = 1, .with_children = shared});
+    holder.look();
+    REQUIRE(holder.reserve({}, device));
+    ReservationKeeper keeper(folder.dir(), holder.id(), holder.ledger());
+    CHECK_FALSE(keeper.keep());
+    std::filesystem::remove(keeper.path());
+    auto newcomer = std::make_unique<Claimant>(folder.dir(), policy::Owner{.pid = 2});
+    if (shared) {
+        CHECK_THROWS_AS(keeper.keep(), std::runtime_error);
+        newcomer.reset();
+    }
+    CHECK(keeper.keep());
+    CHECK_FALSE(keeper.keep());
+    CHECK(read_claims(folder.dir()).holders.at(0).covers(device[0]));
+    CHECK((!shared || join_reservation(folder.dir(), holder.id()) != nullptr));
+}
+
 TEST_CASE("a process that stops in the middle of reserving holds nobody up") {
     const PrivateTable folder;
     const Claimant stopped(folder.dir(), {.pid = 1});

@@ -101,6 +101,24 @@ TEST_CASE_METHOD(PrivateTable, "A second view of a slot shows its gate, even onc
     ::munmap(page.address, page.size);
 }
 
+TEST_CASE_METHOD(PrivateTable,
+                 "After a move, the gate in the earlier table stays open whatever is written there") {
+    const Membership urgent = join(75);
+    Membership member = join(25);
+    Slot& earlier = member.slot();
+    const Status as_a_member = member.status();
+    begin_burst(urgent);
+    fs::remove(path());
+    member.move_to(take_seat(dir(), "GPU-0"), {"moved", 25, 0, {}});
+    CHECK(Gate{earlier.gate}.open());
+    CHECK(members().at(0).name == "moved");
+
+    earlier.status = as_a_member.word;
+    earlier.gate = 0;
+    member.beat(now());
+    CHECK(Gate{earlier.gate}.open());
+}
+
 TEST_CASE_METHOD(PrivateTable, "A table of another version is refused, naming both versions") {
     ensure_table(dir(), "GPU-0");
     overwrite(path(), {.version = 99});
