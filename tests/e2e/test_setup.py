@@ -1,4 +1,4 @@
-"""`deft setup`, on a system image of the test's own."""
+"""`deft setup`, on a system image or in a mount namespace of the test's own."""
 
 import os
 import shutil
@@ -6,7 +6,8 @@ import stat
 import subprocess
 
 import pytest
-from harness import TIMEOUT
+from harness import DEFT, TIMEOUT
+from test_containers import container
 
 pytestmark = pytest.mark.sim_only
 
@@ -95,3 +96,14 @@ def test_a_refusal_changes_nothing(rig, image):
         done = setup(rig, image, *flags, check=False)
         assert (done.returncode, "was not written by deft setup" in done.stderr) == (1, True)
     assert (image / RULE).read_text() == "d /run/deft 0700 - - -\n"
+
+
+def test_on_the_running_system_it_changes_the_default_and_says_what_is_amiss(rig):
+    prefix = container(*(f"mount -t tmpfs tmpfs {folder}" for folder in ("/run", "/etc", "/dev/shm")))
+    script = '"$0" setup && DEFT_DIR= "$0" status'
+    done = subprocess.run(
+        [*prefix, "sh", "-c", script, DEFT], env=rig.env, capture_output=True, text=True, timeout=TIMEOUT
+    )
+    assert "No process is using Deft in /run/deft" in done.stdout
+    assert f"DEFT_DIR is {rig.dir}, so processes do not use this folder" in done.stderr
+    assert "systemd is not running" in done.stderr
