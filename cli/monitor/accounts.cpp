@@ -16,6 +16,10 @@ void Accounts::add_sample(std::span<const shm::ActiveMember> members) {
 
 void Accounts::settle_member(ProcessUse& process, shm::MemberInfo& member, double seconds) {
     Account& account = members_[{member.slot, member.generation}];
+    // A table that takes another's place counts its generations afresh.
+    if (const Owner owner{member.pid_namespace, member.pid}; std::exchange(account.owner, owner) != owner) {
+        account = {.running = account.running, .active = account.active, .owner = owner};
+    }
     account.alive = true;
     account.user = process.user;
     // The table's two words for it are read apart, and a counter must never go back.

@@ -22,13 +22,16 @@ public:
     void settle(DeviceUse& use, double seconds);
 
 private:
+    using Owner = std::pair<std::uint64_t, std::uint32_t>;  ///< Its PID namespace and PID.
+
     struct Account {
         // In this period's samples.
         double running = 0;
         double active = 0;
 
-        std::string user;  ///< Kept for the period in which the process ends.
-        std::optional<std::uint64_t> bursts;
+        Owner owner{};
+        std::string user{};  ///< Kept for the period in which the process ends.
+        std::optional<std::uint64_t> bursts{};
         std::chrono::nanoseconds held{0};
         double busy_seconds = 0;
         bool alive = false;
