@@ -12,6 +12,7 @@
 #include <string_view>
 
 #include "support/file.hpp"
+#include "support/process_environment.hpp"
 
 namespace deft {
 namespace {
@@ -19,7 +20,7 @@ namespace {
 class Spawn {
 public:
     explicit Spawn(std::vector<std::string>& command) : arguments_(argv_of(command)) {
-        for (char** entry = environ; entry != nullptr && *entry != nullptr; ++entry) {
+        for (char** entry = current_environment(); entry != nullptr && *entry != nullptr; ++entry) {
             if (!std::string_view(*entry).starts_with("LD_PRELOAD=")) {
                 environment_.push_back(*entry);
             }

@@ -1,13 +1,12 @@
 #pragma once
 
-#include <unistd.h>
-
 #include <cstdlib>
 #include <optional>
 #include <string>
 #include <vector>
 
 #include "placement/environment.hpp"
+#include "support/process_environment.hpp"
 
 namespace deft::placement {
 
@@ -21,12 +20,12 @@ public:
     explicit ShownDevices(const std::string& list) : before_(visible_list()) {
         if (!before_) {
             auto* const copy = new std::vector<char*>;
-            for (char** entry = environ; entry != nullptr && *entry != nullptr; ++entry) {
+            for (char** entry = current_environment(); entry != nullptr && *entry != nullptr; ++entry) {
                 copy->push_back(*entry);
             }
             static constinit char placeholder[] = "CUDA_VISIBLE_DEVICES=";
             copy->insert(copy->end(), {placeholder, nullptr});
-            environ = copy->data();
+            publish_environment(copy->data());
         }
         ::setenv(visible_variable, list.c_str(),
                  1);  // NOLINT: it replaces one pointer, and `copy` is in use.

@@ -1,9 +1,9 @@
 #include "interpose/scheduling/settings.hpp"
 
-#include <unistd.h>
-
 #include <array>
 #include <cstdio>
+
+#include "support/process_environment.hpp"
 
 namespace deft {
 namespace {
@@ -12,7 +12,7 @@ constinit std::atomic<bool> were_read{false};
 
 const Options* read_settings() {
     were_read = true;
-    const LoadedOptions loaded = load_options(environ);
+    const LoadedOptions loaded = load_options(current_environment());
     set_log_level(loaded.options.log);
     if (loaded.options.mode != Mode::off) {
         for (const auto* messages : {&loaded.errors, &loaded.config_errors, &loaded.warnings}) {
@@ -32,7 +32,7 @@ const Options& settings() {
 }
 
 Options settings_so_far() {
-    return were_read.load() ? settings() : load_options(environ).options;
+    return were_read.load() ? settings() : load_options(current_environment()).options;
 }
 
 bool settings_ask_for(bool (*feature)(const Options&)) {
