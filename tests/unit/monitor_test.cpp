@@ -57,11 +57,11 @@ TEST_CASE("The last work of a process goes to its user, and not to the next owne
 TEST_CASE("In a new table, a process does not inherit the totals of the one that had its place") {
     Accounts accounts;
     DeviceUse use = device_with({"first"});
-    use.processes[0].under_deft.value().member.held = std::chrono::seconds(5);
+    use.processes[0].under_deft.emplace().member.held = std::chrono::seconds(5);
     accounts.add_sample(std::vector<shm::ActiveMember>{{0, 0, true}});
     accounts.settle(use, 2);
     use = device_with({"second"});
-    use.processes[0].under_deft.value().member.pid = 7;
+    use.processes[0].under_deft.emplace().member.pid = 7;
     accounts.add_sample({});
     accounts.settle(use, 2);
     CHECK(use.processes[0].member()->held.count() == 0);
