@@ -27,7 +27,12 @@ set_target_properties(loader_mock_driver PROPERTIES
   OUTPUT_NAME cuda SOVERSION 1 LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests/bin/mock_driver)
 target_link_libraries(loader_cuda_plugin PRIVATE loader_mock_driver)
 
+add_library(loader_cpp_plugin MODULE cpp_plugin.cpp)
+target_link_libraries(loader_cpp_plugin PRIVATE loader_mock_driver Threads::Threads)
+
 add_executable(loader_direct_call direct_call.c)
+add_executable(loader_wide_call wide_call.c)
+target_link_libraries(loader_wide_call PRIVATE loader_mock_driver)
 
 foreach(chain next handle dlsym)
   string(TOUPPER ${chain} macro)
@@ -42,4 +47,4 @@ target_link_libraries(loader_launcher PRIVATE loader_workload)
 
 add_custom_target(loader_programs DEPENDS
   loader_lookup loader_plugin loader_cuda_plugin loader_impostor loader_direct_call loader_launcher
-  loader_chain_by_next loader_chain_by_handle loader_chain_by_dlsym)
+  loader_chain_by_next loader_chain_by_handle loader_chain_by_dlsym loader_cpp_plugin loader_wide_call)

@@ -1,5 +1,6 @@
 """Runs the C programs of this folder with and without a build of the library."""
 
+import os
 import select
 import subprocess
 
@@ -11,6 +12,10 @@ MOCK_DRIVER = [BIN / "mock_driver", BIN]
 SIM_DRIVER = [BUILD / "sim", BIN]
 MOCK_LAUNCH_RESULT = "719"
 
+# For programs of another glibc or architecture: the command that starts one, and their system's libraries.
+LAUNCHER = os.environ.get("TEST_LAUNCHER", "").splitlines()
+SYSTEM_LIBRARIES = os.environ.get("TEST_SYSTEM_LIBRARIES", "").splitlines()
+
 
 class Host:
     def __init__(self, rig, library):
@@ -19,13 +24,13 @@ class Host:
         self.library = library
 
     def environment(self, preloads, folders, variables):
-        paths = {"LD_PRELOAD": preloads, "LD_LIBRARY_PATH": folders}
+        paths = {"LD_PRELOAD": preloads, "LD_LIBRARY_PATH": folders + SYSTEM_LIBRARIES}
         return self.rig.env | {name: ":".join(map(str, value)) for name, value in paths.items()} | variables
 
     def run(self, command, preloads, folders=NO_DRIVER, **variables):
         """The output lines of a command that must succeed and write nothing to stderr."""
         done = subprocess.run(
-            command,
+            [*LAUNCHER, *command],
             env=self.environment(preloads, folders, variables),
             stdin=subprocess.DEVNULL,
             capture_output=True,
@@ -49,7 +54,7 @@ class Host:
     def count_launches(self, preloads, **variables):
         """Runs the launcher on the simulated driver. Returns its count in `deft status`, and its output."""
         with subprocess.Popen(
-            [BIN / "loader_launcher"],
+            [*LAUNCHER, BIN / "loader_launcher"],
             env=self.environment(preloads, SIM_DRIVER, variables),
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,

@@ -3,7 +3,7 @@
 import subprocess
 
 import pytest
-from loader_host import BIN, MOCK_DRIVER, MOCK_LAUNCH_RESULT, lookup
+from loader_host import BIN, LAUNCHER, MOCK_DRIVER, MOCK_LAUNCH_RESULT, lookup
 
 CALLERS = ["program", "first", "old", "second", "plugin"]
 
@@ -37,6 +37,7 @@ def test_repeated_lookups_of_a_hooked_name_all_give_the_hook(host, caller):
     assert preloaded == [host.library.name, MOCK_LAUNCH_RESULT] * 3
 
 
+@pytest.mark.skipif(bool(LAUNCHER), reason="glibc has one version before 2.34")
 def test_the_callers_really_use_two_versions_of_dlsym():
     def version_in(file):
         symbols = subprocess.check_output(["nm", "--dynamic", BIN / file], text=True).split()

@@ -1,0 +1,24 @@
+"""What a binary offers and needs."""
+
+import re
+import subprocess
+
+GLIBC = re.compile(r"(libc|libm|libdl|librt|libpthread|ld-linux[\w-]*)\.so\.\d")
+
+
+def exports(library):
+    lines = subprocess.check_output(["nm", "--dynamic", "--defined-only", library], text=True).splitlines()
+    return [line.split()[-1] for line in lines]
+
+
+def foreign_exports(library):
+    """Those that are not named like the driver's."""
+    return [name for name in exports(library) if not re.fullmatch(r"cu[A-Z]\w+", name)]
+
+
+def needs_beyond_glibc(binary):
+    """The libraries that it needs, and any RPATH."""
+    dynamic = subprocess.check_output(["readelf", "--dynamic", "--wide", binary], text=True)
+    needed = re.findall(r"\((?:NEEDED|RPATH|RUNPATH)\).*\[(.*)\]", dynamic)
+    assert "libc.so.6" in needed
+    return {name for name in needed if not GLIBC.fullmatch(name)}
