@@ -161,15 +161,15 @@ void Membership::beat(std::chrono::nanoseconds now) const {
     }
     if (rank_changed) {
         settle_all_gates(table());
-    } else {
-        settle_gate(table(), index());
     }
+    settle_gate(table(), index());  // Even then: a damaged `slots_used` may leave this slot out of "all".
     keep_earlier_gates_open();
 }
 
 void Membership::leave() const {
     retire(slot());
     settle_all_gates(table());
+    settle_gate(table(), index());  // As in beat(). No later beat would open it.
     keep_earlier_gates_open();
 }
 

@@ -150,6 +150,23 @@ TEST_CASE_METHOD(PrivateTable, "A wild count of slots is not trusted") {
     CHECK(members().size() == 1);
 }
 
+TEST_CASE_METHOD(PrivateTable, "A member that a damaged count of slots leaves out still opens its gate") {
+    const Membership urgent = join(75);
+    const Membership background = join(25);
+    urgent.begin_burst(now());
+    urgent.beat(now());
+    REQUIRE(background.gate().held());
+    urgent.table().header.slots_used = 1;
+    urgent.turn_idle();
+    SECTION("at a late heartbeat") {
+        background.beat(now() + policy::forgotten_after);
+    }
+    SECTION("when it leaves") {
+        background.leave();
+    }
+    CHECK(background.gate().open());
+}
+
 TEST_CASE_METHOD(PrivateTable, "A new folder and table are open to all users, whatever the umask") {
     const mode_t before = ::umask(077);
     const Membership member = join(50);
