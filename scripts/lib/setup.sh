@@ -114,8 +114,12 @@ ensure_promtool() {
 # build_deft [CMAKE_OPTION...]: installs what the build needs, then builds everything into $build_dir.
 build_deft() {
     configure_deft "$@"
+    build_targets all
+}
+
+build_targets() {
     say "Building into $build_dir"
-    cmake --build "$build_dir" --parallel "${CMAKE_BUILD_PARALLEL_LEVEL:-$(nproc)}" >&2
+    cmake --build "$build_dir" --parallel "${CMAKE_BUILD_PARALLEL_LEVEL:-$(nproc)}" --target "$@" >&2
 }
 
 configure_deft() {

@@ -44,6 +44,8 @@ add_library(loader_workload SHARED workload.c)
 target_link_libraries(loader_workload PRIVATE simcuda)
 add_executable(loader_launcher launcher.c)
 target_link_libraries(loader_launcher PRIVATE loader_workload)
+# A cross-linker cannot find the simulated driver's libstdc++.
+target_link_options(loader_launcher PRIVATE LINKER:--allow-shlib-undefined)
 
 add_custom_target(loader_programs DEPENDS
   loader_lookup loader_plugin loader_cuda_plugin loader_impostor loader_direct_call loader_launcher
