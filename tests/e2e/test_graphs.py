@@ -145,6 +145,19 @@ def test_a_replaced_child_graph_loses_the_gates_until_a_whole_update(stage):
     assert client.status()["gated_graph_launches"] == 2
 
 
+def test_a_first_launch_behind_unfinished_work_gets_no_gates_and_the_next_does(stage):
+    client = stage.start()
+    graph = Graph(client, kernels(1, 2))
+    client.block()
+    client.do("launch_graph")
+    assert client.status()["gated_graph_launches"] == 0
+    client.do("launch_graph")
+    assert client.status()["gated_graph_launches"] == 1
+    client.release()
+    client.do("sync")
+    graph.check([1, 2, 1, 2])
+
+
 def test_launches_on_two_streams_keep_their_order_as_gates_come_and_go(stage):
     client = stage.start(priority="100")
     graph = Graph(client, [*kernels(1), BLOCK, *kernels(2)])

@@ -62,6 +62,8 @@ int main() {
     Chain chain(words, 1, events[0]);
     cudaGraphExec_t executable{};
     cudaGraphInstantiate(&executable, chain.graph);
+    // A first launch behind unfinished work, such as that copy, would get no gates.
+    cudaDeviceSynchronize();
     std::string wrong;
     const auto expect = [&](const char* step, unsigned sum, unsigned note) {
         *results = {};
