@@ -1,5 +1,4 @@
-// GCC 12's thread sanitizer does not know this function, which std::timed_mutex calls, and so misses the
-// lock.
+// GCC 12's thread sanitizer does not know this function, and so misses the locks of std::timed_mutex.
 #include <errno.h>
 #include <pthread.h>
 #include <time.h>
