@@ -25,6 +25,14 @@ say "mypy"
 files '*.py' ':!tests/' | xargs -0 "$python" -m mypy
 
 say "clang-tidy"
-configure_deft "$@"
-files '*.c' '*.cpp' | xargs -0 -n 1 -P "$(nproc)" clang-tidy-22 -p "$build_dir" --quiet \
-    --extra-arg=-Wno-unknown-warning-option --extra-arg=-fno-caret-diagnostics
+# It takes many files at a time, as cmake/Unity.cmake explains. The analyzer follows an included .cpp file only if the
+# path of the file that includes it holds this word.
+build_dir+=/UnifiedSource
+configure_deft -DCMAKE_UNITY_BUILD=ON -DCMAKE_UNITY_BUILD_BATCH_SIZE=16 "$@"
+mapfile -t units < <(sed -n 's/^ *"file": "\(.*\)",\?$/\1/p' "$build_dir/compile_commands.json" | sort -u)
+while IFS= read -r -d '' file; do
+    grep -qF "$repo_root/$file\"" "$build_dir/compile_commands.json" "${units[@]}" ||
+        die "$file is in no CMake target, so clang-tidy would miss it; add it to one"
+done < <(files '*.c' '*.cpp')
+printf '%s\0' "${units[@]}" | xargs -0 -n 1 -P "$(nproc)" clang-tidy-22 -p "$build_dir" --quiet \
+    --config-file=.clang-tidy --extra-arg=-Wno-unknown-warning-option --extra-arg=-fno-caret-diagnostics
