@@ -4,6 +4,8 @@ import re
 import subprocess
 
 GLIBC = re.compile(r"(libc|libm|libdl|librt|libpthread|ld-linux[\w-]*)\.so\.\d")
+# GCC 8 is the compiler of the systems that have glibc 2.28.
+NEWEST_VERSIONS = {"GLIBC": (2, 28), "GCC": (8, 0, 0)}
 
 
 def exports(library):
@@ -22,3 +24,15 @@ def needs_beyond_glibc(binary):
     needed = re.findall(r"\((?:NEEDED|RPATH|RUNPATH)\).*\[(.*)\]", dynamic)
     assert "libc.so.6" in needed
     return {name for name in needed if not GLIBC.fullmatch(name)}
+
+
+def versions_too_new(binary):
+    """The symbol versions that it needs and that the oldest supported system lacks."""
+    described = subprocess.check_output(["readelf", "--version-info", "--wide", binary], text=True)
+    versions = re.findall(r"Name: (\w+?)_(\S+)  Flags", described)
+    assert {family for family, _ in versions} == set(NEWEST_VERSIONS)
+    return [
+        f"{family}_{version}"
+        for family, version in versions
+        if tuple(map(int, version.split("."))) > NEWEST_VERSIONS[family]
+    ]

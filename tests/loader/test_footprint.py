@@ -3,7 +3,7 @@
 import sys
 
 import pytest
-from elf_files import exports, foreign_exports, needs_beyond_glibc
+from elf_files import exports, foreign_exports, needs_beyond_glibc, versions_too_new
 from loader_host import BIN, LAUNCHER, SIM_DRIVER, lookup
 
 CUDA_ERROR_NAMES = {"3": "NOT_INITIALIZED", "34": "STUB_LIBRARY", "100": "NO_DEVICE", "500": "NOT_FOUND"}
@@ -24,6 +24,11 @@ def test_only_dlsym_and_driver_entry_points_are_exported(host):
 
 def test_only_glibc_and_libgcc_are_needed(host):
     assert needs_beyond_glibc(host.library) == {"libgcc_s.so.1"}
+
+
+@pytest.mark.skipif(not LAUNCHER, reason="only the packages' toolchain builds for an old glibc")
+def test_an_old_glibc_is_enough(host):
+    assert versions_too_new(host.library) == []
 
 
 @pytest.mark.parametrize("scope", ["default", "next", "program"])

@@ -1,7 +1,8 @@
 #!/usr/bin/env bash
 # Installs what is missing, and checks what is shipped. Needs micromamba, an x86-64 machine, and no GPU.
-# Usage: tests/packages/check.sh [PART...]      the default is: packages aarch64
-#   packages           makes and installs the three packages, and runs the loader tests on glibc 2.28
+# Usage: tests/packages/check.sh [PART...]      the default is: library packages aarch64
+#   library            builds libdeft.so alone, checks it, and runs the loader tests on glibc 2.28
+#   packages           makes the three packages, checks their binaries, and installs them
 #   aarch64            cross-compiles the library, and runs the loader tests under qemu
 #   aarch64-packages   makes the packages for aarch64, and checks their binaries
 #   source             installs with pip from a git URL of the last commit, and with cmake --install
@@ -27,12 +28,16 @@ run_loader_tests() {
     TEST_BUILD_DIR=$mixed with_old_glibc "$python" -m pytest --quiet --numprocesses 2 tests/loader
 }
 
+check_library() {
+    use_toolchain x86_64
+    run_loader_tests
+}
+
 check_packages() {
     use_toolchain x86_64
     scripts/package.sh x86_64
     say "The packages, installed outside the checkout"
     with_old_glibc "$python" -m pytest --quiet tests/packages -k 'not from_source'
-    run_loader_tests
 }
 
 check_aarch64() {
@@ -50,10 +55,10 @@ check_source() {
     "$python" -m pytest --quiet tests/packages -k from_source
 }
 
-(($# > 0)) || set -- packages aarch64
+(($# > 0)) || set -- library packages aarch64
 for part in "$@"; do
     if ! declare -F "check_${part//-/_}" >/dev/null; then
-        sed -n '2,7s/^# //p' "$0"
+        sed -n '2,8s/^# //p' "$0"
         [[ $part == -h || $part == --help ]] && exit || exit 2
     fi
 done

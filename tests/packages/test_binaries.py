@@ -8,14 +8,12 @@ import zipfile
 
 import installing
 import pytest
-from elf_files import foreign_exports, needs_beyond_glibc
+from elf_files import foreign_exports, needs_beyond_glibc, versions_too_new
 from installing import run
 from loader_host import LAUNCHER, SYSTEM_LIBRARIES
 
 LIBRARIES = ["lib/libdeft.so", "lib/libdeft-report.so"]
 BINARIES = ["bin/deft", *LIBRARIES]
-# GCC 8 is the compiler of the systems that have glibc 2.28.
-NEWEST_VERSIONS = {"GLIBC": (2, 28), "GCC": (8, 0, 0)}
 
 
 @pytest.fixture(scope="module")
@@ -26,11 +24,7 @@ def tree(tmp_path_factory):
 @pytest.mark.parametrize("name", BINARIES)
 def test_only_an_old_glibc_and_libgcc_are_needed(tree, name):
     assert needs_beyond_glibc(tree / name) == {"libgcc_s.so.1"}
-    described = run("readelf", "--version-info", "--wide", tree / name)
-    versions = re.findall(r"Name: (\w+?)_(\S+)  Flags", described)
-    assert {family for family, _ in versions} == set(NEWEST_VERSIONS)
-    for family, version in versions:
-        assert tuple(map(int, version.split("."))) <= NEWEST_VERSIONS[family]
+    assert versions_too_new(tree / name) == []
 
 
 @pytest.mark.parametrize("name", BINARIES)
