@@ -13,11 +13,11 @@ endfunction()
 
 # It sets a macro before it includes Catch2.
 compile_alone(unit_tests main.cpp)
-# Each shares a file-local name with another file of its target. Add a file here if the compiler reports a redefinition.
+# Each shares a file-local name with another file of its target. Add a file here if the compiler reports such a clash.
 compile_alone(deft_support ceilings.cpp)
 compile_alone(deft_shm inspect.cpp ledger.cpp membership.cpp turns.cpp)
 compile_alone(deft_scheduling scheduling/table_keeper.cpp)
 compile_alone(deft_preload routing/routes.cpp)
 compile_alone(deft_cli_logic status_json.cpp status_text.cpp)
 compile_alone(deft_cli report/json.cpp)
-compile_alone(cuda_client graph_commands.cpp serve_commands.cpp)
+compile_alone(cuda_client copy_commands.cpp graph_commands.cpp serve_commands.cpp)
