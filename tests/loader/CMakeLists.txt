@@ -42,6 +42,10 @@ endforeach()
 
 add_library(loader_workload SHARED workload.c)
 target_link_libraries(loader_workload PRIVATE simcuda)
+add_library(loader_qemu_mremap OBJECT EXCLUDE_FROM_ALL qemu_mremap.c)
+if(NOT CMAKE_SYSTEM_PROCESSOR STREQUAL CMAKE_HOST_SYSTEM_PROCESSOR)
+  target_link_libraries(loader_workload PRIVATE loader_qemu_mremap)
+endif()
 add_executable(loader_launcher launcher.c)
 target_link_libraries(loader_launcher PRIVATE loader_workload)
 # A cross-linker cannot find the simulated driver's libstdc++.
