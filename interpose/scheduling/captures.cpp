@@ -1,10 +1,11 @@
 #include "interpose/scheduling/captures.hpp"
 
 #include <algorithm>
-#include <mutex>
 #include <vector>
 
 #include "interpose/driver/api.hpp"
+#include "support/locked.hpp"
+#include "support/per_process.hpp"
 
 namespace deft::scheduling {
 namespace {
@@ -16,14 +17,10 @@ struct Capture {
 
 template <typename Edit>
 void edit_captures(Edit edit) {
-    static constinit std::mutex mutex;
-    static constinit std::vector<Capture>* captures = nullptr;  // Never freed: hooks run after destructors.
-    const std::lock_guard lock(mutex);
-    if (captures == nullptr) {
-        captures = new std::vector<Capture>();
-    }
-    edit(*captures);
-    open_captures.store(captures->size());
+    per_process<Locked<std::vector<Capture>>>().with([&edit](auto& captures) {
+        edit(captures);
+        open_captures.store(captures.size());
+    });
 }
 
 }  // namespace

@@ -164,3 +164,40 @@ def test_a_capture_ends_with_its_stream(client):
     client.do("destroy_stream", stream="side")
     client.release()
     wait_for_state(client, "idle")
+
+
+def end_another_capture(client):
+    client.do("begin_capture", stream="other", mode="relaxed")
+    client.do("end_capture", stream="other")
+
+
+def destroy_another_stream(client):
+    client.do("launch", stream="other", silent=True)
+    client.do("destroy_stream", stream="other")
+
+
+def fail_to_begin_another_capture(client):
+    assert client.result_of("begin_capture", stream="legacy") == cuda.CAPTURE_UNSUPPORTED
+
+
+@pytest.mark.parametrize(
+    "interlude", [end_another_capture, destroy_another_stream, fail_to_begin_another_capture]
+)
+def test_a_capture_outlasts_the_end_of_something_else(stage, client, interlude):
+    client.do("begin_capture", stream="side", mode="relaxed")
+    interlude(client)
+    before = counters(client)
+    with stage.urgent_work():
+        nodes = capture_forked_work(client, "side")
+    assert client.do("end_capture", stream="side")["nodes"] == nodes
+    assert counters(client) == before
+
+
+@pytest.mark.sim_only
+def test_a_capture_outlasts_another_gpus_context(stage):
+    client = stage.start(devices=(1, 0), env={"SIMCUDA_DEVICES": "2"})
+    client.do("begin_capture", device=0, stream="side", mode="relaxed")
+    client.do("close", device=1, how="reset")
+    client.do("launch", device=0, stream="side")
+    assert client.do("end_capture", device=0, stream="side")["nodes"] == {"kernel": 1}
+    assert counters(client) == {}

@@ -3,6 +3,7 @@
 import random
 import time
 
+import cuda_names as cuda
 import pytest
 from harness import checksum_of, stays, wait_until
 from placing import gpus, holders
@@ -74,6 +75,37 @@ def test_it_does_not_park_with_something_in_flight(rig, begin, end):
     client.do(end[0], **end[1])
     wait_for_state(client, "parked")
     assert client.stderr() == ""
+
+
+def test_it_parks_only_after_the_last_of_two_captures(rig):
+    client = rig.start(park_after=SOON)
+    for stream in ("side", "side2"):
+        client.do("begin_capture", stream=stream, mode="relaxed")
+    client.do("end_capture", stream="side")
+    assert stays_resident(client)
+    client.do("end_capture", stream="side2")
+    wait_for_state(client, "parked")
+    assert client.stderr() == ""
+
+
+@pytest.mark.sim_only
+def test_it_parks_however_its_captures_ended(rig):
+    client = rig.start(park_after=SOON)
+    client.do("begin_capture", stream="blocking")
+    assert client.result_of("begin_capture", stream="blocking") != 0
+    assert client.result_of("launch", stream="legacy") == cuda.CAPTURE_IMPLICIT
+    assert client.result_of("end_capture", stream="blocking") == cuda.CAPTURE_INVALIDATED
+    wait_for_state(client, "parked")
+
+    client.do("begin_capture", stream="side", mode="relaxed")
+    client.do("destroy_stream", stream="side")
+    wait_for_state(client, "parked")
+
+    client.do("begin_capture", stream="side2", mode="relaxed")
+    client.do("close", how="reset")
+    client.open(0)
+    client.do("launch", sync_every=1)
+    wait_for_state(client, "parked")
 
 
 def test_it_does_not_park_inside_a_call(rig):
