@@ -48,6 +48,14 @@ void begin(Stream& stream, CUstreamCaptureMode mode) {
     driver().captures.push_back(stream.capture);
 }
 
+void finish(Capture& capture) {
+    for (Stream* member : capture.streams) {
+        member->capture = nullptr;
+    }
+    capture.ended = true;
+    std::erase(driver().captures, &capture);
+}
+
 void end(Stream& stream, CUgraph* graph) {
     *graph = nullptr;
     require(stream.capture != nullptr, CUDA_ERROR_ILLEGAL_STATE);
@@ -55,11 +63,7 @@ void end(Stream& stream, CUgraph* graph) {
     if (&stream != capture.streams.front()) {
         violate(capture, CUDA_ERROR_STREAM_CAPTURE_UNMATCHED);
     }
-    for (Stream* member : capture.streams) {
-        member->capture = nullptr;
-    }
-    capture.ended = true;
-    std::erase(driver().captures, &capture);
+    finish(capture);
     require(!capture.invalid, CUDA_ERROR_STREAM_CAPTURE_INVALIDATED);
     require(all_joined(capture.graph, stream.frontier), CUDA_ERROR_STREAM_CAPTURE_UNJOINED);
     require(capture.mode == CU_STREAM_CAPTURE_MODE_RELAXED || capture.thread == &this_thread(),
@@ -122,6 +126,12 @@ void check_unsafe_call() {
 void abandon_captures(const Context& context) {
     std::erase_if(driver().captures,
                   [&](const Capture* capture) { return capture->streams.front()->context == &context; });
+}
+
+void abandon_capture_begun_on(const Stream& stream) {
+    if (stream.capture != nullptr && stream.capture->streams.front() == &stream) {
+        finish(*stream.capture);
+    }
 }
 
 SIM_TWINS(cuStreamBeginCapture, 10000, cuStreamBeginCapture, _ptsz, (CUstream handle),

@@ -20,4 +20,7 @@ void check_unsafe_call();
 
 void abandon_captures(const Context& context);
 
+/// Assumed, not measured: a capture ends with the stream that began it, since no call can end it afterwards.
+void abandon_capture_begun_on(const Stream& stream);
+
 }  // namespace deft::sim

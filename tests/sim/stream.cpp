@@ -43,7 +43,9 @@ void create(CUstream* handle, unsigned flags) {
 
 void destroy(CUstream handle) {
     require(!is_default(handle), CUDA_ERROR_INVALID_HANDLE);
-    stream_of(handle).destroyed = true;
+    Stream& stream = stream_of(handle);
+    abandon_capture_begun_on(stream);
+    stream.destroyed = true;
     driver().live_objects.erase(handle);
 }
 
