@@ -77,9 +77,14 @@ bool is_in(const void* address, const char* library) {
 }
 
 void* behind_deft(const char* name) {
-    void* const next = find_quietly(RTLD_NEXT, name);
-    if (next != nullptr || driver_symbol("cuInit") != nullptr) {
-        return next != nullptr ? next : driver_symbol(name);
+    if (void* const next = find_quietly(RTLD_NEXT, name)) {
+        if (const link_map* const library = object_at(next)) {
+            quietly(::dlopen(library->l_name, RTLD_LAZY | RTLD_NOLOAD));
+        }
+        return next;
+    }
+    if (driver_symbol("cuInit") != nullptr) {
+        return driver_symbol(name);
     }
     // A plugin's own stub of that name, which loads the driver, is hidden by the export.
     for (const link_map* plugin = own_object()->l_next; plugin != nullptr; plugin = plugin->l_next) {
@@ -88,7 +93,7 @@ void* behind_deft(const char* name) {
             continue;
         }
         if (void* const stub = find_quietly(handle, name); stub != nullptr && object_at(stub) == plugin) {
-            return stub;  // Its library stays open, since the caller keeps the address.
+            return stub;
         }
         ::dlclose(handle);
     }

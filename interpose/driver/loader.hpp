@@ -28,7 +28,7 @@ const link_map* own_object();
 bool is_in(const void* address, const char* library);
 
 /// What one of Deft's exports stands before: the next definition, or that of a driver that was loaded
-/// privately.
+/// privately. Its library stays loaded from then on, since callers keep the address.
 void* behind_deft(const char* name);
 
 constexpr bool named_like_driver(const char* name) {

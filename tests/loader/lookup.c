@@ -1,6 +1,7 @@
 // Performs the loader calls that its arguments describe, and prints a line for each that has a result.
 //
 //   load LIBRARY            dlopen with RTLD_GLOBAL
+//   unload                  dlclose of the last of those, whose addresses are then kept from reuse
 //   find CALLER SCOPE NAME  dlsym from that module; prints the file that holds the result, or "null".
 //                           SCOPE is default, next, program (the handle of dlopen(NULL)) or a library
 //   error                   prints dlerror(), or "none"
@@ -11,6 +12,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/mman.h>
 
 typedef void* Find(void* scope, const char* name);
 Find find_from_program, find_from_first, find_from_second, find_from_old;
@@ -26,6 +28,14 @@ static void* open_library(const char* name, int flags) {
         exit(1);
     }
     return handle;
+}
+
+static void unload(void* library) {
+    Dl_info info;
+    if (dladdr(dlsym(library, "cuLaunchKern"), &info) == 0 || dlclose(library) != 0 ||
+        mmap(info.dli_fbase, 1, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0) == MAP_FAILED) {
+        exit(1);
+    }
 }
 
 static Find* caller_named(const char* name) {
@@ -60,10 +70,13 @@ static const char* file_of(const void* address) {
 }
 
 int main(int argc, char** argv) {
+    void* loaded = NULL;
     void* found = NULL;
     for (int i = 1; i < argc; ++i) {
         if (is(argv[i], "load") && i + 1 < argc) {
-            open_library(argv[++i], RTLD_GLOBAL);
+            loaded = open_library(argv[++i], RTLD_GLOBAL);
+        } else if (is(argv[i], "unload") && loaded != NULL) {
+            unload(loaded);
         } else if (is(argv[i], "find") && i + 3 < argc) {
             Find* find = caller_named(argv[i + 1]);
             found = find(scope_named(argv[i + 2]), argv[i + 3]);

@@ -113,6 +113,13 @@ def test_the_error_of_an_unhooked_lookup_names_the_real_caller(host):
     assert "libloader_first.so" in error
 
 
+@pytest.mark.parametrize("library", ["libcuda.so.1", "libloader_impostor.so"])
+def test_an_export_survives_the_reloading_of_the_library_behind_it(host, library):
+    use = f"load {library} find program program cuLaunchKernel launch"
+    for output in host.both(lookup(use, "unload", use), MOCK_DRIVER):
+        assert output[1::2] == [MOCK_LAUNCH_RESULT] * 2
+
+
 def test_calling_a_hook_leaves_no_error(host):
     steps = lookup("find program libcuda.so.1 cuLaunchKernel launch error")
     assert [output[-1] for output in host.both(steps, MOCK_DRIVER)] == ["none", "none"]
