@@ -17,12 +17,14 @@ bool Activity::try_exclude_others() {
     return seen.open_calls() == 1 && word_.compare_exchange_strong(seen.word_, seen.word_ | exclusive_bit);
 }
 
-void Activity::wait_for_admission() const {
+void Activity::wait_for_admission() {
     // Bounded, since the other thread's stream may be full, and waiting for this one's work.
     const nanoseconds limit = shm::now() + std::chrono::seconds(1);
     while ((word_.load() & exclusive_bit) != 0 && shm::now() < limit) {
         std::this_thread::sleep_for(std::chrono::microseconds(10));
     }
+    // Or each later submission would wait as long. Nobody can exclude anew while this call is open.
+    admit_others();
 }
 
 Activity::Change Activity::start_running() {

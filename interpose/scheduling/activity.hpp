@@ -103,7 +103,7 @@ private:
     static constexpr std::uint64_t one_open_call = 4;
     static constexpr std::uint64_t one_finished_call = 1U << 20U;
 
-    void wait_for_admission() const;
+    void wait_for_admission();
     Change start_running();
     void begin_burst(std::chrono::nanoseconds now);
     void turn_idle();

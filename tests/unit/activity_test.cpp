@@ -40,6 +40,19 @@ TEST_CASE_METHOD(Pair, "A submission can keep other threads out, unless one is u
     CHECK(activity.try_exclude_others());
 }
 
+TEST_CASE_METHOD(Pair, "Other threads wait only once for a submission that is stuck") {
+    activity.submission_begins();
+    REQUIRE(activity.try_exclude_others());
+    submit();
+    activity.submission_ends();
+    CHECK(activity.snapshot() == [] {
+        Pair never_excluded;
+        never_excluded.submit();
+        never_excluded.submit();
+        return never_excluded.activity.snapshot();
+    }());
+}
+
 TEST_CASE_METHOD(Pair, "A burst lasts from the first submission until all work has finished") {
     CHECK(activity.submission_begins() == Change::burst_began);
     CHECK(holding());
