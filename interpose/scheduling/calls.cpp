@@ -5,6 +5,18 @@
 #include "interpose/scheduling/stream_cache.hpp"
 
 namespace deft::scheduling {
+namespace {
+
+/// An exit handler may end a context and then destroy a graph, with which Deft's events go. This takes no
+/// lock, since the exit may have interrupted its holder.
+CUresult end_unscheduled(const DriverCall& end) {
+    if (passing_through.load()) {
+        ContextLife::end_all();
+    }
+    return end();
+}
+
+}  // namespace
 
 void check_for_completion() {
     Scheduler::for_each_gpu([](Gpu& gpu) {
@@ -57,12 +69,12 @@ void context_begins(CUcontext context, bool independent) {
 CUresult destroy_context(CUcontext context, const DriverCall& destroy) {
     Gpu* owner = nullptr;
     Scheduler::for_each_gpu([&](Gpu& gpu) { owner = gpu.knows(context) ? &gpu : owner; });
-    return owner != nullptr ? owner->end_context(context, destroy) : destroy();
+    return owner != nullptr ? owner->end_context(context, destroy) : end_unscheduled(destroy);
 }
 
 CUresult reset_primary_context(CUdevice device, const DriverCall& reset) {
     Gpu* gpu = Scheduler::find_gpu(device);
-    return gpu != nullptr ? gpu->end_context(nullptr, reset) : reset();
+    return gpu != nullptr ? gpu->end_context(nullptr, reset) : end_unscheduled(reset);
 }
 
 CUresult retain_primary_context(CUdevice device, const DriverCall& retain) {
@@ -72,7 +84,7 @@ CUresult retain_primary_context(CUdevice device, const DriverCall& retain) {
 
 CUresult release_primary_context(CUdevice device, const DriverCall& release) {
     Gpu* gpu = Scheduler::find_gpu(device);
-    return gpu != nullptr ? gpu->release_primary(release) : release();
+    return gpu != nullptr ? gpu->release_primary(release) : end_unscheduled(release);
 }
 
 CUresult destroy_green_context(CUgreenCtx green, const DriverCall& destroy) {

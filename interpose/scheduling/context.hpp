@@ -49,11 +49,16 @@ public:
         : context_(&context), generation_(context.generation.load()) {}
 
     [[nodiscard]] bool ended() const {
-        return context_ != nullptr && context_->generation.load() != generation_;
+        return context_ != nullptr && (all_ended.load() || context_->generation.load() != generation_);
     }
     [[nodiscard]] bool is_of(const Context& context) const { return context_ == &context; }
 
+    /// For good, when a context may end that Deft no longer follows. A handle left behind is only a leak.
+    static void end_all() { all_ended.store(true); }
+
 private:
+    static inline constinit std::atomic<bool> all_ended{false};
+
     const Context* context_ = nullptr;
     unsigned generation_ = 0;
 };

@@ -2,9 +2,11 @@
 
 import os
 import signal
+import subprocess
+import sys
 
 import pytest
-from harness import checksum_of, stays, wait_until
+from harness import LIBDEFT, TIMEOUT, checksum_of, stays, wait_until
 from stage import counters, wait_for_state
 
 ENDINGS = [
@@ -195,3 +197,44 @@ def test_a_held_process_can_exit(stage):
         client.do("launch", count=3, thread="held", wait=False)
         wait_for_state(client, "held")
         assert (client.exit(), client.stderr()) == (0, "")
+
+
+LATE_CLEAN_UP = """
+import ctypes, sys
+cuda, libc = ctypes.CDLL("libcuda.so.1"), ctypes.CDLL(None)
+context, graph, executable = (ctypes.c_void_p() for _ in range(3))
+
+@ctypes.CFUNCTYPE(None, ctypes.c_void_p)
+def clean_up(_):
+    print(eval(sys.argv[2]), cuda.cuGraphExecDestroy(executable), flush=True)
+
+libc.__cxa_atexit(clean_up, None, None)
+assert not (
+    cuda.cuInit(0)
+    or eval(sys.argv[1])
+    or cuda.cuCtxSetCurrent(context)
+    or cuda.cuGraphCreate(ctypes.byref(graph), 0)
+    or cuda.cuGraphInstantiateWithFlags(ctypes.byref(executable), graph, ctypes.c_ulonglong(0))
+    or cuda.cuGraphLaunch(executable, None)
+    or cuda.cuCtxSynchronize()
+)
+libc.exit(0)
+"""
+RETAIN = "cuda.cuDevicePrimaryCtxRetain(ctypes.byref(context), 0)"
+
+
+@pytest.mark.sim_only  # A real driver may have shut down by then.
+@pytest.mark.parametrize(
+    ("begin", "end"),
+    [
+        (RETAIN, "cuda.cuDevicePrimaryCtxReset_v2(0)"),
+        (RETAIN, "cuda.cuDevicePrimaryCtxRelease_v2(0)"),
+        ("cuda.cuCtxCreate_v2(ctypes.byref(context), 0, 0)", "cuda.cuCtxDestroy_v2(context)"),
+    ],
+    ids=["reset", "release", "destroy"],
+)
+def test_an_exit_handler_may_end_a_context_and_then_its_graph(rig, begin, end):
+    rig.start(priority="high")
+    command = [sys.executable, "-c", LATE_CLEAN_UP, begin, end]
+    environment = rig.env | {"LD_PRELOAD": str(LIBDEFT), "DEFT_PRIORITY": "low"}
+    assert subprocess.check_output(command, env=environment, timeout=TIMEOUT) == b"0 0\n"
