@@ -34,6 +34,11 @@ void dispatch(std::vector<std::string> arguments) {
         return;
     }
 
+    if (!arguments.empty() && arguments.front() == "help") {
+        arguments.erase(arguments.begin());
+        arguments.emplace_back("--help");
+    }
+
     std::reverse(arguments.begin(), arguments.end());  // CLI11 reads a vector from its back.
     try {
         app.parse(arguments);

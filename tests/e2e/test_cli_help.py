@@ -62,6 +62,11 @@ def test_a_command_follows_the_flags(rig, line):
     assert "echo" in complete(rig, line)
 
 
+@pytest.mark.parametrize("subcommand", [[], ["status"], ["run"]])
+def test_help_is_also_a_word(rig, subcommand):
+    assert rig.deft("help", *subcommand).stdout == rig.deft(*subcommand, "--help").stdout
+
+
 def test_the_manual_has_every_subcommand_flag_and_variable(rig):
     page = rig.deft("__manual").stdout.replace("\\-", "-").replace("\\&", "")
     shared = page.partition(".SH OPTIONS")[2]
