@@ -4,12 +4,15 @@
 #include <sched.h>
 #include <spawn.h>
 #include <sys/mman.h>
+#include <sys/stat.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <array>
 #include <csignal>
 #include <string_view>
+#include <utility>
 
 #include "support/file.hpp"
 #include "support/process_environment.hpp"
@@ -19,14 +22,10 @@ namespace {
 
 class Spawn {
 public:
-    explicit Spawn(std::vector<std::string>& command) : arguments_(argv_of(command)) {
-        for (char** entry = current_environment(); entry != nullptr && *entry != nullptr; ++entry) {
-            if (!std::string_view(*entry).starts_with("LD_PRELOAD=")) {
-                environment_.push_back(*entry);
-            }
-        }
-        environment_.push_back(nullptr);
-        output_ = ::memfd_create("deft", MFD_CLOEXEC);
+    Spawn(std::vector<std::string>& command, std::vector<std::string>& environment)
+        : arguments_(argv_of(command)),
+          environment_(argv_of(environment)),
+          output_(::memfd_create("deft", MFD_CLOEXEC)) {
         if (output_ < 0) {
             throw SystemFault();
         }
@@ -68,8 +67,8 @@ private:
     static int spawn_and_wait(void* argument) {
         auto& self = *static_cast<Spawn*>(argument);
         pid_t child = 0;
-        self.error_ = ::posix_spawnp(&child, self.arguments_[0], &self.actions_, nullptr,
-                                     self.arguments_.data(), self.environment_.data());
+        self.error_ = ::posix_spawn(&child, self.arguments_[0], &self.actions_, nullptr,
+                                    self.arguments_.data(), self.environment_.data());
         for (int waited_ms = 0; self.error_ == 0 && ::waitpid(child, nullptr, WNOHANG) == 0; ++waited_ms) {
             if (waited_ms == 20'000) {
                 ::kill(child, SIGKILL);
@@ -99,8 +98,42 @@ std::vector<char*> argv_of(std::vector<std::string>& command) {
     return argv;
 }
 
+Program::Program(std::string name) : name_(std::move(name)) {
+    for (char** entry = current_environment(); entry != nullptr && *entry != nullptr; ++entry) {
+        const std::string_view variable = *entry;
+        if (constexpr std::string_view path = "PATH="; variable.starts_with(path)) {
+            folders_ = variable.substr(path.size());
+        }
+        if (!variable.starts_with("LD_PRELOAD=")) {
+            environment_.emplace_back(variable);
+        }
+    }
+}
+
+std::string Program::find() const {
+    if (name_.find('/') != std::string::npos) {
+        return name_;
+    }
+    for (std::size_t begin = 0, end = 0; begin <= folders_.size(); begin = end + 1) {
+        end = std::min(folders_.find(':', begin), folders_.size());
+        std::string file = (begin == end ? "." : folders_.substr(begin, end - begin)) + '/' + name_;
+        struct stat status {};
+        if (::stat(file.c_str(), &status) == 0 && S_ISREG(status.st_mode) &&
+            ::access(file.c_str(), X_OK) == 0) {
+            return file;
+        }
+    }
+    throw SystemFault(ENOENT);
+}
+
+std::string Program::output(std::vector<std::string> arguments) const {
+    arguments.insert(arguments.begin(), find());
+    std::vector<std::string> environment = environment_;
+    return Spawn(arguments, environment).run();
+}
+
 std::string output_of(std::vector<std::string> command) {
-    return Spawn(command).run();
+    return Program(command.front()).output({command.begin() + 1, command.end()});
 }
 
 }  // namespace deft

@@ -31,7 +31,7 @@ const Device& find(const std::vector<Device>& devices, DeviceKey key) {
 }  // namespace
 
 bool Checkpoint::prepare(const std::vector<scheduling::Gpu*>& gpus) {
-    const std::vector<Device> devices = look_at_memory_and_processes();
+    const std::vector<Device> devices = look_at_memory_and_processes(nvidia_smi_);
     std::uint64_t to_save = 0;
     places_.clear();
     for (scheduling::Gpu* gpu : gpus) {
@@ -85,9 +85,15 @@ void Checkpoint::measure(std::uint64_t resident_before) {
     }
     try {
         const std::uint64_t saved = std::max(resident_host_memory(), resident_before) - resident_before;
-        const std::vector<Device> devices = look_at_memory_and_processes();
+        const std::vector<Device> devices = look_at_memory_and_processes(nvidia_smi_);
+        std::uint64_t in_all = 0;
+        for (const Place& place : places_) {
+            in_all += given_up(place.before, find(devices, place.before.key()), own_pid());
+        }
         for (Place& place : places_) {
-            place.needed = room_to_restore(place.before, find(devices, place.before.key()), own_pid(), saved);
+            const Device& after = find(devices, place.before.key());
+            const std::uint64_t elsewhere = in_all - given_up(place.before, after, own_pid());
+            place.needed = room_to_restore(place.before, after, own_pid(), saved, elsewhere);
             log(LogLevel::info, "parked; {} MiB on {} are needed to go on", place.needed / mebibyte,
                 place.before.label());
         }
@@ -106,7 +112,7 @@ bool Checkpoint::has_room() {
         claimed.push_back(shm::begin_restore(place.gpu->membership()));
     }
     try {
-        const std::vector<Device> devices = look_at_memory();
+        const std::vector<Device> devices = look_at_memory(nvidia_smi_);
         for (std::size_t i = 0; i < places_.size(); ++i) {
             const Place& place = places_[i];
             const std::uint64_t free = find(devices, place.before.key()).memory.value_or(DeviceMemory{}).free;

@@ -9,10 +9,11 @@
 #include "interpose/driver/cuda.hpp"
 #include "interpose/scheduling/gpu.hpp"
 #include "support/device.hpp"
+#include "support/subprocess.hpp"
 
 namespace deft::parking {
 
-/// For one thread at a time, with all its signals blocked.
+/// Made on a thread of the application. Then for one thread at a time, with all its signals blocked.
 class Checkpoint {
 public:
     struct Outcome {
@@ -41,6 +42,7 @@ private:
     bool has_room();
     CUresult restore();
 
+    Program nvidia_smi_{"nvidia-smi"};
     std::vector<Place> places_;
     bool checkpointed_ = false;
     bool waiting_ = false;

@@ -17,8 +17,12 @@ constexpr std::uint64_t with_margin(std::uint64_t bytes) {
     return bytes + bytes / 50 + 64 * mebibyte;
 }
 
-/// From the device before and after the checkpoint, for which the process's host memory grew by `saved`.
+/// What the checkpoint seems to have freed on the device.
+std::uint64_t given_up(const Device& before, const Device& after, std::uint32_t pid);
+
+/// From the device before and after the checkpoint, for which the process's host memory grew by `saved`, and
+/// it gave up `elsewhere` on its other devices.
 std::uint64_t room_to_restore(const Device& before, const Device& after, std::uint32_t pid,
-                              std::uint64_t saved);
+                              std::uint64_t saved, std::uint64_t elsewhere = 0);
 
 }  // namespace deft::parking

@@ -6,7 +6,6 @@
 #include <array>
 
 #include "support/file.hpp"
-#include "support/subprocess.hpp"
 #include "support/values.hpp"
 
 namespace deft::parking {
@@ -20,10 +19,10 @@ std::string_view take_until(std::string_view& text, char end) {
     return part;
 }
 
-std::vector<Row> query(const char* option) {
+std::vector<Row> query(const Program& nvidia_smi, const char* option) {
     std::string output;
     try {
-        output = output_of({"nvidia-smi", option, "--format=csv,noheader,nounits"});
+        output = nvidia_smi.output({option, "--format=csv,noheader,nounits"});
     } catch (const SystemFault& fault) {
         throw std::runtime_error(fmt::format(
             "cannot run nvidia-smi, which tells whether there is room to restore it ({}); put it on the PATH",
@@ -47,9 +46,10 @@ std::optional<std::uint64_t> bytes_in(std::string_view mib) {
 
 }  // namespace
 
-std::vector<Device> look_at_memory() {
+std::vector<Device> look_at_memory(const Program& nvidia_smi) {
     std::vector<Device> devices;
-    for (const auto& [uuid, index, total, free] : query("--query-gpu=uuid,index,memory.total,memory.free")) {
+    for (const auto& [uuid, index, total, free] :
+         query(nvidia_smi, "--query-gpu=uuid,index,memory.total,memory.free")) {
         if (!uuid.starts_with("GPU-") && devices.empty()) {
             throw std::runtime_error(fmt::format("nvidia-smi fails with \"{}\"", uuid.substr(0, 200)));
         }
@@ -63,9 +63,9 @@ std::vector<Device> look_at_memory() {
     return devices;
 }
 
-std::vector<Device> look_at_memory_and_processes() {
-    const std::vector<Row> processes = query("--query-compute-apps=gpu_uuid,pid,used_memory");
-    std::vector<Device> devices = look_at_memory();
+std::vector<Device> look_at_memory_and_processes(const Program& nvidia_smi) {
+    const std::vector<Row> processes = query(nvidia_smi, "--query-compute-apps=gpu_uuid,pid,used_memory");
+    std::vector<Device> devices = look_at_memory(nvidia_smi);
     for (Device& device : devices) {
         auto& listed = device.processes.emplace();
         for (const Row& row : processes) {

@@ -132,10 +132,8 @@ private:
     }
 
     void park(Traffic quiet) {
-        const std::vector<Gpu*> used = gpus();
-
         const std::lock_guard lock(transition_);
-        if (parked_ || exiting_ || !checkpoint_.prepare(used) || !shut_door(quiet)) {
+        if (parked_ || exiting_ || !checkpoint_.prepare(gpus()) || !shut_door(quiet)) {
             return;
         }
         const Checkpoint::Outcome outcome = checkpoint_.make();

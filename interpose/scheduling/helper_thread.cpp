@@ -2,10 +2,12 @@
 
 #include <pthread.h>
 #include <sys/prctl.h>
+#include <unistd.h>
 
 #include <thread>
 #include <utility>
 
+#include "interpose/parking/entry.hpp"
 #include "interpose/scheduling/settings.hpp"
 
 namespace deft::scheduling {
@@ -26,6 +28,10 @@ void start_helper_thread(const char* name, std::function<void()> body) {
         ::pthread_setname_np(::pthread_self(), name);
         ::prctl(PR_SET_TIMERSLACK, 5000UL);  // The default, 50 µs, is longer than the shortest waits here.
         guarded(body);
+        // The driver cleans up after a thread that ends, which it must not do in a parked process.
+        while (parking::watch.load() == parking::Watch::on) {
+            ::pause();
+        }
     }).detach();
 }
 

@@ -131,3 +131,22 @@ def test_a_plugins_own_stub_still_loads_the_driver(rig, plugin, tmp_path, symbol
     command = [sys.executable, "-c", "import ctypes; print(ctypes.CDLL('./plugin.so').f())"]
     environment = rig.env | {"LD_PRELOAD": str(LIBDEFT)}
     assert subprocess.check_output(command, env=environment, cwd=tmp_path, timeout=TIMEOUT) == b"0\n"
+
+
+def test_parking_does_not_read_an_environment_that_the_program_may_be_changing(run):
+    program = "make_context(); os.environ['PATH'] = '/nowhere'; logged('parked;')"
+    assert "parked;" in run(program, park_after="300ms")[1]
+
+
+@pytest.mark.sim_only  # A real driver has threads of its own.
+def test_no_thread_of_defts_ends_while_a_parked_process_exits(run, plugin):
+    """The driver cleans up after a thread that ends, which it cannot do in a checkpoint."""
+    plugin(
+        """#include <glob.h>
+        #include <stdio.h>
+        #include <unistd.h>
+        void count(void) { glob_t g; glob("/proc/self/task/*", 0, 0, &g); dprintf(1, "%zu ", g.gl_pathc); }
+        __attribute__((destructor)) void f(void) { usleep(400000); count(); }"""
+    )
+    parked, exiting = run("plugin = ctypes.CDLL('./plugin.so')\n" + PARK + "plugin.count()")[0].split()
+    assert exiting == parked

@@ -36,6 +36,18 @@ TEST_CASE("Without its own figure, it is the larger of what was freed and what w
     CHECK(room_to_restore(device_with(3000, namesake), device_with(2000, namesake), 7, 0) == 1084 * mebibyte);
 }
 
+TEST_CASE("What was saved from one device is not asked of another") {
+    const std::uint64_t saved = 7000 * mebibyte;
+    const Device neighbour = device_with(6000);
+    for (const Device& used : {device_with(7400, {{7, 7400 * mebibyte}}), device_with(7400)}) {
+        const std::uint64_t elsewhere = given_up(used, device_with(0), 7);
+        CHECK(room_to_restore(neighbour, neighbour, 7, saved, elsewhere) == with_margin(0));
+        CHECK(room_to_restore(device_with(6500), neighbour, 7, saved, elsewhere) ==
+              with_margin(500 * mebibyte));
+    }
+    CHECK(room_to_restore(neighbour, neighbour, 7, saved, 4000 * mebibyte) == with_margin(3000 * mebibyte));
+}
+
 TEST_CASE("A process that filled the GPU fits into what it left") {
     CHECK(room_to_restore(device_with(9990), device_with(0), 7, 0) == total);
 }
