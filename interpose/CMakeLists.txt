@@ -1,5 +1,5 @@
 # The part that needs no driver, for the unit tests.
-add_library(deft_interpose_logic STATIC scheduling/activity.cpp)
+add_library(deft_interpose_logic STATIC profiling/recorder.cpp scheduling/activity.cpp)
 target_sources(deft_interpose_logic PRIVATE memory/budget.cpp memory/holdings.cpp memory/sizes.cpp)
 target_sources(deft_interpose_logic PRIVATE lean/cubin.cpp lean/decompress.cpp lean/image.cpp lean/ptx.cpp)
 target_sources(deft_interpose_logic PRIVATE parking/footprint.cpp parking/host_memory.cpp tracing/lane.cpp)
@@ -36,7 +36,6 @@ add_library(deft_scheduling STATIC
   profiling/kernel_names.cpp
   profiling/profile_store.cpp
   profiling/profiler.cpp
-  profiling/recorder.cpp
   profiling/sampler.cpp
   scheduling/anticipation.cpp
   scheduling/calls.cpp

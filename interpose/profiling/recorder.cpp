@@ -26,7 +26,7 @@ void Recorder::launched(Entry entry, const CallTimes& times, bool stream_was_dra
     }
     nanoseconds gap =
         entries_.empty() ? 0ns : std::clamp<nanoseconds>(times.entered - host_resumed_, 0ns, 1s);
-    entry.after_wait = after_wait_;
+    entry.after_wait = after_wait_ || (maybe_after_wait_ && stream_was_drained);
     if (stream_was_drained && gap > longest_pause) {
         gap = 0ns;
         entry.after_wait = true;
@@ -34,13 +34,14 @@ void Recorder::launched(Entry entry, const CallTimes& times, bool stream_was_dra
     entry.host_ns = static_cast<std::uint32_t>((gap + std::min(now - times.passed_on, longest_call)).count());
     entries_.push_back(entry);
     host_resumed_ = now;
-    after_wait_ = false;
+    after_wait_ = maybe_after_wait_ = false;
 }
 
-void Recorder::note_wait(bool drained) {
+void Recorder::note_wait(std::optional<bool> drained) {
     if (const std::unique_lock lock(mutex_, std::try_to_lock); lock) {
         host_resumed_ = shm::now();
-        after_wait_ = after_wait_ || drained;
+        after_wait_ = after_wait_ || drained.value_or(false);
+        maybe_after_wait_ = !drained.has_value();
     }
 }
 
@@ -48,7 +49,7 @@ void Recorder::start() {
     const std::lock_guard lock(mutex_);
     entries_.clear();
     entries_.reserve(capacity);
-    after_wait_ = false;
+    after_wait_ = maybe_after_wait_ = false;
     running_ = true;
     has_room_.store(true, std::memory_order_relaxed);
 }

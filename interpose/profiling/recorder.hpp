@@ -5,6 +5,7 @@
 #include <cstddef>
 #include <cstdint>
 #include <mutex>
+#include <optional>
 #include <vector>
 
 #include "predictor/kernel_profile.hpp"
@@ -37,8 +38,9 @@ public:
     /// Call when the driver has returned. It fills in `host_ns` and `after_wait`.
     void launched(Entry entry, const CallTimes& times, bool stream_was_drained);
 
-    /// The application has waited, and all its work is done if `drained`.
-    void waited(bool drained) {
+    /// The application has waited, and all its work is done if `drained`. Where that is unknown, the stream
+    /// of the next launch decides.
+    void waited(std::optional<bool> drained) {
         if (has_room()) {
             note_wait(drained);
         }
@@ -54,7 +56,7 @@ public:
     [[nodiscard]] std::vector<Entry> entries() const;
 
 private:
-    void note_wait(bool drained);
+    void note_wait(std::optional<bool> drained);
 
     bool running_ = false;
     std::atomic<bool> has_room_{false};  ///< Relaxed: the lock guards the rest.
@@ -63,6 +65,7 @@ private:
     std::vector<Entry> entries_;
     std::chrono::nanoseconds host_resumed_{0};
     bool after_wait_ = false;
+    bool maybe_after_wait_ = false;
 };
 
 }  // namespace deft::profiling

@@ -19,10 +19,7 @@ CUresult end_unscheduled(const DriverCall& end) {
 }  // namespace
 
 void check_for_completion() {
-    Scheduler::for_each_gpu([](Gpu& gpu) {
-        gpu.completion().check();
-        gpu.profiler().recorder().waited(!gpu.activity().snapshot().running());
-    });
+    Scheduler::for_each_gpu([](Gpu& gpu) { gpu.profiler().recorder().waited(gpu.completion().check()); });
 }
 
 CUresult wait_for_stream(CUstream handle, CUresult (*wait)(CUstream), CUstream argument) {

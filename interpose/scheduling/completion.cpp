@@ -27,10 +27,15 @@ void CompletionWatch::start_polling() {
     });
 }
 
-void CompletionWatch::check() {
-    if (check_at(activity_.snapshot())) {
+std::optional<bool> CompletionWatch::check() {
+    const std::optional<bool> bridging = check_at(activity_.snapshot());
+    if (!bridging) {
+        return std::nullopt;
+    }
+    if (*bridging) {
         hurry(150us);
     }
+    return !activity_.snapshot().running();
 }
 
 void CompletionWatch::hurry(nanoseconds patience) {
@@ -45,9 +50,12 @@ void CompletionWatch::nudge() {
     shm::futex_wake_all(doorbell_);
 }
 
-bool CompletionWatch::check_at(Activity::Snapshot seen) {
-    return seen.running() && !seen.submitting() && streams_.all_finished() &&
-           activity_.work_finished(seen, shm::now());
+std::optional<bool> CompletionWatch::check_at(Activity::Snapshot seen) {
+    if (!seen.running() || seen.submitting()) {
+        return false;
+    }
+    const std::optional<bool> finished = streams_.all_finished();
+    return finished.value_or(false) ? activity_.work_finished(seen, shm::now()) : finished;
 }
 
 nanoseconds CompletionWatch::poll() {

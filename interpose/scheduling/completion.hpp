@@ -3,6 +3,7 @@
 #include <atomic>
 #include <chrono>
 #include <cstdint>
+#include <optional>
 
 #include "interpose/scheduling/activity.hpp"
 #include "interpose/scheduling/anticipation.hpp"
@@ -22,8 +23,9 @@ public:
 
     void start_polling();
 
-    /// For the application's threads, when they have seen some work finish.
-    void check();
+    /// For the application's threads, when they have seen some work finish. Says whether all has, unless
+    /// another thread is looking just now.
+    std::optional<bool> check();
 
     /// Has the poller look within `patience`, if anyone is waiting for this process to turn idle.
     void hurry(std::chrono::nanoseconds patience);
@@ -32,8 +34,8 @@ public:
     void nudge();
 
 private:
-    /// True if the process is now bridging.
-    bool check_at(Activity::Snapshot seen);
+    /// True if the process is now bridging. Empty if another thread is using the streams.
+    std::optional<bool> check_at(Activity::Snapshot seen);
     std::chrono::nanoseconds poll();
 
     const shm::Membership& membership_;

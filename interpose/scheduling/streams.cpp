@@ -73,10 +73,13 @@ Stream& StreamSet::find_or_add(Context& context, CUstream handle, ThreadId threa
     return stream;
 }
 
-bool StreamSet::all_finished() {
+std::optional<bool> StreamSet::all_finished() {
     const std::unique_lock lock(mutex_, std::try_to_lock);
+    if (!lock) {
+        return std::nullopt;
+    }
     const parking::Visit visit;
-    if (!lock || !visit.admitted() || pauses_ > 0 || passing_through.load()) {
+    if (!visit.admitted() || pauses_ > 0 || passing_through.load()) {
         return false;
     }
     bool finished = true;

@@ -10,6 +10,7 @@
 #include <cstdint>
 #include <list>
 #include <mutex>
+#include <optional>
 
 #include "interpose/scheduling/captures.hpp"
 #include "interpose/scheduling/context.hpp"
@@ -62,8 +63,8 @@ class StreamSet {
 public:
     Stream& find_or_add(Context& context, CUstream handle, ThreadId thread);
 
-    /// False also if another thread is using the set, so that this never waits.
-    bool all_finished();
+    /// Empty if another thread is using the set, so that this never waits.
+    std::optional<bool> all_finished();
 
     /// Gives the GPU a moment of work in the context last used, so that the driver switches to it now.
     void touch_gpu();
