@@ -13,6 +13,7 @@
 #include <vector>
 
 #include "shm/proc_file.hpp"
+#include "support/text.hpp"
 
 namespace deft::shm {
 namespace {
@@ -24,16 +25,6 @@ constexpr std::uint64_t host_pid_namespace = 0xEFFFFFFC;
 std::uint64_t inode_of(const char* path) {
     struct stat info {};
     return ::stat(path, &info) == 0 ? info.st_ino : 0;
-}
-
-std::vector<std::string_view> split(std::string_view text, char separator) {
-    std::vector<std::string_view> parts;
-    while (!text.empty()) {
-        const std::size_t end = std::min(text.find(separator), text.size());
-        parts.push_back(text.substr(0, end));
-        text.remove_prefix(std::min(end + 1, text.size()));
-    }
-    return parts;
 }
 
 /// mountinfo writes a space, a tab, a newline and a backslash as three octal digits.

@@ -8,14 +8,15 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-#include <algorithm>
 #include <array>
 #include <csignal>
+#include <cstdlib>
 #include <string_view>
 #include <utility>
 
 #include "support/file.hpp"
 #include "support/process_environment.hpp"
+#include "support/text.hpp"
 
 namespace deft {
 namespace {
@@ -99,13 +100,12 @@ std::vector<char*> argv_of(std::vector<std::string>& command) {
 }
 
 Program::Program(std::string name) : name_(std::move(name)) {
+    if (const char* const path = std::getenv("PATH")) {  // NOLINT(concurrency-mt-unsafe)
+        folders_ = path;
+    }
     for (char** entry = current_environment(); entry != nullptr && *entry != nullptr; ++entry) {
-        const std::string_view variable = *entry;
-        if (constexpr std::string_view path = "PATH="; variable.starts_with(path)) {
-            folders_ = variable.substr(path.size());
-        }
-        if (!variable.starts_with("LD_PRELOAD=")) {
-            environment_.emplace_back(variable);
+        if (!std::string_view(*entry).starts_with("LD_PRELOAD=")) {
+            environment_.emplace_back(*entry);
         }
     }
 }
@@ -114,9 +114,9 @@ std::string Program::find() const {
     if (name_.find('/') != std::string::npos) {
         return name_;
     }
-    for (std::size_t begin = 0, end = 0; begin <= folders_.size(); begin = end + 1) {
-        end = std::min(folders_.find(':', begin), folders_.size());
-        std::string file = (begin == end ? "." : folders_.substr(begin, end - begin)) + '/' + name_;
+    const std::string folders = folders_ + ':';  // An empty entry means ".", also at the end.
+    for (const std::string_view folder : split(folders, ':')) {
+        std::string file = std::string(folder.empty() ? "." : folder) + '/' + name_;
         struct stat status {};
         if (::stat(file.c_str(), &status) == 0 && S_ISREG(status.st_mode) &&
             ::access(file.c_str(), X_OK) == 0) {

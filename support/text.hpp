@@ -5,6 +5,7 @@
 #include <span>
 #include <string>
 #include <string_view>
+#include <vector>
 
 namespace deft {
 
@@ -20,6 +21,9 @@ std::string valid_utf8(std::string_view text);
 
 /// printable() in double quotes, as a string of JSON or of Prometheus's text format.
 std::string in_quotes(std::string_view text);
+
+/// A separator at the very end starts no further part.
+std::vector<std::string_view> split(std::string_view text, char separator);
 
 /// Changes ASCII letters only, whatever the locale.
 std::string lower_case(std::string_view text);

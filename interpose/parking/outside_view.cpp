@@ -6,18 +6,13 @@
 #include <array>
 
 #include "support/file.hpp"
+#include "support/text.hpp"
 #include "support/values.hpp"
 
 namespace deft::parking {
 namespace {
 
 using Row = std::array<std::string, 4>;
-
-std::string_view take_until(std::string_view& text, char end) {
-    const std::string_view part = text.substr(0, text.find(end));
-    text.remove_prefix(std::min(part.size() + 1, text.size()));
-    return part;
-}
 
 std::vector<Row> query(const Program& nvidia_smi, const char* option) {
     std::string output;
@@ -29,11 +24,11 @@ std::vector<Row> query(const Program& nvidia_smi, const char* option) {
             fault.what()));
     }
     std::vector<Row> rows;
-    for (std::string_view rest = output; !rest.empty();) {
-        std::string_view line = take_until(rest, '\n');
-        for (std::string& field : rows.emplace_back()) {
-            field = bare_value(take_until(line, ','));
-        }
+    for (const std::string_view line : split(output, '\n')) {
+        Row& row = rows.emplace_back();
+        std::vector<std::string_view> fields = split(line, ',');
+        fields.resize(row.size());
+        std::ranges::transform(fields, row.begin(), bare_value);
     }
     return rows;
 }
