@@ -117,7 +117,9 @@ class Visitor(Process):
             client.do("launch", count=rng.choice([0, 5]), us=500)  # In flight during what follows.
             # A child keeps the reservation of `deft run`, and on the real driver its parent's slot.
             may_linger = not self.rig.gpu and self.placement != "run"
-            if child := rng.choice([None, "exit", "exec", "linger" if may_linger else None]):
+            # With or without Deft, the real driver may crash a child that runs its exit handlers.
+            brief = "exec" if self.rig.gpu else "exit"
+            if child := rng.choice([None, brief, "exec", "linger" if may_linger else None]):
                 assert client.do("fork", child=child)["exit_code"] == 0, "its child failed"
 
 

@@ -146,6 +146,7 @@ def test_scheduling_goes_on_after_the_application_breaks_its_own_capture(stage, 
     assert (client.status()["mode"], client.stderr()) == (stage.mode, "")
 
 
+@pytest.mark.sim_only  # The real driver makes the capture wait for the copy, also without Deft.
 def test_a_capture_may_begin_during_another_threads_blocking_copy(client):
     client.do("launch", stream="blocking", sync_every=1)
     client.block(stream="legacy")
