@@ -17,13 +17,14 @@ add_compile_options(-Wall -Wextra -Wshadow -Wconversion -ffunction-sections -fda
 if(DEFT_WERROR)
   add_compile_options(-Werror)
 endif()
-include_directories(${PROJECT_SOURCE_DIR})
 
 find_package(Threads REQUIRED)
 include(cmake/Dependencies.cmake)
 include(cmake/CudaHeaders.cmake)
+include(cmake/Layers.cmake)
 
 add_subdirectory(support)
+add_subdirectory(config)
 add_subdirectory(policy)
 add_subdirectory(predictor)
 add_subdirectory(report)
@@ -33,6 +34,7 @@ add_subdirectory(interpose)
 add_subdirectory(cli)
 include(cmake/Install.cmake)
 
+include_directories(${PROJECT_SOURCE_DIR})  # Tests may use every layer.
 if(DEFT_BUILD_TESTS AND DEFT_TOOLCHAIN)
   # The packages' toolchain builds only the tests that meet its old loader.
   add_subdirectory(tests/sim)

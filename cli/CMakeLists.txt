@@ -2,23 +2,17 @@
 add_compile_options($<$<CONFIG:Release>:-O1>)
 
 # What needs neither a command line nor a table, so that unit tests can link it.
-add_library(deft_cli_logic STATIC
-  predict_json.cpp predict_report.cpp predict_text.cpp preload.cpp process_view.cpp profile_search.cpp
-  status_json.cpp status_text.cpp text_table.cpp value_text.cpp
-  metrics/pod.cpp monitor/accounts.cpp top/line.cpp)
-target_link_libraries(deft_cli_logic PUBLIC deft_predictor deft_support nlohmann_json::nlohmann_json)
+set(logic
+  common/monitor/accounts.cpp common/preload.cpp common/process_view.cpp common/text_table.cpp common/value_text.cpp
+  metrics/pod.cpp predict/json.cpp predict/profile_search.cpp predict/report.cpp predict/text.cpp
+  status/json.cpp status/text.cpp top/line.cpp)
+add_library(deft_cli_logic STATIC ${logic})
+expose_layer(deft_cli_logic cli)
+target_link_libraries(deft_cli_logic PUBLIC deft_config deft_predictor deft_shm nlohmann_json::nlohmann_json)
 
-add_executable(deft_cli
-  gpus.cpp gpus_json.cpp gpus_report.cpp gpus_text.cpp launch.cpp main.cpp option_flags.cpp predict.cpp reserve.cpp
-  run.cpp set.cpp setup.cpp status.cpp survey.cpp
-  doctor/command.cpp doctor/driver_probes.cpp doctor/finding.cpp doctor/gpu.cpp doctor/installation.cpp
-  doctor/probe.cpp doctor/settings.cpp doctor/table.cpp
-  help/completion.cpp help/manual.cpp
-  metrics/command.cpp metrics/families.cpp metrics/formats.cpp metrics/old_glibc.cpp metrics/server.cpp
-  monitor/monitor.cpp monitor/sensors.cpp
-  report/child.cpp report/command.cpp report/json.cpp report/recordings.cpp report/symbols.cpp report/text.cpp
-  top/command.cpp top/device_panel.cpp top/json.cpp top/live_view.cpp top/page.cpp top/priority_prompt.cpp
-  top/process_table.cpp top/terminal.cpp)
+file(GLOB_RECURSE sources CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} *.cpp)
+list(REMOVE_ITEM sources ${logic})
+add_executable(deft_cli ${sources})
 set_target_properties(deft_cli PROPERTIES OUTPUT_NAME deft RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})
 target_compile_definitions(deft_cli PRIVATE DEFT_VERSION="${PROJECT_VERSION}")
 target_link_libraries(deft_cli PRIVATE

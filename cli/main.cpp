@@ -5,7 +5,7 @@
 #include <system_error>
 
 #include "cli/commands.hpp"
-#include "cli/failure.hpp"
+#include "cli/common/failure.hpp"
 #include "cli/help/help.hpp"
 
 namespace deft::cli {

@@ -1,6 +1,6 @@
 # Defines cuda_headers and nvml_headers. Only headers are used: nothing links against NVIDIA's libraries.
 # Run as `cmake -P cmake/CudaHeaders.cmake`, it only tells by its exit code whether there are suitable ones.
-set(DEFT_CUDA_INCLUDE_DIR "" CACHE PATH "Folder with cuda.h of CUDA 13.0 or later; searched for if empty")
+set(DEFT_CUDA_INCLUDE_DIR "" CACHE PATH "Folder with cuda.h of CUDA 13.5 or later; searched for if empty")
 
 get_filename_component(fetched "${CMAKE_CURRENT_LIST_DIR}/../.deps/cuda/nvidia/cu13" ABSOLUTE)
 set(usual_folders $ENV{CUDA_HOME} $ENV{CUDA_PATH} /usr/local/cuda /usr "${fetched}")
@@ -24,7 +24,7 @@ function(find_cuda_headers result)
     endif()
     file(STRINGS "${folder}/cuda.h" definition REGEX "^#define CUDA_VERSION ")
     string(REGEX MATCH "[0-9]+" version "${definition}")
-    if(version GREATER_EQUAL 13000)
+    if(version GREATER_EQUAL 13050)
       message(STATUS "CUDA headers: ${folder} (CUDA_VERSION ${version})")
       set(${result} "${folder}" PARENT_SCOPE)
       return()
@@ -33,7 +33,7 @@ function(find_cuda_headers result)
   endforeach()
 
   message(FATAL_ERROR
-    "Deft is built with the headers of CUDA 13.0 or later, also for use with CUDA 12 programs.\n"
+    "Deft is built with the headers of CUDA 13.5 or later, also for use with CUDA 12 programs.\n"
     "${findings}"
     "Run scripts/build.sh, which downloads them, or pass -DDEFT_CUDA_INCLUDE_DIR=FOLDER.")
 endfunction()

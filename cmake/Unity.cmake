@@ -14,10 +14,10 @@ endfunction()
 # It sets a macro before it includes Catch2.
 compile_alone(unit_tests main.cpp)
 # Each shares a file-local name with another file of its target. Add a file here if the compiler reports such a clash.
-compile_alone(deft_support ceilings.cpp)
-compile_alone(deft_shm inspect.cpp ledger.cpp membership.cpp turns.cpp)
+compile_alone(deft_config ceilings.cpp)
+compile_alone(deft_shm table/inspect.cpp reservations/ledger.cpp table/membership.cpp table/turns.cpp)
 compile_alone(deft_scheduling scheduling/table_keeper.cpp)
 compile_alone(deft_preload routing/routes.cpp)
-compile_alone(deft_cli_logic status_json.cpp status_text.cpp)
+compile_alone(deft_cli_logic status/json.cpp status/text.cpp)
 compile_alone(deft_cli report/json.cpp)
 compile_alone(cuda_client copy_commands.cpp graph_commands.cpp serve_commands.cpp)

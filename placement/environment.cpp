@@ -6,7 +6,7 @@
 #include <cstdlib>
 #include <stdexcept>
 
-#include "support/values.hpp"
+#include "config/values.hpp"
 
 namespace deft::placement {
 namespace {

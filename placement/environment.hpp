@@ -6,8 +6,9 @@
 #include <utility>
 #include <vector>
 
+#include "config/options.hpp"
 #include "policy/visibility.hpp"
-#include "shm/ledger.hpp"
+#include "shm/reservations/ledger.hpp"
 
 namespace deft::placement {
 

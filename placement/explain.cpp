@@ -5,7 +5,7 @@
 
 #include <algorithm>
 
-#include "shm/proc_file.hpp"
+#include "shm/file/proc_file.hpp"
 
 namespace deft::placement {
 namespace {

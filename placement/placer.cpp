@@ -11,8 +11,8 @@
 #include "placement/snapshot.hpp"
 #include "placement/waiting.hpp"
 #include "policy/placement.hpp"
-#include "shm/clock.hpp"
-#include "shm/container.hpp"
+#include "shm/file/clock.hpp"
+#include "shm/file/container.hpp"
 
 namespace deft::placement {
 namespace {

@@ -7,10 +7,10 @@
 #include <string>
 #include <vector>
 
+#include "config/options.hpp"
 #include "policy/visibility.hpp"
-#include "shm/ledger.hpp"
+#include "shm/reservations/ledger.hpp"
 #include "support/nvml.hpp"
-#include "support/options.hpp"
 
 namespace deft::placement {
 

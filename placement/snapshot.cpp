@@ -6,8 +6,8 @@
 #include <stdexcept>
 #include <utility>
 
-#include "shm/container.hpp"
-#include "shm/table_file.hpp"
+#include "shm/file/container.hpp"
+#include "shm/table/table_file.hpp"
 
 namespace deft::placement {
 namespace {

@@ -5,7 +5,7 @@
 #include <vector>
 
 #include "policy/occupancy.hpp"
-#include "shm/inspect.hpp"
+#include "shm/table/inspect.hpp"
 #include "support/nvml.hpp"
 
 namespace deft::placement {

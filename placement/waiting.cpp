@@ -9,7 +9,7 @@
 #include <exception>
 #include <thread>
 
-#include "shm/futex.hpp"
+#include "shm/file/futex.hpp"
 
 namespace deft::placement {
 namespace {

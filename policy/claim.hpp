@@ -8,7 +8,7 @@
 #include <vector>
 
 #include "support/device.hpp"
-#include "support/options.hpp"
+#include "support/quantities.hpp"
 
 namespace deft::policy {
 

@@ -8,7 +8,7 @@
 #include <vector>
 
 #include "predictor/workload.hpp"
-#include "support/options.hpp"
+#include "support/quantities.hpp"
 
 namespace deft::predictor {
 

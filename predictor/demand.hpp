@@ -7,7 +7,7 @@
 #include <span>
 
 #include "predictor/workload.hpp"
-#include "support/options.hpp"
+#include "support/quantities.hpp"
 
 namespace deft::predictor {
 

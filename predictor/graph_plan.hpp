@@ -6,7 +6,7 @@
 #include <optional>
 #include <vector>
 
-#include "support/options.hpp"
+#include "support/quantities.hpp"
 
 namespace deft::predictor {
 

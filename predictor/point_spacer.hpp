@@ -5,7 +5,7 @@
 #include <cstdint>
 #include <optional>
 
-#include "support/options.hpp"
+#include "support/quantities.hpp"
 
 namespace deft::predictor {
 

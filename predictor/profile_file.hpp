@@ -11,7 +11,7 @@
 
 #include "predictor/kernel_profile.hpp"
 #include "predictor/workload.hpp"
-#include "support/options.hpp"
+#include "support/quantities.hpp"
 
 namespace deft::predictor {
 

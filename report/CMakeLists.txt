@@ -1,2 +1,1 @@
-add_library(deft_report STATIC breakdown.cpp diagnosis.cpp timeline.cpp)
-target_link_libraries(deft_report PUBLIC deft_support)
+add_layer(deft_report USES deft_support)

@@ -28,4 +28,4 @@ if [[ ${1:-} == memory ]]; then
     module=bench.memory
     shift
 fi
-PYTHONPATH=$repo_root/scripts${PYTHONPATH:+:$PYTHONPATH} exec "$python" -m "$module" "$@"
+PYTHONPATH=$repo_root${PYTHONPATH:+:$PYTHONPATH} exec "$python" -m "$module" "$@"

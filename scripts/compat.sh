@@ -15,4 +15,4 @@ if $needs_build; then
     build_deft -DDEFT_BUILD_TESTS=ON
 fi
 
-PYTHONPATH=$repo_root/scripts:$repo_root/tests/gpu${PYTHONPATH:+:$PYTHONPATH} exec "${PYTHON:-python3}" -m compat "$@"
+PYTHONPATH=$repo_root:$repo_root/tests/gpu${PYTHONPATH:+:$PYTHONPATH} exec "${PYTHON:-python3}" -m compat "$@"

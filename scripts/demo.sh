@@ -11,4 +11,4 @@ if [[ ! " $* " =~ \ (--build-dir[\ =]|-h\ |--help\ ) ]]; then
     "$repo_root/scripts/build.sh" -DDEFT_BUILD_TESTS=ON
 fi
 
-PYTHONPATH=$repo_root/scripts${PYTHONPATH:+:$PYTHONPATH} exec "$python" -m bench.demo "$@"
+PYTHONPATH=$repo_root${PYTHONPATH:+:$PYTHONPATH} exec "$python" -m bench.demo "$@"

@@ -1,6 +1,4 @@
-add_library(deft_support STATIC log.cpp option_table.cpp options.cpp text.cpp values.cpp)
-target_sources(deft_support PRIVATE account.cpp ceilings.cpp config_file.cpp file.cpp subprocess.cpp)
-target_link_libraries(deft_support PUBLIC Threads::Threads)
+add_layer(deft_support USES Threads::Threads EXCEPT fmt_library.cpp nvml.cpp)
 if(fmt_VERSION MATCHES "^9\\.")  # Which templates fmt_library.cpp must list depends on the release.
   target_sources(deft_support PRIVATE fmt_library.cpp)
   target_include_directories(deft_support SYSTEM PUBLIC

@@ -3,9 +3,9 @@
 
 #include <vector>
 
+#include "cli/common/monitor/usage.hpp"
 #include "cli/doctor/finding.hpp"
-#include "cli/monitor/usage.hpp"
-#include "support/options.hpp"
+#include "config/options.hpp"
 
 namespace deft::cli::doctor {
 

@@ -2,11 +2,11 @@
 #include <unistd.h>
 
 #include "cli/commands.hpp"
+#include "cli/common/failure.hpp"
+#include "cli/common/monitor/monitor.hpp"
+#include "cli/common/option_flags.hpp"
 #include "cli/doctor/checks.hpp"
 #include "cli/doctor/probe.hpp"
-#include "cli/failure.hpp"
-#include "cli/monitor/monitor.hpp"
-#include "cli/option_flags.hpp"
 
 namespace deft::cli {
 namespace {

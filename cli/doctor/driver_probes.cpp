@@ -14,7 +14,7 @@
 
 #include "cli/doctor/checks.hpp"
 #include "cli/doctor/probe.hpp"
-#include "shm/ledger.hpp"
+#include "shm/reservations/ledger.hpp"
 #include "support/file.hpp"
 #include "support/uuid_text.hpp"
 

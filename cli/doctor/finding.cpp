@@ -5,8 +5,8 @@
 #include <algorithm>
 #include <array>
 
-#include "cli/json_output.hpp"
-#include "cli/text_table.hpp"
+#include "cli/common/json_output.hpp"
+#include "cli/common/text_table.hpp"
 
 namespace deft::cli::doctor {
 namespace {

@@ -3,10 +3,10 @@
 
 #include <cstdlib>
 
+#include "cli/common/failure.hpp"
+#include "cli/common/preload.hpp"
 #include "cli/doctor/checks.hpp"
 #include "cli/doctor/probe.hpp"
-#include "cli/failure.hpp"
-#include "cli/preload.hpp"
 #include "support/subprocess.hpp"
 
 namespace deft::cli::doctor {

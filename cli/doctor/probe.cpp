@@ -5,9 +5,9 @@
 
 #include <cstring>
 
-#include "cli/failure.hpp"
-#include "cli/option_flags.hpp"
-#include "cli/preload.hpp"
+#include "cli/common/failure.hpp"
+#include "cli/common/option_flags.hpp"
+#include "cli/common/preload.hpp"
 #include "support/file.hpp"
 #include "support/subprocess.hpp"
 

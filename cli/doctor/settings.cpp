@@ -3,9 +3,9 @@
 #include <cstdlib>
 
 #include "cli/doctor/checks.hpp"
-#include "support/config_file.hpp"
-#include "support/option_table.hpp"
-#include "support/values.hpp"
+#include "config/config_file.hpp"
+#include "config/option_table.hpp"
+#include "config/values.hpp"
 
 namespace deft::cli::doctor {
 namespace {

@@ -7,9 +7,9 @@
 #include <cstring>
 
 #include "cli/doctor/checks.hpp"
-#include "shm/container.hpp"
-#include "shm/ledger.hpp"
-#include "shm/table_file.hpp"
+#include "shm/file/container.hpp"
+#include "shm/reservations/ledger.hpp"
+#include "shm/table/table_file.hpp"
 
 namespace deft::cli::doctor {
 namespace {

@@ -4,7 +4,7 @@
 #include <sstream>
 
 #include "cli/help/help.hpp"
-#include "support/option_table.hpp"
+#include "config/option_table.hpp"
 
 namespace deft::cli::help {
 namespace {

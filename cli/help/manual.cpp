@@ -3,7 +3,7 @@
 #include <algorithm>
 
 #include "cli/help/help.hpp"
-#include "support/option_table.hpp"
+#include "config/option_table.hpp"
 
 namespace deft::cli::help {
 namespace {

@@ -1,10 +1,10 @@
 // deft metrics: the Prometheus text format, once to stdout or served over HTTP.
 #include "cli/commands.hpp"
-#include "cli/failure.hpp"
+#include "cli/common/failure.hpp"
+#include "cli/common/option_flags.hpp"
 #include "cli/metrics/families.hpp"
 #include "cli/metrics/server.hpp"
-#include "cli/option_flags.hpp"
-#include "support/values.hpp"
+#include "config/values.hpp"
 
 namespace deft::cli {
 namespace {

@@ -6,7 +6,7 @@
 #include <utility>
 #include <vector>
 
-#include "cli/monitor/usage.hpp"
+#include "cli/common/monitor/usage.hpp"
 
 namespace deft::cli::metrics {
 

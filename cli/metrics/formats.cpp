@@ -1,6 +1,6 @@
 #include <fmt/format.h>
 
-#include "cli/json_output.hpp"
+#include "cli/common/json_output.hpp"
 #include "cli/metrics/families.hpp"
 
 namespace deft::cli::metrics {

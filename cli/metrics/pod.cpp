@@ -6,7 +6,7 @@
 #include <unistd.h>
 
 #include "cli/metrics/openat2.hpp"
-#include "shm/proc_file.hpp"
+#include "shm/file/proc_file.hpp"
 
 namespace deft::cli::metrics {
 namespace {

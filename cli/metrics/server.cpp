@@ -11,10 +11,10 @@
 #include <memory>
 #include <set>
 
-#include "cli/failure.hpp"
+#include "cli/common/failure.hpp"
 #include "cli/metrics/families.hpp"
-#include "support/option_table.hpp"
-#include "support/values.hpp"
+#include "config/option_table.hpp"
+#include "config/values.hpp"
 
 namespace deft::cli::metrics {
 namespace {

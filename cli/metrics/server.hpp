@@ -4,7 +4,7 @@
 #include <string>
 #include <string_view>
 
-#include "cli/monitor/monitor.hpp"
+#include "cli/common/monitor/monitor.hpp"
 
 namespace deft::cli::metrics {
 

@@ -7,8 +7,8 @@
 #include <chrono>
 #include <csignal>
 
-#include "cli/launch.hpp"
-#include "cli/value_text.hpp"
+#include "cli/common/launch.hpp"
+#include "cli/common/value_text.hpp"
 #include "support/subprocess.hpp"
 
 namespace deft::cli {

@@ -5,15 +5,15 @@
 #include <memory>
 
 #include "cli/commands.hpp"
-#include "cli/failure.hpp"
-#include "cli/launch.hpp"
-#include "cli/option_flags.hpp"
-#include "cli/preload.hpp"
+#include "cli/common/failure.hpp"
+#include "cli/common/launch.hpp"
+#include "cli/common/option_flags.hpp"
+#include "cli/common/preload.hpp"
+#include "cli/common/reserve.hpp"
 #include "cli/report/child.hpp"
 #include "cli/report/format.hpp"
 #include "cli/report/recordings.hpp"
 #include "cli/report/symbols.hpp"
-#include "cli/reserve.hpp"
 
 namespace deft::cli {
 namespace {

@@ -1,4 +1,4 @@
-#include "cli/json_output.hpp"
+#include "cli/common/json_output.hpp"
 #include "cli/report/format.hpp"
 #include "support/text.hpp"
 

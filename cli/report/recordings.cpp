@@ -4,7 +4,7 @@
 #include <cstring>
 #include <memory>
 
-#include "cli/failure.hpp"
+#include "cli/common/failure.hpp"
 #include "support/device.hpp"
 #include "support/file.hpp"
 

@@ -5,8 +5,8 @@
 #include <cmath>
 #include <filesystem>
 
+#include "cli/common/text_table.hpp"
 #include "cli/report/format.hpp"
-#include "cli/text_table.hpp"
 #include "support/text.hpp"
 
 namespace deft::cli {

@@ -6,12 +6,12 @@
 #include <thread>
 
 #include "cli/commands.hpp"
-#include "cli/failure.hpp"
-#include "cli/option_flags.hpp"
+#include "cli/common/failure.hpp"
+#include "cli/common/option_flags.hpp"
 #include "cli/top/live_view.hpp"
 #include "cli/top/page.hpp"
 #include "cli/top/terminal.hpp"
-#include "support/values.hpp"
+#include "config/values.hpp"
 
 namespace deft::cli {
 namespace {

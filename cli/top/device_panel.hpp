@@ -6,7 +6,7 @@
 #include <optional>
 #include <vector>
 
-#include "cli/monitor/usage.hpp"
+#include "cli/common/monitor/usage.hpp"
 #include "cli/top/line.hpp"
 
 namespace deft::cli::top {

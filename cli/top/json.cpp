@@ -1,4 +1,4 @@
-#include "cli/status_json.hpp"
+#include "cli/status/json.hpp"
 #include "cli/top/page.hpp"
 
 namespace deft::cli::top {

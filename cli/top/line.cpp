@@ -2,7 +2,7 @@
 
 #include <fmt/format.h>
 
-#include "cli/text_table.hpp"
+#include "cli/common/text_table.hpp"
 #include "support/text.hpp"
 
 namespace deft::cli::top {

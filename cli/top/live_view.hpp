@@ -2,9 +2,9 @@
 
 #include <chrono>
 
-#include "cli/monitor/monitor.hpp"
+#include "cli/common/monitor/monitor.hpp"
 #include "cli/top/process_table.hpp"
-#include "support/options.hpp"
+#include "config/options.hpp"
 
 namespace deft::cli::top {
 

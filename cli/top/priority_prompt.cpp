@@ -1,8 +1,8 @@
 #include "cli/top/priority_prompt.hpp"
 
-#include "cli/ownership.hpp"
-#include "support/option_table.hpp"
-#include "support/values.hpp"
+#include "cli/common/ownership.hpp"
+#include "config/option_table.hpp"
+#include "config/values.hpp"
 
 namespace deft::cli::top {
 namespace {

@@ -2,8 +2,8 @@
 
 #include <string>
 
-#include "cli/monitor/usage.hpp"
-#include "support/options.hpp"
+#include "cli/common/monitor/usage.hpp"
+#include "config/options.hpp"
 
 namespace deft::cli::top {
 

@@ -6,7 +6,7 @@
 #include <array>
 #include <numeric>
 
-#include "cli/text_table.hpp"
+#include "cli/common/text_table.hpp"
 #include "placement/explain.hpp"
 
 namespace deft::cli::top {

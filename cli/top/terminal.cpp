@@ -8,7 +8,7 @@
 #include <clocale>
 #include <cstdlib>
 
-#include "cli/failure.hpp"
+#include "cli/common/failure.hpp"
 
 #define NCURSES_NOMACROS
 #include <curses.h>

@@ -5,7 +5,7 @@
 #include <type_traits>
 
 #include "interpose/driver/api.hpp"
-#include "shm/graph_limit.hpp"
+#include "shm/table/graph_limit.hpp"
 
 namespace deft::graphs {
 

@@ -3,7 +3,7 @@
 #include <numeric>
 #include <utility>
 
-#include "shm/clock.hpp"
+#include "shm/file/clock.hpp"
 
 namespace deft::graphs {
 namespace {

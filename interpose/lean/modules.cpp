@@ -6,7 +6,7 @@
 
 #include "interpose/driver/api.hpp"
 #include "interpose/lean/stacks.hpp"
-#include "interpose/scheduling/settings.hpp"
+#include "interpose/runtime/settings.hpp"
 #include "support/file.hpp"
 #include "support/locked.hpp"
 #include "support/per_process.hpp"

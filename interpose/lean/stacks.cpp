@@ -8,7 +8,7 @@
 
 #include "interpose/driver/api.hpp"
 #include "interpose/lean/growth.hpp"
-#include "interpose/scheduling/settings.hpp"
+#include "interpose/runtime/settings.hpp"
 #include "support/locked.hpp"
 #include "support/per_process.hpp"
 

@@ -7,7 +7,7 @@
 
 #include "interpose/driver/api.hpp"
 #include "interpose/memory/retention.hpp"
-#include "interpose/scheduling/settings.hpp"
+#include "interpose/runtime/settings.hpp"
 
 namespace deft::memory {
 namespace {

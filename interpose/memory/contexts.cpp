@@ -4,7 +4,7 @@
 
 #include "interpose/memory/admission.hpp"
 #include "interpose/memory/calls.hpp"
-#include "interpose/scheduling/settings.hpp"
+#include "interpose/runtime/settings.hpp"
 
 namespace deft::memory {
 namespace {

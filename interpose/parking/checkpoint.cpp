@@ -11,7 +11,7 @@
 #include "interpose/parking/footprint.hpp"
 #include "interpose/parking/host_memory.hpp"
 #include "interpose/parking/outside_view.hpp"
-#include "shm/parked.hpp"
+#include "shm/table/parked.hpp"
 
 namespace deft::parking {
 namespace {

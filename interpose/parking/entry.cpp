@@ -6,7 +6,7 @@
 #include <utility>
 
 #include "interpose/parking/parker.hpp"
-#include "interpose/scheduling/settings.hpp"
+#include "interpose/runtime/settings.hpp"
 
 namespace deft::parking {
 namespace {

@@ -5,7 +5,7 @@
 #include <optional>
 #include <string_view>
 
-#include "shm/proc_file.hpp"
+#include "shm/file/proc_file.hpp"
 
 namespace deft::parking {
 namespace {

@@ -5,9 +5,9 @@
 #include <algorithm>
 #include <array>
 
+#include "config/values.hpp"
 #include "support/file.hpp"
 #include "support/text.hpp"
-#include "support/values.hpp"
 
 namespace deft::parking {
 namespace {

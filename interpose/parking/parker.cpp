@@ -12,10 +12,10 @@
 #include "interpose/parking/checkpoint.hpp"
 #include "interpose/parking/entry.hpp"
 #include "interpose/parking/imports.hpp"
+#include "interpose/runtime/helper_thread.hpp"
 #include "interpose/scheduling/captures.hpp"
-#include "interpose/scheduling/helper_thread.hpp"
 #include "interpose/scheduling/scheduler.hpp"
-#include "shm/clock.hpp"
+#include "shm/file/clock.hpp"
 #include "support/locked.hpp"
 #include "support/per_process.hpp"
 

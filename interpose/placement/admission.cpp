@@ -6,9 +6,9 @@
 
 #include "interpose/driver/api.hpp"
 #include "interpose/placement/start.hpp"
-#include "interpose/scheduling/settings.hpp"
+#include "interpose/runtime/settings.hpp"
 #include "placement/explain.hpp"
-#include "shm/ledger.hpp"
+#include "shm/reservations/ledger.hpp"
 
 namespace deft::placement {
 namespace {

@@ -6,7 +6,7 @@
 #include <thread>
 #include <utility>
 
-#include "interpose/scheduling/helper_thread.hpp"
+#include "interpose/runtime/helper_thread.hpp"
 #include "support/log.hpp"
 
 namespace deft::placement {

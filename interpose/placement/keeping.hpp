@@ -3,7 +3,7 @@
 
 #include <string>
 
-#include "shm/ledger.hpp"
+#include "shm/reservations/ledger.hpp"
 
 namespace deft::placement {
 

@@ -12,7 +12,7 @@
 #include "interpose/driver/api.hpp"
 #include "interpose/placement/keeping.hpp"
 #include "interpose/placement/shown_devices.hpp"
-#include "interpose/scheduling/settings.hpp"
+#include "interpose/runtime/settings.hpp"
 #include "placement/environment.hpp"
 #include "placement/placer.hpp"
 #include "support/per_process.hpp"

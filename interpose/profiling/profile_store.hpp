@@ -2,8 +2,8 @@
 
 #include <string>
 
+#include "config/options.hpp"
 #include "predictor/profile_file.hpp"
-#include "support/options.hpp"
 
 namespace deft::profiling {
 

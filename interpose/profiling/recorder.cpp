@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "shm/clock.hpp"
+#include "shm/file/clock.hpp"
 
 namespace deft::profiling {
 

@@ -4,7 +4,7 @@
 #include "interpose/scheduling/captures.hpp"
 #include "interpose/scheduling/scheduler.hpp"
 #include "interpose/scheduling/stream_cache.hpp"
-#include "shm/clock.hpp"
+#include "shm/file/clock.hpp"
 
 namespace deft::recording {
 namespace {

@@ -4,10 +4,10 @@
 #include <atomic>
 
 #include "interpose/recording/recording_file.hpp"
+#include "interpose/runtime/settings.hpp"
 #include "interpose/scheduling/gpu.hpp"
-#include "interpose/scheduling/settings.hpp"
-#include "shm/clock.hpp"
-#include "shm/gates.hpp"
+#include "shm/file/clock.hpp"
+#include "shm/table/gates.hpp"
 
 namespace deft::recording {
 namespace {

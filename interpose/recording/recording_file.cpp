@@ -9,7 +9,7 @@
 #include <cstdlib>
 #include <cstring>
 
-#include "interpose/scheduling/settings.hpp"
+#include "interpose/runtime/settings.hpp"
 
 namespace deft::recording {
 namespace {

@@ -8,8 +8,8 @@
 
 #include "interpose/driver/api.hpp"
 #include "interpose/routing/routes.hpp"
+#include "interpose/runtime/settings.hpp"
 #include "interpose/scheduling/calls.hpp"
-#include "interpose/scheduling/settings.hpp"
 #include "interpose/scheduling/submission.hpp"
 
 namespace deft::routing::handlers {

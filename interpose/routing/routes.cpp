@@ -5,7 +5,7 @@
 #include "interpose/driver/loader.hpp"
 #include "interpose/graphs/registry.hpp"
 #include "interpose/routing/passages.hpp"
-#include "interpose/scheduling/settings.hpp"
+#include "interpose/runtime/settings.hpp"
 
 namespace deft::routing {
 namespace {

@@ -6,7 +6,7 @@
 #include <utility>
 
 #include "predictor/kernel_profile.hpp"
-#include "shm/rotation.hpp"
+#include "shm/table/rotation.hpp"
 
 namespace deft::scheduling {
 

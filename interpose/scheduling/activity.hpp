@@ -11,7 +11,7 @@
 
 #include "policy/gap_bridge.hpp"
 #include "predictor/demand.hpp"
-#include "shm/membership.hpp"
+#include "shm/table/membership.hpp"
 
 namespace deft::scheduling {
 

@@ -3,10 +3,10 @@
 #include <algorithm>
 #include <utility>
 
-#include "interpose/scheduling/helper_thread.hpp"
-#include "interpose/scheduling/settings.hpp"
-#include "shm/clock.hpp"
-#include "shm/futex.hpp"
+#include "interpose/runtime/helper_thread.hpp"
+#include "interpose/runtime/settings.hpp"
+#include "shm/file/clock.hpp"
+#include "shm/file/futex.hpp"
 
 namespace deft::scheduling {
 

@@ -4,7 +4,7 @@
 
 #include "interpose/driver/cuda.hpp"
 #include "interpose/profiling/sampler.hpp"
-#include "shm/membership.hpp"
+#include "shm/table/membership.hpp"
 
 namespace deft::scheduling {
 

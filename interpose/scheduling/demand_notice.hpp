@@ -5,7 +5,7 @@
 #include <chrono>
 
 #include "predictor/workload.hpp"
-#include "shm/notices.hpp"
+#include "shm/table/notices.hpp"
 
 namespace deft::scheduling {
 

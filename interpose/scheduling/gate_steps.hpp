@@ -6,7 +6,7 @@
 #include <cstdint>
 
 #include "interpose/driver/cuda.hpp"
-#include "shm/layout.hpp"
+#include "shm/table/layout.hpp"
 
 namespace deft::scheduling {
 

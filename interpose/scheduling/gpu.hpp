@@ -15,9 +15,9 @@
 #include "interpose/scheduling/streams.hpp"
 #include "interpose/scheduling/table_keeper.hpp"
 #include "interpose/tracing/tracer.hpp"
-#include "shm/membership.hpp"
-#include "shm/rotation.hpp"
-#include "shm/turns.hpp"
+#include "shm/table/membership.hpp"
+#include "shm/table/rotation.hpp"
+#include "shm/table/turns.hpp"
 
 namespace deft::scheduling {
 

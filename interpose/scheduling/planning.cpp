@@ -5,9 +5,9 @@
 #include <utility>
 
 #include "interpose/memory/cap.hpp"
+#include "interpose/runtime/helper_thread.hpp"
+#include "interpose/runtime/settings.hpp"
 #include "interpose/scheduling/demand_notice.hpp"
-#include "interpose/scheduling/helper_thread.hpp"
-#include "interpose/scheduling/settings.hpp"
 
 namespace deft::scheduling {
 namespace {

@@ -4,9 +4,9 @@
 #include <thread>
 
 #include "interpose/driver/api.hpp"
+#include "interpose/runtime/settings.hpp"
 #include "interpose/scheduling/gate_steps.hpp"
-#include "interpose/scheduling/settings.hpp"
-#include "shm/clock.hpp"
+#include "shm/file/clock.hpp"
 
 namespace deft::scheduling {
 namespace {

@@ -7,9 +7,9 @@
 #include <optional>
 #include <string_view>
 
+#include "config/options.hpp"
 #include "interpose/scheduling/streams.hpp"
-#include "shm/gates.hpp"
-#include "support/options.hpp"
+#include "shm/table/gates.hpp"
 
 namespace deft::scheduling {
 

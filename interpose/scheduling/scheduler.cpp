@@ -8,11 +8,11 @@
 #include <utility>
 
 #include "interpose/driver/api.hpp"
-#include "interpose/scheduling/helper_thread.hpp"
+#include "interpose/runtime/helper_thread.hpp"
 #include "policy/ranking.hpp"
-#include "shm/clock.hpp"
-#include "shm/container.hpp"
-#include "shm/futex.hpp"
+#include "shm/file/clock.hpp"
+#include "shm/file/container.hpp"
+#include "shm/file/futex.hpp"
 
 namespace deft::scheduling {
 

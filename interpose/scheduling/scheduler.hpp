@@ -7,8 +7,8 @@
 #include <mutex>
 #include <vector>
 
+#include "interpose/runtime/settings.hpp"
 #include "interpose/scheduling/gpu.hpp"
-#include "interpose/scheduling/settings.hpp"
 
 namespace deft::scheduling {
 

@@ -2,7 +2,7 @@
 
 #include "interpose/driver/api.hpp"
 #include "interpose/parking/entry.hpp"
-#include "interpose/scheduling/settings.hpp"
+#include "interpose/runtime/settings.hpp"
 
 namespace deft::scheduling {
 namespace {

@@ -3,8 +3,8 @@
 #include <algorithm>
 
 #include "interpose/driver/api.hpp"
+#include "interpose/runtime/settings.hpp"
 #include "interpose/scheduling/scheduler.hpp"
-#include "interpose/scheduling/settings.hpp"
 #include "interpose/scheduling/stream_cache.hpp"
 
 namespace deft::scheduling {

@@ -4,15 +4,15 @@
 #include <stdexcept>
 #include <utility>
 
-#include "interpose/scheduling/settings.hpp"
-#include "shm/gates.hpp"
-#include "shm/parked.hpp"
+#include "interpose/runtime/settings.hpp"
+#include "shm/table/gates.hpp"
+#include "shm/table/parked.hpp"
 
 namespace deft::scheduling {
 namespace {
 
 using std::chrono::nanoseconds;
-constexpr auto relaxed = std::memory_order_relaxed;  // See shm/layout.hpp.
+constexpr auto relaxed = std::memory_order_relaxed;  // See shm/table/layout.hpp.
 
 constexpr std::string_view sync_from_now_on =
     "and uses sync points, which cost more than gates, until it is restarted";

@@ -10,7 +10,7 @@
 
 #include "interpose/scheduling/activity.hpp"
 #include "interpose/scheduling/points.hpp"
-#include "shm/membership.hpp"
+#include "shm/table/membership.hpp"
 
 namespace deft::scheduling {
 

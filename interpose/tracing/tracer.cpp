@@ -10,10 +10,10 @@
 #include <utility>
 #include <vector>
 
-#include "interpose/scheduling/helper_thread.hpp"
-#include "interpose/scheduling/settings.hpp"
-#include "shm/container.hpp"
-#include "shm/gates.hpp"
+#include "interpose/runtime/helper_thread.hpp"
+#include "interpose/runtime/settings.hpp"
+#include "shm/file/container.hpp"
+#include "shm/table/gates.hpp"
 
 namespace deft::tracing {
 namespace {

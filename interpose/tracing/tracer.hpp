@@ -7,7 +7,7 @@
 
 #include "interpose/scheduling/activity.hpp"
 #include "interpose/tracing/lane.hpp"
-#include "shm/membership.hpp"
+#include "shm/table/membership.hpp"
 #include "support/file.hpp"
 
 namespace deft::tracing {

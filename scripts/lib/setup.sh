@@ -90,7 +90,7 @@ ensure_cuda_headers() {
     if cmake "$@" -P "$repo_root/cmake/CudaHeaders.cmake" >/dev/null 2>&1; then
         return
     fi
-    say "CUDA 13's cuda.h or nvml.h is missing; downloading NVIDIA's wheels into $deps_dir/cuda"
+    say "CUDA 13.5's cuda.h or nvml.h is missing; downloading NVIDIA's wheels into $deps_dir/cuda"
     pip_install --no-deps --upgrade --target "$deps_dir/cuda" \
         --requirement "$repo_root/scripts/requirements/cuda-headers.txt"
 }

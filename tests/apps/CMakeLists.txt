@@ -11,10 +11,8 @@ add_library(cuda_imports MODULE imports.cpp)
 target_link_libraries(cuda_imports PRIVATE cuda_headers simcuda)
 target_link_options(cuda_imports PRIVATE -Wl,--no-as-needed)
 
-add_executable(cuda_client
-  capture_commands.cpp client.cpp copy_commands.cpp cost_commands.cpp driver.cpp graph_commands.cpp
-  large_copy_commands.cpp launch_commands.cpp main.cpp memory_commands.cpp process_commands.cpp
-  context_commands.cpp serve_commands.cpp sync_commands.cpp)
+file(GLOB commands CONFIGURE_DEPENDS *_commands.cpp)
+add_executable(cuda_client client.cpp driver.cpp main.cpp ${commands})
 target_include_directories(cuda_client PRIVATE ${CMAKE_CURRENT_BINARY_DIR})
 target_link_libraries(cuda_client PRIVATE
   cuda_headers CLI11::CLI11 nlohmann_json::nlohmann_json Threads::Threads ${CMAKE_DL_LIBS})

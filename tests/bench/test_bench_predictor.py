@@ -1,6 +1,7 @@
 """The predictor part's figures, choices and verdicts, from made-up cells."""
 
 import pytest
+
 from bench import options
 from bench.parts import PARTS
 from bench.predictor.outcomes import Outcomes, totals

@@ -3,6 +3,7 @@
 import json
 
 import pytest
+
 from bench import figures, options, report, session
 from bench.arrivals import GENERATIONS
 from bench.parts import PARTS, crowd

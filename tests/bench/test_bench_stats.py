@@ -1,6 +1,7 @@
 import random
 
 import pytest
+
 from bench import stats
 from bench.arrivals import LOADS, PERIODIC, RANDOM
 

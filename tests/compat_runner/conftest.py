@@ -2,4 +2,4 @@ import sys
 from pathlib import Path
 
 ROOT = Path(__file__).resolve().parents[2]
-sys.path[:0] = [str(ROOT / "scripts"), str(ROOT / "tests/gpu")]
+sys.path[:0] = [str(ROOT), str(ROOT / "tests/gpu")]

@@ -6,9 +6,10 @@ import sys
 import time
 from dataclasses import replace
 
+from compat.catalog import Case, Group
+
 from bench.workloads import WORKLOADS
 from bench.workloads.spin import Runtime
-from compat.catalog import Case, Group
 
 KERNELS = 5
 UNDER_DEFT = "DEFT_PRIORITY" in os.environ

@@ -17,7 +17,7 @@ ROOT = HERE.parents[1]
 
 @contextlib.contextmanager
 def started(output, *arguments, **variables):
-    paths = os.pathsep.join(map(str, [HERE, ROOT / "scripts", ROOT / "tests/gpu"]))
+    paths = os.pathsep.join(map(str, [HERE, ROOT, ROOT / "tests/gpu"]))
     command = [sys.executable, HERE / "planted_cases.py", "--build-dir", BUILD, "--output", output]
     with contextlib.closing(Rig(gpu=False)) as rig:
         environment = rig.env | {"PYTHONPATH": paths} | variables

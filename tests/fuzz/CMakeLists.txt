@@ -6,19 +6,19 @@ set(fuzzers fuzz_options fuzz_config fuzz_profile fuzz_table)
 foreach(fuzzer IN LISTS fuzzers)
   add_executable(${fuzzer} EXCLUDE_FROM_ALL ${fuzzer}.cpp)
 endforeach()
-target_link_libraries(fuzz_options PRIVATE deft_support)
-target_link_libraries(fuzz_config PRIVATE deft_support)
+target_link_libraries(fuzz_options PRIVATE deft_config)
+target_link_libraries(fuzz_config PRIVATE deft_config)
 target_link_libraries(fuzz_profile PRIVATE deft_cli_logic)
 target_link_libraries(fuzz_table PRIVATE deft_cli_logic deft_placement)
 
 if(DEFT_FUZZ)
-  set(from_cli gpus_json.cpp gpus_report.cpp gpus_text.cpp survey.cpp)
+  set(from_cli gpus/json.cpp gpus/report.cpp gpus/text.cpp common/survey.cpp)
   list(TRANSFORM from_cli PREPEND ${PROJECT_SOURCE_DIR}/cli/)
   target_sources(fuzz_table PRIVATE ${from_cli})
   target_link_libraries(fuzz_table PRIVATE -Wl,--no-as-needed simnvml)
 
   foreach(target IN LISTS fuzzers ITEMS
-      deft_support deft_policy deft_predictor deft_shm deft_placement deft_cli_logic)
+      deft_support deft_config deft_policy deft_predictor deft_shm deft_placement deft_cli_logic)
     target_compile_options(${target} PRIVATE
       -O1 -gline-tables-only -fsanitize=fuzzer-no-link,address,undefined -fno-sanitize-recover=all
       -Wno-deprecated-declarations)  # It warns inside libstdc++ 12.

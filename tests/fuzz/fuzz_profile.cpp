@@ -1,6 +1,6 @@
 // A saved profile, and all that the model and `deft predict` make of one that is accepted.
-#include "cli/failure.hpp"
-#include "cli/predict_report.hpp"
+#include "cli/common/failure.hpp"
+#include "cli/predict/report.hpp"
 #include "predictor/profile_file_format.hpp"
 #include "tests/fuzz/fuzzing.hpp"
 

@@ -5,19 +5,19 @@
 #include <cstring>
 #include <deque>
 
-#include "cli/gpus_report.hpp"
-#include "cli/status_format.hpp"
+#include "cli/gpus/report.hpp"
+#include "cli/status/format.hpp"
 #include "interpose/scheduling/demand_notice.hpp"
 #include "placement/explain.hpp"
 #include "policy/placement.hpp"
 #include "predictor/planner.hpp"
-#include "shm/container.hpp"
-#include "shm/gates.hpp"
-#include "shm/ledger.hpp"
-#include "shm/parked.hpp"
-#include "shm/rotation.hpp"
-#include "shm/turns.hpp"
-#include "shm/watch.hpp"
+#include "shm/file/container.hpp"
+#include "shm/file/watch.hpp"
+#include "shm/reservations/ledger.hpp"
+#include "shm/table/gates.hpp"
+#include "shm/table/parked.hpp"
+#include "shm/table/rotation.hpp"
+#include "shm/table/turns.hpp"
 #include "tests/fuzz/fuzzing.hpp"
 
 namespace deft::fuzz {
@@ -254,7 +254,7 @@ void try_input(std::string_view input) {
 
 }  // namespace deft::fuzz
 
-/// In place of shm/clock.cpp, so that an input runs the same way every time, and seconds cost nothing.
+/// In place of shm/file/clock.cpp, so that an input runs the same way every time, and seconds cost nothing.
 std::chrono::nanoseconds deft::shm::now() {
     return fuzz::clock_time;
 }

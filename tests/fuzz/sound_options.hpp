@@ -1,7 +1,7 @@
 // What load_options() promises, whatever it has read.
 #pragma once
 
-#include "support/options.hpp"
+#include "config/options.hpp"
 #include "tests/fuzz/fuzzing.hpp"
 
 namespace deft::fuzz {

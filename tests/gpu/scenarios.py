@@ -11,11 +11,12 @@ import time
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
+from compat.nvcc import compile_program
+
 from bench.arrivals import RANDOM
 from bench.environment import plain_environment
 from bench.machine import deft_status
 from bench.process import Worker, WorkerError, worker_command
-from compat.nvcc import compile_program
 
 HERE = Path(__file__).resolve().parent
 ROOT = HERE.parents[1]

@@ -10,8 +10,9 @@ from concurrent.futures import ThreadPoolExecutor
 from importlib.util import find_spec
 
 import pytest
-from bench.machine import gpu_name
 from scenarios import HERE, START_SECONDS, Table
+
+from bench.machine import gpu_name
 
 MIB = 1 << 20
 LIMIT = 2048 * MIB

@@ -7,8 +7,9 @@ from importlib.util import find_spec
 from pathlib import Path
 
 import pytest
-from bench.machine import gpu_name
 from harness import LIBDEFT, Client, Rig, stays, wait_until
+
+from bench.machine import gpu_name
 
 WORKER = [sys.executable, "-m", "bench.memory_worker"]
 PARKS = {"LD_PRELOAD": str(LIBDEFT), "DEFT_PARK_AFTER": "500ms"}
@@ -36,7 +37,7 @@ def rig():
     if gpu_name() is None or not all(map(find_spec, ("torch", "torchvision"))):
         pytest.skip("needs a real GPU, torch and torchvision")
     with contextlib.closing(Rig(gpu=True)) as made:
-        made.env["PYTHONPATH"] = str(Path(__file__).resolve().parents[2] / "scripts")
+        made.env["PYTHONPATH"] = str(Path(__file__).resolve().parents[2])
         yield made
 
 

@@ -12,9 +12,10 @@ from importlib.util import find_spec
 from pathlib import Path
 
 import pytest
-from bench.machine import gpu_name
 from harness import DEFT, LIBDEFT, TIMEOUT, Client, Rig, wait_until
 from placing import gpus, holders
+
+from bench.machine import gpu_name
 
 WORKER = [sys.executable, str(Path(__file__).with_name("placement_worker.py"))]
 START_SECONDS = 120

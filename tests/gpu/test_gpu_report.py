@@ -8,8 +8,9 @@ from importlib.util import find_spec
 from pathlib import Path
 
 import pytest
-from bench.machine import gpu_name
 from harness import DEFT
+
+from bench.machine import gpu_name
 
 WORKER = Path(__file__).with_name("planted_worker.py")
 CAUSES = ["cpu_or_data", "syncs", "pageable_copies", "launch_overhead", "allocation", "none"]

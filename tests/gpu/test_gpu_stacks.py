@@ -7,8 +7,9 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import pytest
-from bench.machine import gpu_name
 from harness import LIBDEFT, Rig, wait_until
+
+from bench.machine import gpu_name
 
 SOURCE = Path(__file__).with_name("stacks.cu")
 FULL_STACK = 1024

@@ -6,6 +6,7 @@ import tempfile
 import time
 
 import torch
+
 from bench.worker import obey
 from bench.workloads import pytorch
 

@@ -1,4 +1,4 @@
-/* The gate and membership protocol of shm/gates.cpp and shm/membership.cpp. Each statement here is one
+/* The gate and membership protocol of shm/table/gates.cpp and shm/table/membership.cpp. Each statement here is one
  * atomic access there.
  *
  * Slot 0 holds the process whose gate is watched. It joins at any moment, and sleeps at its gate as a sync

@@ -5,8 +5,8 @@
 #include <filesystem>
 #include <fstream>
 
+#include "config/options.hpp"
 #include "support/account.hpp"
-#include "support/options.hpp"
 #include "tests/unit/catch.hpp"
 #include "tests/unit/private_table.hpp"
 

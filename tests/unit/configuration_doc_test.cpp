@@ -1,6 +1,6 @@
 #include <fstream>
 
-#include "support/option_table.hpp"
+#include "config/option_table.hpp"
 #include "tests/unit/catch.hpp"
 
 namespace deft {

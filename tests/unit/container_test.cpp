@@ -1,4 +1,4 @@
-#include "shm/container.hpp"
+#include "shm/file/container.hpp"
 
 #include "tests/unit/catch.hpp"
 

@@ -1,4 +1,4 @@
-#include "shm/gates.hpp"
+#include "shm/table/gates.hpp"
 
 #include <future>
 

@@ -1,4 +1,4 @@
-#include "shm/ledger.hpp"
+#include "shm/reservations/ledger.hpp"
 
 #include <array>
 #include <future>

@@ -1,4 +1,4 @@
-#include "shm/membership.hpp"
+#include "shm/table/membership.hpp"
 
 #include <sys/mman.h>
 #include <sys/stat.h>

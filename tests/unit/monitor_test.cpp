@@ -1,8 +1,8 @@
 #include <filesystem>
 #include <fstream>
 
+#include "cli/common/monitor/accounts.hpp"
 #include "cli/metrics/pod.hpp"
-#include "cli/monitor/accounts.hpp"
 #include "cli/top/line.hpp"
 #include "tests/unit/catch.hpp"
 #include "tests/unit/private_table.hpp"

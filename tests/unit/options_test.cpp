@@ -1,9 +1,9 @@
-#include "support/options.hpp"
+#include "config/options.hpp"
 
 #include <string>
 #include <vector>
 
-#include "support/option_table.hpp"
+#include "config/option_table.hpp"
 #include "tests/unit/catch.hpp"
 
 namespace deft {

@@ -4,7 +4,7 @@
 #include "interpose/parking/footprint.hpp"
 #include "interpose/parking/host_memory.hpp"
 #include "interpose/parking/obstacles.hpp"
-#include "shm/parked.hpp"
+#include "shm/table/parked.hpp"
 #include "tests/unit/catch.hpp"
 #include "tests/unit/private_table.hpp"
 

@@ -1,6 +1,6 @@
-#include "cli/preload.hpp"
+#include "cli/common/preload.hpp"
 
-#include "cli/failure.hpp"
+#include "cli/common/failure.hpp"
 #include "tests/unit/catch.hpp"
 
 namespace deft::cli {

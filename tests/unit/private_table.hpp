@@ -5,9 +5,9 @@
 #include <filesystem>
 #include <stdexcept>
 
-#include "shm/clock.hpp"
-#include "shm/inspect.hpp"
-#include "shm/membership.hpp"
+#include "shm/file/clock.hpp"
+#include "shm/table/inspect.hpp"
+#include "shm/table/membership.hpp"
 
 namespace deft::shm {
 

@@ -1,4 +1,4 @@
-#include "cli/process_view.hpp"
+#include "cli/common/process_view.hpp"
 
 #include <fmt/format.h>
 #include <sys/stat.h>

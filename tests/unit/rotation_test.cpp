@@ -1,10 +1,10 @@
-#include "shm/rotation.hpp"
+#include "shm/table/rotation.hpp"
 
 #include <deque>
 #include <thread>
 #include <vector>
 
-#include "shm/gates.hpp"
+#include "shm/table/gates.hpp"
 #include "tests/unit/catch.hpp"
 #include "tests/unit/private_table.hpp"
 

@@ -1,4 +1,4 @@
-#include "cli/status_format.hpp"
+#include "cli/status/format.hpp"
 
 #include <nlohmann/json.hpp>
 

@@ -1,9 +1,9 @@
-#include "shm/turns.hpp"
+#include "shm/table/turns.hpp"
 
 #include <algorithm>
 #include <list>
 
-#include "shm/gates.hpp"
+#include "shm/table/gates.hpp"
 #include "tests/unit/catch.hpp"
 #include "tests/unit/private_table.hpp"
 

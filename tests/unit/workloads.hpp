@@ -5,8 +5,8 @@
 #include <cmath>
 #include <random>
 
+#include "config/options.hpp"
 #include "predictor/workload.hpp"
-#include "support/options.hpp"
 
 namespace deft::predictor {
 

@@ -17,6 +17,7 @@ import time
 import traceback
 
 import numpy
+
 from bench.worker import obey
 
 # torch.compile records its graph in the second call, and replays it from the third.

@@ -1,0 +1,160 @@
+#include "cli/common/monitor/monitor.hpp"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <set>
+#include <stdexcept>
+
+#include "shm/file/proc_file.hpp"
+#include "shm/reservations/ledger.hpp"
+
+namespace deft::cli {
+namespace {
+
+using std::chrono::nanoseconds;
+
+DeviceUse& use_for(const shm::TableFile& table, std::vector<DeviceUse>& devices) {
+    const auto found = std::ranges::find(devices, key_of(table.gpu_uuid),
+                                         [](const DeviceUse& use) { return key_of(use.uuid); });
+    if (found != devices.end()) {
+        return *found;
+    }
+    devices.emplace_back().uuid = table.gpu_uuid;
+    return devices.back();
+}
+
+ProcessUse member_use(Process process) {
+    ProcessUse use;
+    use.pid = process.identity.pid;
+    use.user = process.user_text();
+    use.name = process.member.name;
+    use.under_deft = std::move(process);
+    return use;
+}
+
+/// One that NVML ought to list, and does not under this PID.
+bool is_unmatched(const ProcessUse& process, const std::set<std::uint32_t>& listed) {
+    return process.member()->state != shm::MemberState::parked &&
+           !(process.pid && listed.contains(*process.pid));
+}
+
+}  // namespace
+
+nanoseconds Monitor::sample(nanoseconds mean_pause) {
+    for (auto& [key, followed] : followed_) {
+        if (followed.watch) {
+            followed.accounts.add_sample(followed.watch->active_members());
+        }
+    }
+    // At random, since a fixed pause could keep step with periodic requests.
+    return nanoseconds(
+        std::uniform_int_distribution(mean_pause.count() / 2, mean_pause.count() * 3 / 2)(random_));
+}
+
+std::string Monitor::user_text(std::uint32_t uid) {
+    return user_names_.of(uid).value_or(std::to_string(uid));
+}
+
+std::vector<Device> Monitor::read_devices(std::string& problem) {
+    try {
+        if (!nvml_) {  // Tried each time: at boot, an exporter may start before the driver.
+            nvml_.emplace();
+        }
+        return nvml_->devices();
+    } catch (const std::runtime_error& error) {
+        problem = error.what();
+        return {};
+    }
+}
+
+void Monitor::add_outsiders(DeviceUse& use, const std::vector<DeviceProcess>& listed) {
+    std::set<std::uint32_t> pids;
+    for (const DeviceProcess& process : listed) {
+        pids.insert(process.pid);
+    }
+    const std::size_t members = use.processes.size();
+    const auto unmatched = static_cast<std::size_t>(std::ranges::count_if(
+        use.processes, [&](const ProcessUse& member) { return is_unmatched(member, pids); }));
+    for (const DeviceProcess& process : listed) {
+        auto row = std::ranges::find(use.processes, std::optional(process.pid), &ProcessUse::pid);
+        if (row == use.processes.end()) {
+            row = use.processes.emplace(row);
+            row->pid = process.pid;
+            row->may_be_a_member = unmatched != 0;
+            row->name = shm::read_proc_file(fmt::format("/proc/{}/comm", process.pid).c_str());
+            row->name.resize(std::max<std::size_t>(row->name.size(), 1) - 1);  // Its newline.
+            if (const auto uid = owner_of(process.pid)) {
+                row->user = user_text(*uid);
+            }
+            if (const auto& shares = use.sensors.shares) {
+                row->share = shares->contains(process.pid) ? shares->at(process.pid) : 0;
+            }
+        }
+        if (process.memory) {
+            row->memory = row->memory.value_or(0) + *process.memory;
+        }
+    }
+    const std::size_t others = use.processes.size() - members;
+    use.outsiders = others - std::min(others, unmatched);
+}
+
+void Monitor::add_holders(Usage& usage, const ProcessView& view) {
+    const policy::Claims claims = shm::read_claims(dir_);
+    usage.queued = claims.queue.size();
+    for (DeviceUse& use : usage.devices) {
+        std::set<std::string> holders;
+        for (const policy::Claim& claim : claims.holders) {
+            if (claim.covers(key_of(use.uuid))) {
+                holders.insert(user_text(view.identify(claim.owner).uid));
+            }
+        }
+        use.holders.assign(holders.begin(), holders.end());
+    }
+}
+
+Usage Monitor::read() {
+    Usage usage;
+    usage.dir = dir_;
+    for (Device& device : read_devices(usage.nvml_problem)) {
+        DeviceUse& use = usage.devices.emplace_back();
+        use.uuid = device.uuid;
+        use.sensors = sensors_.read(device);
+        use.compute = device.utilization ? std::optional(*device.utilization / 100.0) : std::nullopt;
+        use.device = std::move(device);
+    }
+    for (auto& [key, followed] : followed_) {
+        followed.watch.reset();  // The file may have been replaced.
+    }
+    try {
+        Survey survey = read_tables(dir_);
+        const ProcessView view;
+        identify_processes(survey, view, user_names_);
+        usage.problems = std::move(survey.problems);
+        for (Gpu& gpu : survey.gpus) {
+            DeviceUse& use = use_for(gpu.table, usage.devices);
+            use.table = gpu.table.path;
+            std::ranges::transform(gpu.processes, std::back_inserter(use.processes), member_use);
+            followed_[key_of(use.uuid)].watch.emplace(use.table);
+        }
+        add_holders(usage, view);
+    } catch (const std::runtime_error& error) {
+        usage.problems.emplace_back(error.what());
+    }
+    // A table outlasts its GPU or instance.
+    std::erase_if(usage.devices, [&](const DeviceUse& use) {
+        return !use.device && use.processes.empty() && usage.nvml_problem.empty();
+    });
+
+    const auto now = std::chrono::steady_clock::now();
+    usage.seconds = in_seconds(now - std::exchange(read_at_, now).value_or(now));
+    for (DeviceUse& use : usage.devices) {
+        if (use.device && use.device->processes) {
+            add_outsiders(use, *use.device->processes);
+        }
+        followed_[key_of(use.uuid)].accounts.settle(use, usage.seconds);
+    }
+    return usage;
+}
+
+}  // namespace deft::cli

@@ -1,0 +1,104 @@
+#include "cli/common/option_flags.hpp"
+
+#include <fmt/ranges.h>
+#include <unistd.h>
+
+#include <cerrno>
+#include <cstdlib>
+#include <system_error>
+
+#include "cli/common/failure.hpp"
+#include "config/values.hpp"
+
+namespace deft::cli {
+namespace {
+
+constexpr std::string_view modes_with_points = "auto, gate or sync";
+
+}  // namespace
+
+OptionFlags::OptionFlags(CLI::App& command, std::span<const OptionSpec> options, bool needs_sound_defaults)
+    : needs_sound_defaults_(needs_sound_defaults) {
+    for (const OptionSpec& option : options) {
+        const std::string help = fmt::format("{} ({}).\nTakes {}.\nDefault: {}.", option.meaning,
+                                             option.variable, option.takes, option.default_text);
+        CLI::Option* flag = option.is_switch() ? command.add_flag(std::string(option.flag))
+                                               : command.add_option(std::string(option.flag));
+        flag->description(help)->type_name(std::string(option.placeholder))->take_last();
+        flags_.emplace_back(&option, flag);
+    }
+}
+
+OptionFlags OptionFlags::all(CLI::App& command) {
+    return {command, option_table(), true};
+}
+
+OptionFlags OptionFlags::only(CLI::App& command, std::string_view variable) {
+    return {command, {find_option(variable), 1}, false};
+}
+
+Options OptionFlags::apply() const {
+    std::vector<std::string> errors;
+    for (const auto& [option, flag] : flags_) {
+        const std::string variable(option->variable);
+        const bool flag_given = flag->count() > 0;
+        if (flag_given) {
+            export_variable(variable, flag->results().back());
+        }
+        if (const char* value = std::getenv(variable.c_str())) {
+            Options unused;
+            if (auto error =
+                    apply_option(*option, flag_given ? option->flag : option->variable, value, unused)) {
+                errors.push_back(std::move(*error));
+            }
+        }
+    }
+    LoadedOptions loaded = load_options(environ);
+    auto& destination = needs_sound_defaults_ ? errors : loaded.warnings;
+    destination.insert(destination.end(), loaded.config_errors.begin(), loaded.config_errors.end());
+    if (!errors.empty()) {
+        throw Failure(ExitCode::usage, fmt::format("{}", fmt::join(errors, "; ")));
+    }
+    for (const std::string& warning : loaded.warnings) {
+        complain("warning: " + warning);
+    }
+    return loaded.options;
+}
+
+ValueFlag::ValueFlag(CLI::App& command, const std::string& names, std::string_view variable,
+                     std::string_view meaning)
+    : option_(find_option(variable)), flag_(command.add_option(names)) {
+    const std::string_view takes = variable == "DEFT_MODE" ? modes_with_points : option_->takes;
+    flag_->description(fmt::format("{}.\nTakes {}.", meaning, takes));
+    flag_->type_name(std::string(option_->placeholder));
+}
+
+Options ValueFlag::parse() const {
+    const auto value = flag_->as<std::string>();
+    if (bare_value(value).empty()) {
+        throw Failure(ExitCode::usage,
+                      fmt::format("{} is empty; it takes {}", flag_->get_name(), option_->takes));
+    }
+    Options options;
+    if (const auto error = apply_option(*option_, flag_->get_name(), value, options)) {
+        throw Failure(ExitCode::usage, *error);
+    }
+    return options;
+}
+
+std::optional<Mode> ValueFlag::read_mode() const {
+    const auto mode = read(&Options::mode);
+    if (mode == Mode::off) {
+        throw Failure(ExitCode::usage, fmt::format("{} takes {} here; off is only for starting a process",
+                                                   flag_->get_name(), modes_with_points));
+    }
+    return mode;
+}
+
+void export_variable(const std::string& name, const std::string& value) {
+    if ((value.empty() ? unsetenv(name.c_str()) : setenv(name.c_str(), value.c_str(), 1)) != 0) {
+        throw std::system_error(errno, std::generic_category(), "cannot set " + name);
+    }
+}
+
+}  // namespace deft::cli

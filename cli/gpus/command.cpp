@@ -1,0 +1,29 @@
+// deft gpus: the GPUs and MIG instances, who holds them, and who waits.
+#include "cli/commands.hpp"
+#include "cli/common/option_flags.hpp"
+#include "cli/gpus/report.hpp"
+#include "shm/reservations/ledger.hpp"
+
+namespace deft::cli {
+namespace {
+
+void show_gpus(const Options& options, bool as_json) {
+    placement::Snapshot snapshot(Nvml(), options.dir);
+    snapshot.apply(shm::read_claims(options.dir));
+    const GpusReport report = report_on(snapshot);
+    fmt::print("{}", as_json ? gpus_json(report) : gpus_text(report));
+}
+
+}  // namespace
+
+void add_gpus_command(CLI::App& app) {
+    CLI::App* subcommand =
+        app.add_subcommand("gpus", "Show the GPUs and MIG instances, their holders and the queue");
+    CLI::Option* json = subcommand->add_flag("--json");
+    json->description("Print JSON");
+    subcommand->callback([json, flags = OptionFlags::only(*subcommand, "DEFT_DIR")] {
+        show_gpus(flags.apply(), json->count() > 0);
+    });
+}
+
+}  // namespace deft::cli

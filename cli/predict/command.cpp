@@ -1,0 +1,129 @@
+// deft predict: both delays against spacing, from saved profiles and without a GPU.
+#include "cli/commands.hpp"
+#include "cli/common/failure.hpp"
+#include "cli/common/option_flags.hpp"
+#include "cli/predict/profile_search.hpp"
+#include "cli/predict/report.hpp"
+#include "config/values.hpp"
+
+namespace deft::cli {
+namespace {
+
+using predictor::Profile;
+
+/// What the command line puts in place of a profile's own values.
+struct Overrides {
+    std::optional<int> priority;
+    std::optional<Deadline> slo;
+    std::optional<Mode> mode;
+    std::optional<double> rate_hz;
+
+    Profile applied_to(Profile profile) const {
+        profile.priority = priority.value_or(profile.priority);
+        profile.demand.rate_hz = rate_hz.value_or(profile.demand.rate_hz);
+        if (slo && *slo != profile.slo) {
+            profile.slo = *slo;
+            profile.demand.trust =
+                predictor::Demand{}.trust;  // The saved one came from another deadline's misses.
+        }
+        if (mode) {
+            profile.kind = mode == Mode::sync ? predictor::PointKind::sync : predictor::PointKind::gate;
+        }
+        return profile;
+    }
+};
+
+Profile assumed_request() {
+    Profile profile;
+    profile.priority = 75;
+    profile.demand.latency = std::chrono::milliseconds(1);
+    return profile;
+}
+
+class PredictCommand {
+public:
+    explicit PredictCommand(CLI::App& command)
+        : target_(command.add_option("PROFILE")),
+          urgent_(command.add_option("--urgent")),
+          priority_(command, "--priority", "DEFT_PRIORITY", "In place of the profile's priority"),
+          slo_(command, "--slo", "DEFT_SLO", "In place of the profile's deadline"),
+          mode_(command, "--mode", "DEFT_MODE", "In place of the profile's kind of point"),
+          urgent_priority_(command, "--urgent-priority", "DEFT_PRIORITY", "In place of each urgent priority"),
+          urgent_slo_(command, "--urgent-slo", "DEFT_SLO", "In place of each urgent deadline"),
+          rate_(command.add_option("--rate")),
+          gpu_model_(command.add_option("--gpu-model")),
+          dir_(OptionFlags::only(command, "DEFT_PROFILE_DIR")),
+          json_(command.add_flag("--json")) {
+        target_->description("The process that gets the points: its DEFT_NAME, or a profile's file")
+            ->required();
+        urgent_->description(
+            "A process that preempts it; may be repeated.\nDefault: one short request of priority high.");
+        urgent_->type_name("PROFILE")->take_all();
+        rate_->description("In place of each urgent process's requests a second")->type_name("HZ");
+        gpu_model_->description("Part of a GPU model's name, if there are profiles for several")
+            ->type_name("MODEL");
+        json_->description("Print JSON");
+    }
+
+    void operator()() const {
+        const Overrides own{
+            priority_.read(&Options::priority), slo_.read(&Options::slo), mode_.read_mode(), {}};
+        const Overrides others{
+            urgent_priority_.read(&Options::priority), urgent_slo_.read(&Options::slo), {}, read_rate()};
+        const std::string dir = dir_.apply().profile_dir;
+        const std::string model(gpu_model_->count() > 0 ? bare_value(gpu_model_->results().back()) : "");
+        Profile subject = own.applied_to(find_profile(target_->results().back(), {dir, model, false}));
+
+        std::vector<Profile> urgent;
+        for (const std::string& target : urgent_->results()) {
+            urgent.push_back(others.applied_to(find_profile(target, {dir, subject.gpu_model, true})));
+        }
+        if (urgent.empty()) {
+            urgent.push_back(others.applied_to(assumed_request()));
+        }
+        const PredictReport report = make_report(std::move(subject), std::move(urgent));
+        fmt::print("{}", json_->count() > 0 ? predict_json(report) : predict_text(report));
+    }
+
+private:
+    std::optional<double> read_rate() const {
+        if (rate_->count() == 0) {
+            return std::nullopt;
+        }
+        const std::string& value = rate_->results().back();
+        const auto rate = parse_rate(lower_case(bare_value(value)));
+        if (!rate || *rate > 1e6) {
+            throw Failure(
+                ExitCode::usage,
+                fmt::format(
+                    R"(--rate takes requests a second from 0 to 1000000, such as 30 or 30Hz, not "{}")",
+                    value));
+        }
+        return rate;
+    }
+
+    CLI::Option* target_;
+    CLI::Option* urgent_;
+    ValueFlag priority_;
+    ValueFlag slo_;
+    ValueFlag mode_;
+    ValueFlag urgent_priority_;
+    ValueFlag urgent_slo_;
+    CLI::Option* rate_;
+    CLI::Option* gpu_model_;
+    OptionFlags dir_;
+    CLI::Option* json_;
+};
+
+}  // namespace
+
+void add_predict_command(CLI::App& app) {
+    CLI::App* subcommand =
+        app.add_subcommand("predict", "Show the delays that each spacing would bring, from saved profiles");
+    subcommand->footer(
+        "Example: deft predict trainer --urgent server --urgent-slo 1.6x\n"
+        "A process saves a profile when it has a name: deft run --name trainer -- COMMAND");
+    subcommand->callback(PredictCommand(*subcommand));
+}
+
+}  // namespace deft::cli

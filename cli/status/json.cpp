@@ -1,0 +1,99 @@
+#include "cli/status/json.hpp"
+
+#include "cli/status/format.hpp"
+#include "support/text.hpp"
+
+namespace deft::cli {
+namespace {
+
+using std::chrono::microseconds;
+
+/// Raised when a field is removed or changes its meaning, not when one is added.
+constexpr int schema_version = 1;
+
+double seconds_of(std::uint32_t micros) {
+    return in_seconds(microseconds(micros));
+}
+
+Json demand_json(const shm::DemandNotice& demand) {
+    return {
+        {"rate_hz", demand.rate_millihertz / 1000.0},
+        {"latency_seconds", seconds_of(demand.latency_us)},
+        {"switch_seconds", seconds_of(demand.switch_us)},
+        {"switch_measured", demand.switch_measured != 0},
+        {"holds_others", demand.lenient == 0},
+    };
+}
+
+Json forecast_json(const shm::Forecast& forecast) {
+    Json json = spacing_json({forecast.spacing_kernels, microseconds(forecast.spacing_us)});
+    json.update(Json{
+        {"launches", forecast.launches},
+        {"gpu_seconds", seconds_of(forecast.gpu_time_us)},
+        {"queue_depth", forecast.queue_depth},
+        {"alone_latency_seconds", seconds_of(forecast.alone_latency_us)},
+        {"latency_seconds", seconds_of(forecast.latency_us)},
+        {"shared_latency_seconds", seconds_of(forecast.shared_latency_us)},
+        {"mean_preemption_seconds", seconds_of(forecast.mean_delay_us)},
+        {"p99_preemption_seconds", seconds_of(forecast.p99_delay_us)},
+        {"point_cost_seconds", in_seconds(std::chrono::nanoseconds(forecast.point_cost_ns))},
+    });
+    return json;
+}
+
+Json obstacle_json(const shm::MemberInfo& member) {
+    return {{"kernel", valid_utf8(member.obstacle)}, {"seconds", seconds_of(member.forecast.obstacle_us)}};
+}
+
+}  // namespace
+
+Json process_json(const Process& process) {
+    const shm::MemberInfo& member = process.member;
+    return {
+        {"pid", process.identity.pid ? Json(*process.identity.pid) : Json()},
+        {"namespace_pid", member.pid},
+        {"uid", process.identity.uid},
+        {"user", process.user ? Json(valid_utf8(*process.user)) : Json()},
+        {"name", valid_utf8(member.name)},
+        {"priority", member.priority},
+        {"state", state_name(member)},
+        {"mode", mode_name(member)},
+        {"outranked", member.outranked},
+        {"min_share", member.min_share},
+        {"launches", member.launches},
+        {"graph_launches", member.graph_launches},
+        {"gated_graph_launches", member.gated_graph_launches},
+        {"graph_limit",
+         member.graph_limit == shm::GraphLimit::none ? Json() : Json(shm::describe(member.graph_limit))},
+        {"copies", member.copies},
+        {"points", member.points},
+        {"bursts", member.bursts},
+        {"burst_p50_seconds", seconds_or_null(microseconds(member.usage.p50_us))},
+        {"burst_p99_seconds", seconds_or_null(microseconds(member.usage.p99_us))},
+        {"held_seconds", in_seconds(member.held)},
+        {"active_seconds", in_seconds(member.active_for)},
+        {"never_idle", never_idle(member)},
+        {"sync_every", spacing_text(member.tuning.spacing())},
+        {"slo", member.tuning.slo() != Deadline{} ? Json(deadline_text(member.tuning.slo())) : Json()},
+        {"deadline_seconds", seconds_or_null(microseconds(member.demand.deadline_us))},
+        {"deadline_misses", member.demand.misses},
+        {"anticipated_bursts", member.anticipated},
+        {"demand", member.demand.latency_us != 0 ? demand_json(member.demand) : Json()},
+        {"forecast", has_forecast(member) ? forecast_json(member.forecast) : Json()},
+        {"obstacle", member.forecast.obstacle_us != 0 ? obstacle_json(member) : Json()},
+    };
+}
+
+std::string status_json(const Survey& survey) {
+    Json gpus = Json::array();
+    for (const Gpu& gpu : survey.gpus) {
+        gpus.push_back(
+            {{"uuid", valid_utf8(gpu.table.gpu_uuid)}, {"processes", array_of(gpu.processes, process_json)}});
+    }
+    const Json status{{"schema_version", schema_version},
+                      {"dir", valid_utf8(survey.dir.native())},
+                      {"gpus", std::move(gpus)}};
+    return json_text(status);
+}
+
+}  // namespace deft::cli

@@ -1,0 +1,1 @@
+add_layer(deft_config USES deft_support)

@@ -1,0 +1,63 @@
+#pragma once
+
+#include <chrono>
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "support/log.hpp"
+#include "support/quantities.hpp"
+
+namespace deft {
+
+/// The most that the administrator allows this user. load_options() applies the first two. The others
+/// depend on the device, or on what the user holds already, so their users apply them and warn.
+struct Ceilings {
+    int priority = 100;
+    double min_share = 1;
+    MemorySize memory;  ///< For each process, on each device: bounds both its request and its limit.
+    std::optional<std::uint32_t> exclusive_devices;  ///< For all of the user's processes together.
+};
+
+struct Options {
+    int priority = 50;
+    bool priority_given = false;
+    Mode mode = Mode::automatic;
+    Spacing spacing;
+    Deadline slo;
+    double min_share = 0.01;  ///< A fraction of GPU time, 0 to 1.
+    std::string name;         ///< Empty when the user gave none.
+    std::string dir;          ///< The table's folder, with the default filled in.
+    std::string profile_dir;  ///< With the default filled in; empty if there is no home folder.
+    std::string config;       ///< The file of defaults; empty for the system's.
+    std::string trace;        ///< The file for a timeline, with any %p still in it; empty for none.
+    LogLevel log = LogLevel::warn;
+
+    std::uint32_t gpus = 0;  ///< How many devices to pick; 0 leaves visibility alone.
+    bool exclusive = false;
+    std::chrono::nanoseconds gpu_wait{0};  ///< max() for ever.
+    MemorySize memory_request;
+    MemorySize memory_limit;
+    bool memory_limit_unreadable = false;  ///< CUDA must then not start.
+    bool lean = false;
+    std::chrono::nanoseconds park_after{0};  ///< 0 for never.
+    Ceilings ceilings;
+};
+
+struct LoadedOptions {
+    Options options;                         ///< A wrong value leaves its default in place.
+    std::vector<std::string> errors;         ///< One for each wrong value: what it takes, and what follows.
+    std::vector<std::string> config_errors;  ///< The same for the files, and for a file that cannot be read.
+    std::vector<std::string> warnings;       ///< Of misspelt options, and of values lowered to a ceiling.
+};
+
+/// Reads the DEFT_* variables of a null-terminated NAME=value array such as `environ`, over the defaults in
+/// the file that it names or else in `system_config`. The ceilings in `system_config` always count.
+LoadedOptions load_options(const char* const* environment,
+                           const std::string& system_config = "/etc/deft.conf");
+
+/// Lowers a priority to the ceiling. Returns a warning if it did.
+std::optional<std::string> limit_priority(int& priority, const Ceilings& ceilings);
+
+}  // namespace deft

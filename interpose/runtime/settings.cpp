@@ -1,0 +1,53 @@
+#include "interpose/runtime/settings.hpp"
+
+#include <array>
+#include <cstdio>
+
+#include "support/process_environment.hpp"
+
+namespace deft {
+namespace {
+
+constinit std::atomic<bool> were_read{false};
+
+const Options* read_settings() {
+    were_read = true;
+    const LoadedOptions loaded = load_options(current_environment());
+    set_log_level(loaded.options.log);
+    if (loaded.options.mode != Mode::off) {
+        for (const auto* messages : {&loaded.errors, &loaded.config_errors, &loaded.warnings}) {
+            for (const std::string& message : *messages) {
+                log(LogLevel::warn, "{}", message);
+            }
+        }
+    }
+    return new Options(loaded.options);  // Never freed: hooks run after destructors too.
+}
+
+}  // namespace
+
+const Options& settings() {
+    static const Options* const options = read_settings();
+    return *options;
+}
+
+Options settings_so_far() {
+    return were_read.load() ? settings() : load_options(current_environment()).options;
+}
+
+bool settings_ask_for(bool (*feature)(const Options&)) {
+    const auto asks = [feature](const Options& options) {
+        return options.mode != Mode::off && feature(options);
+    };
+    return were_read.load() ? asks(settings()) : asks(settings_so_far());
+}
+
+void give_up(const char* reason) noexcept {
+    if (!passing_through.exchange(true) && log_enabled(LogLevel::warn)) {
+        std::array<char, 512> line{};  // The fault may be a lack of memory.
+        std::snprintf(line.data(), line.size(), "%s; this process runs on without scheduling", reason);
+        log_line(LogLevel::warn, line.data());
+    }
+}
+
+}  // namespace deft

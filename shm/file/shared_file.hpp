@@ -1,0 +1,104 @@
+// A file that processes share: its creation, its mapping, and the locks that tell who is alive.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <memory>
+#include <string>
+#include <string_view>
+
+#include "shm/table/layout.hpp"
+
+namespace deft::shm {
+
+struct Unmap {
+    std::size_t size = 0;
+    void operator()(void* address) const;
+};
+
+template <typename T>
+using Mapping = std::unique_ptr<T, Unmap>;
+
+enum class Access : std::uint8_t { read, write };
+enum class Lock : std::uint8_t { sole, shared };
+enum class Forks : std::uint8_t { excluded, included };
+
+struct FileFormat {
+    Signature signature;
+    std::size_t size = 0;
+};
+
+/// Tells a file from another that takes its name. No file has the default.
+struct FileIdentity {
+    std::uint64_t device = 0;
+    std::uint64_t inode = 0;
+
+    bool operator==(const FileIdentity&) const = default;
+};
+
+/// True if the path names no file, or another one. False if this process cannot tell.
+bool is_gone(const std::string& path, FileIdentity file);
+
+enum class Condition : std::uint8_t { intact, overwritten, other_version };
+
+// For the signature of a mapped file, which something may be overwriting.
+Condition condition_of(Signature& mapped, const Signature& expected);
+void restore(Signature& mapped, const Signature& expected);
+
+/// An open file of the right format. Failures throw std::runtime_error, naming the cause and the fix.
+class SharedFile {
+public:
+    SharedFile(std::string path, Access access, const FileFormat& format);
+    ~SharedFile();
+    SharedFile(const SharedFile&) = delete;
+    SharedFile& operator=(const SharedFile&) = delete;
+
+    /// The mapping outlives this object, and keeps the locks taken through it. So a member holds no file
+    /// descriptor that its application could close. A forked child inherits both mapping and lock, or
+    /// neither.
+    template <typename Contents>
+    [[nodiscard]] Mapping<Contents> map_as(Forks forks) const {
+        return {static_cast<Contents*>(map_all(forks)), Unmap{format_.size}};
+    }
+
+    [[nodiscard]] FileIdentity identity() const { return identity_; }
+
+    /// Locks one byte, or changes the kind of this object's lock on it. Never waits.
+    [[nodiscard]] bool try_lock(std::size_t offset, Lock kind) const;
+    [[nodiscard]] bool locked_by_another(std::size_t offset) const;
+
+    /// Leaves a descriptor open for good, through which the locks pass to later programs and their children.
+    void keep_across_exec() const;
+
+private:
+    void check_format();
+    [[nodiscard]] void* map_all(Forks forks) const;
+
+    std::string path_;
+    Access access_;
+    FileFormat format_;
+    int fd_;
+    FileIdentity identity_;
+};
+
+/// Makes the folder and the file if they are missing, and returns the file's path. Each appears complete or
+/// not at all, so there is no start-up lock.
+std::string ensure_file(const std::string& dir, std::string_view name, const FileFormat& format);
+
+/// The folder of a process that may have to make its files again.
+class Folder {
+public:
+    explicit Folder(const std::string& dir);
+
+    /// Absolute, since the application may change its working directory.
+    [[nodiscard]] const std::string& path() const { return path_; }
+
+    /// Throws std::runtime_error if it was restricted and is gone: a new one would be open to all users.
+    void require_if_restricted() const;
+
+private:
+    std::string path_;
+    bool restricted_;
+};
+
+}  // namespace deft::shm

@@ -1,0 +1,69 @@
+// The table as tools see it: plain values, read and changed from outside the member processes.
+#pragma once
+
+#include <chrono>
+#include <cstdint>
+#include <filesystem>
+#include <string>
+#include <vector>
+
+#include "shm/table/graph_limit.hpp"
+#include "shm/table/notices.hpp"
+#include "shm/table/statistics.hpp"
+
+namespace deft::shm {
+
+enum class MemberState : std::uint8_t { idle, active, held, stopped, parked };
+
+/// One live process on one GPU. Any member may have written these values: treat them as untrusted text.
+struct MemberInfo {
+    std::uint32_t slot = 0;
+    std::uint32_t generation = 0;
+    std::uint32_t pid = 0;            ///< In the member's own PID namespace.
+    std::uint64_t pid_namespace = 0;  ///< Inode of the member's /proc/self/ns/pid; 0 if unknown.
+    std::uint32_t uid = 0;            ///< In the member's own user namespace.
+    std::string name;                 ///< DEFT_NAME, or the program's name.
+    int priority = 0;
+    MemberState state = MemberState::idle;
+    bool sync_mode = false;  ///< Its points are sync points, not gates.
+    bool outranked = false;  ///< A more urgent process is registered, so it places points.
+    double min_share = 0;
+    std::uint64_t launches = 0;  ///< Kernels launched outside graphs.
+    std::uint64_t graph_launches = 0;
+    std::uint64_t gated_graph_launches = 0;  ///< Those with gates inside.
+    GraphLimit graph_limit = GraphLimit::none;
+    std::uint64_t copies = 0;  ///< Copies and fills.
+    std::uint64_t points = 0;
+    std::uint64_t bursts = 0;
+    std::chrono::nanoseconds held{0};        ///< In total.
+    std::chrono::nanoseconds active_for{0};  ///< The length of the current burst; 0 when idle.
+    std::chrono::nanoseconds idle_for{0};    ///< To within a heartbeat; 0 in a burst.
+    std::uint64_t anticipated = 0;           ///< Bursts that found the gates below already closed for them.
+    Tuning tuning;
+    DemandNotice demand;
+    Forecast forecast;
+    std::string obstacle;  ///< The kernel that Forecast::obstacle_us speaks of.
+    UsageNotice usage;
+    BurstCounts burst_lengths;
+};
+
+struct TableFile {
+    std::string gpu_uuid;  ///< "GPU-xxxxxxxx-xxxx-xxxx-xxxx-xxxxxxxxxxxx".
+    std::filesystem::path path;
+};
+
+// Each function throws std::runtime_error with a message that names the cause and the fix.
+
+/// The tables in `dir`, sorted by UUID; none if the folder does not exist.
+std::vector<TableFile> find_tables(const std::filesystem::path& dir);
+
+/// Needs only read access to the table.
+std::vector<MemberInfo> read_members(const std::filesystem::path& table);
+
+/// Takes effect at once. Returns false if the member has left since it was read.
+bool set_priority(const std::filesystem::path& table, const MemberInfo& member, int priority);
+
+/// Takes effect within a tenth of a second. Returns false if the member has left since it was read.
+bool set_tuning(const std::filesystem::path& table, const MemberInfo& member, const Tuning& tuning);
+
+}  // namespace deft::shm

@@ -1,0 +1,117 @@
+// What a member's bursts took, and when it was held. Part of the table's layout.
+//
+// All is relaxed: only tools and the trace read it, and each word makes sense by itself.
+#pragma once
+
+#include <algorithm>
+#include <array>
+#include <atomic>
+#include <chrono>
+#include <cstddef>
+#include <cstdint>
+
+#include "shm/file/clock.hpp"
+#include "shm/table/notices.hpp"
+
+namespace deft::shm {
+
+/// The longest burst of each bucket. One more bucket takes the rest.
+inline constexpr std::array<std::uint32_t, 21> burst_bounds_us{
+    100,    200,     300,     500,     1'000,   2'000,     3'000,     5'000,     10'000,    20'000,    30'000,
+    50'000, 100'000, 200'000, 300'000, 500'000, 1'000'000, 2'000'000, 3'000'000, 5'000'000, 10'000'000};
+
+struct BurstCounts {
+    std::array<std::uint64_t, burst_bounds_us.size() + 1> buckets{};
+    std::uint64_t total_ns = 0;
+};
+
+/// Written by the owner, one thread at a time.
+class BurstHistogram {
+public:
+    void add(std::chrono::nanoseconds length) {
+        const auto* bound = std::ranges::lower_bound(burst_bounds_us, to_micros(length));
+        buckets_[static_cast<std::size_t>(bound - burst_bounds_us.begin())].fetch_add(1, relaxed);
+        total_ns_.fetch_add(to_word(length), relaxed);
+    }
+
+    void clear() {
+        for (auto& bucket : buckets_) {
+            bucket.store(0, relaxed);
+        }
+        total_ns_.store(0, relaxed);
+    }
+
+    [[nodiscard]] BurstCounts load() const {
+        BurstCounts counts;
+        std::ranges::transform(buckets_, counts.buckets.begin(),
+                               [](const auto& bucket) { return bucket.load(relaxed); });
+        counts.total_ns = total_ns_.load(relaxed);
+        return counts;
+    }
+
+private:
+    static constexpr auto relaxed = std::memory_order_relaxed;
+
+    std::array<std::atomic<std::uint64_t>, burst_bounds_us.size() + 1> buckets_;
+    std::atomic<std::uint64_t> total_ns_;
+};
+
+/// Written by the owner's planner.
+struct UsageNotice {
+    // Of the latest bursts.
+    std::uint32_t p50_us = 0;
+    std::uint32_t p99_us = 0;
+    std::uint32_t allocated_mib_plus_one = 0;  ///< The device memory that the application asked for.
+};
+
+/// A time in which a member had work behind a held gate.
+struct Hold {
+    static constexpr std::uint32_t longest_us = INT32_MAX;
+
+    std::uint32_t end_us = 0;  ///< Wraps.
+    std::uint32_t length_us : 31 = 0;
+    std::uint32_t preempted : 1 = 0;  ///< Its burst had begun when the gate closed.
+
+    static Hold ending(std::chrono::nanoseconds now, std::chrono::nanoseconds length, bool preempted) {
+        return {wrapped_micros(now), std::min(to_micros(length), longest_us) & longest_us,
+                preempted ? 1U : 0U};
+    }
+
+    /// Right if it ended within the 71 minutes before `now`.
+    [[nodiscard]] std::chrono::nanoseconds end(std::chrono::nanoseconds now) const {
+        using std::chrono::microseconds;
+        return std::chrono::floor<microseconds>(now) - microseconds(wrapped_micros(now) - end_us);
+    }
+    bool operator==(const Hold&) const = default;
+
+private:
+    static std::uint32_t wrapped_micros(std::chrono::nanoseconds time) {
+        return static_cast<std::uint32_t>(time / std::chrono::microseconds(1));
+    }
+};
+
+/// The latest holds, in no order. Written by whoever frees the gate.
+class HoldLog {
+public:
+    using Holds = std::array<Hold, 4>;
+
+    void add(Hold hold) { holds_[count_.fetch_add(1, relaxed) % holds_.size()].store(hold, relaxed); }
+
+    /// Goes on from the slot's earlier owners, and wraps. It rises just before a hold shows.
+    [[nodiscard]] std::uint32_t count() const { return count_.load(relaxed); }
+
+    [[nodiscard]] Holds load() const {
+        Holds holds;
+        std::ranges::transform(holds_, holds.begin(), [](const auto& hold) { return hold.load(relaxed); });
+        return holds;
+    }
+
+private:
+    static constexpr auto relaxed = std::memory_order_relaxed;
+    static_assert(std::atomic<Hold>::is_always_lock_free);
+
+    std::atomic<std::uint32_t> count_;
+    std::array<std::atomic<Hold>, std::tuple_size_v<Holds>> holds_;
+};
+
+}  // namespace deft::shm
