@@ -8,6 +8,7 @@
 #include <cerrno>
 #include <csignal>
 #include <ctime>
+#include <exception>
 #include <span>
 
 #include "support/text.hpp"
@@ -79,6 +80,17 @@ void log_line(LogLevel level, std::string_view message) noexcept {
     write_without_sigpipe({line.data(), used});
     pthread_setcancelstate(cancel_state, nullptr);
     errno = saved_errno;
+}
+
+void log_formatted(LogLevel level, fmt::string_view format, fmt::format_args args) noexcept {
+    // On the stack, since the message may be that memory has run out.
+    std::array<char, longest_line> message{};
+    try {
+        const char* end = fmt::vformat_to_n(message.data(), message.size(), format, args).out;
+        log_line(level, {message.data(), static_cast<std::size_t>(end - message.data())});
+    } catch (const std::exception&) {
+        log_line(level, {format.data(), format.size()});
+    }
 }
 
 }  // namespace deft

@@ -1,7 +1,9 @@
+// Messages on stderr. Logging takes no lock, never throws and keeps errno, so it is safe inside any hook.
 #pragma once
 
 #include <fmt/format.h>
 
+#include <atomic>
 #include <cstdint>
 #include <string_view>
 #include <utility>
@@ -13,14 +15,30 @@ enum class LogLevel : std::uint8_t { off, error, warn, info, debug };
 void set_log_level(LogLevel level) noexcept;
 bool log_enabled(LogLevel level) noexcept;
 
-/// Writes one line to stderr. Takes no lock and keeps errno, so it is safe inside any hook.
+/// Writes `message` as one line of printable text, cut short if it is very long.
 void log_line(LogLevel level, std::string_view message) noexcept;
 
+/// The part of log() that is compiled only once.
+void log_formatted(LogLevel level, fmt::string_view format, fmt::format_args args) noexcept;
+
 template <typename... Args>
-void log(LogLevel level, fmt::format_string<Args...> format, Args&&... args) {
+void log(LogLevel level, fmt::format_string<Args...> format, Args&&... args) noexcept {
     if (log_enabled(level)) {
-        log_line(level, fmt::format(format, std::forward<Args>(args)...));
+        log_formatted(level, format, fmt::make_format_args(args...));
     }
 }
+
+/// For trouble that may repeat: the first message is a warning, and later ones show only at level info.
+class WarnOnce {
+public:
+    template <typename... Args>
+    void operator()(fmt::format_string<Args...> format, Args&&... args) noexcept {
+        const bool repeated = warned_.exchange(true, std::memory_order_relaxed);
+        log(repeated ? LogLevel::info : LogLevel::warn, format, std::forward<Args>(args)...);
+    }
+
+private:
+    std::atomic<bool> warned_{false};
+};
 
 }  // namespace deft

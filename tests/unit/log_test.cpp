@@ -60,9 +60,21 @@ TEST_CASE("Messages beyond the log level are dropped") {
     CHECK(output.take().empty());
 }
 
+TEST_CASE("Repeated trouble is a warning the first time, and information afterwards") {
+    PipedStderr output;
+    static constinit WarnOnce warn_once;
+    warn_once("try {}", 1);
+    CHECK(output.take().ends_with("warning: try 1\n"));
+    warn_once("try {}", 2);
+    CHECK(output.take().empty());
+    set_log_level(LogLevel::info);
+    warn_once("try {}", 3);
+    CHECK(output.take().ends_with("info: try 3\n"));
+}
+
 TEST_CASE("A long message is cut to one atomic write") {
     PipedStderr output;
-    log_line(LogLevel::error, std::string(10000, 'x'));
+    log(LogLevel::error, "{}", std::string(10000, 'x'));
     const std::string line = output.take();
     CHECK(line.size() <= PIPE_BUF);
     CHECK(line.ends_with("xx\n"));
