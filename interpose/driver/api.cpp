@@ -45,6 +45,15 @@ std::string model_of(CUdevice device) {
     return name.data();
 }
 
+CUresult stream_context(CUstream stream, CUcontext* context) {
+    CUresult result = stream_context_v1(stream, context);
+    CUgreenCtx green = nullptr;
+    if (result == CUDA_ERROR_NOT_SUPPORTED) {  // CUDA 12's answer for a stream of a green context.
+        result = stream_contexts(stream, context, &green);
+    }
+    return result == CUDA_SUCCESS && green != nullptr ? context_of_green(context, green) : result;
+}
+
 Scope::Scope(CUcontext context)
     : exchanged_(exchange_capture_mode(&other_mode_) == CUDA_SUCCESS),
       pushed_(current_context() != context && context_push(context) == CUDA_SUCCESS) {}

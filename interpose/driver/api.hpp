@@ -53,6 +53,9 @@ private:
     F(context_pop,           cuCtxPopCurrent_v2,                cuCtxPopCurrent_v4000) \
     F(context_device,        cuCtxGetDevice,                    cuCtxGetDevice_v2000) \
     F(context_of_green,      cuCtxFromGreenCtx,                 cuCtxFromGreenCtx_v12040) \
+    F(context_id,            cuCtxGetId,                        cuCtxGetId_v12000) \
+    F(primary_context_retain, cuDevicePrimaryCtxRetain,         cuDevicePrimaryCtxRetain_v7000) \
+    F(primary_context_release, cuDevicePrimaryCtxRelease_v2,    cuDevicePrimaryCtxRelease_v11000) \
     F(primary_context_state, cuDevicePrimaryCtxGetState,        cuDevicePrimaryCtxGetState_v7000) \
     F(device_count,          cuDeviceGetCount,                  cuDeviceGetCount_v2000) \
     F(device_uuid,           cuDeviceGetUuid_v2,                cuDeviceGetUuid_v11040) \
@@ -60,7 +63,8 @@ private:
     F(function_name,         cuFuncGetName,                     cuFuncGetName_v12030) \
     F(kernel_name,           cuKernelGetName,                   cuKernelGetName_v12030) \
     F(device_attribute,      cuDeviceGetAttribute,              cuDeviceGetAttribute_v2000) \
-    F(stream_context,        cuStreamGetCtx,                    cuStreamGetCtx_v9020) \
+    F(stream_contexts,       cuStreamGetCtx_v2,                 cuStreamGetCtx_v12050) \
+    F(stream_context_v1,     cuStreamGetCtx,                    cuStreamGetCtx_v9020) \
     F(stream_query,          cuStreamQuery,                     cuStreamQuery_v2000) \
     F(stream_capture_status, cuStreamIsCapturing,               cuStreamIsCapturing_v10000) \
     F(stream_memory_operations, cuStreamBatchMemOp_v2,          cuStreamBatchMemOp_v11070) \
@@ -166,11 +170,8 @@ inline std::optional<std::chrono::nanoseconds> time_between(CUevent start, CUeve
     return std::chrono::nanoseconds(static_cast<std::int64_t>(ms * 1e6));
 }
 
-inline bool primary_is_active(CUdevice device) {
-    unsigned flags = 0;
-    int active = 0;
-    return primary_context_state(device, &flags, &active) == CUDA_SUCCESS && active != 0;
-}
+/// For a stream of a green context, it gives the handle that cuCtxFromGreenCtx does.
+CUresult stream_context(CUstream stream, CUcontext* context);
 
 /// 0 for one that the driver does not know.
 inline int attribute_of(CUdevice device, CUdevice_attribute attribute) {

@@ -54,8 +54,8 @@ void Executable::attempt(const Action& action) {
 
 Executable::Executable(CUgraphExec plain, CUgraph graph, unsigned long long flags) : plain_(plain) {
     CUcontext current = driver::current_context();
-    if (const auto* context = current != nullptr ? scheduling::Scheduler::adopt(current, false) : nullptr) {
-        life_ = scheduling::ContextLife(*context);
+    if (const auto* context = current != nullptr ? scheduling::Scheduler::adopt(current) : nullptr) {
+        life_ = context->life;
     }
     attempt([&] {
         constexpr unsigned long long kept =

@@ -49,7 +49,7 @@ private:
     const Variant* choose(scheduling::Context& context, bool found_gpu_drained);
 
     CUgraphExec plain_;
-    scheduling::ContextLife life_;  ///< Of the context in which it was instantiated.
+    contexts::Life life_;  ///< Of the context in which it was instantiated.
     std::mutex mutex_;
     Limit limit_ = Limit::none;  ///< Unless none, there is no copy and no variant.
     Source source_;

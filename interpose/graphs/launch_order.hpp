@@ -29,9 +29,9 @@ public:
         diverted_ = to_variant;
         marked_ = false;
         if (mark) {
-            if (last_launch_ == nullptr || !life_.is_of(context)) {
+            if (last_launch_ == nullptr || life_ != context.life) {
                 last_launch_ = create_event(CU_EVENT_DISABLE_TIMING);
-                life_ = scheduling::ContextLife(context);
+                life_ = context.life;
             }
             check(driver::event_record(last_launch_.get(), stream));
             marked_ = true;
@@ -47,7 +47,7 @@ private:
     }
 
     Owned<CUevent> last_launch_;
-    scheduling::ContextLife life_;
+    contexts::Life life_;
     bool marked_ = false;
     bool diverted_ = false;
 };

@@ -14,7 +14,7 @@ namespace deft::graphs {
 class VariantSet {
 public:
     VariantSet(CUgraphExec plain, scheduling::Context& context)
-        : key_(reinterpret_cast<std::uintptr_t>(plain)), context_(context), life_(context) {}
+        : key_(reinterpret_cast<std::uintptr_t>(plain)), context_(context), life_(context.life) {}
     ~VariantSet();
     VariantSet(const VariantSet&) = delete;
     VariantSet& operator=(const VariantSet&) = delete;
@@ -60,7 +60,7 @@ private:
 
     std::uint64_t key_;
     scheduling::Context& context_;
-    scheduling::ContextLife life_;
+    contexts::Life life_;
 
     std::unique_ptr<Variant> timed_;
     Owned<CUevent> timed_done_;

@@ -3,8 +3,9 @@
 #include <algorithm>
 #include <atomic>
 #include <map>
+#include <memory>
 #include <mutex>
-#include <optional>
+#include <utility>
 
 #include "interpose/driver/api.hpp"
 #include "interpose/lean/growth.hpp"
@@ -15,52 +16,86 @@
 namespace deft::lean {
 namespace {
 
-struct Shrunk {
-    std::size_t full_stack = 0;
-    std::optional<CUdevice> primary_of;
+struct Stack {
+    explicit Stack(const contexts::Context& of) : context(of) {}
+
+    const contexts::Context context;
+    /// A change of limit would spoil a capture, so no thread gets the context before it is lean. For the same
+    /// reason it has no kernels yet, and the change cannot wait.
+    std::mutex shrinking;
+    bool tried = false;                    ///< Under that lock.
+    std::atomic<std::size_t> given_up{0};  ///< The limit to restore, or 0 if the context is not lean.
 };
 
-struct Stacks {
-    /// Other threads get a new primary context only once it is lean: a change of limit would spoil a capture.
-    std::mutex starting;
-    /// No context ends, or gets a limit from the application, while it grows.
-    std::mutex growing;
-    Locked<std::map<CUcontext, Shrunk>> shrunk;  ///< Taken last.
-};
+/// By the serials of their contexts.
+using Stacks = std::map<std::uint64_t, std::shared_ptr<Stack>>;
 
-/// Set before `shrunk` is read, and read under its lock, so a context either stays full or is seen and grown.
-constinit std::atomic<bool> full_stack_needed{false};
+Locked<Stacks>& stacks() {
+    return per_process<Locked<Stacks>>();
+}
 
-void shrink(CUcontext context, std::optional<CUdevice> primary_of) {
-    const driver::Scope scope(context);
-    per_process<Stacks>().shrunk.with([&](auto& all) {
-        Shrunk& record = all.insert_or_assign(context, Shrunk{0, primary_of}).first->second;
-        if (full_stack_needed.load() ||
-            driver::get_limit(&record.full_stack, CU_LIMIT_STACK_SIZE) != CUDA_SUCCESS) {
-            all.erase(context);
-        } else if (const CUresult result = driver::set_limit(CU_LIMIT_STACK_SIZE, 0);
-                   result != CUDA_SUCCESS) {
-            all.erase(context);
-            log(LogLevel::warn, "DEFT_LEAN has no effect: the driver keeps the stack ({})",
-                driver::describe(result));
-        }
+/// Why contexts need their full stack, or null. It is set before `given_up` is read, and read after that is
+/// set, so one of the two threads grows a context that is just being shrunk.
+constinit std::atomic<Risk> reason_for_full_stack{nullptr};
+/// Spares a process that is not lean all other work.
+constinit std::atomic<bool> ever_shrunk{false};
+
+std::shared_ptr<Stack> find_stack(std::uint64_t serial) {
+    if (!ever_shrunk.load()) {
+        return nullptr;
+    }
+    return stacks().with([serial](const Stacks& all) {
+        const auto found = all.find(serial);
+        return found != all.end() ? found->second : nullptr;
     });
 }
 
-void forget(CUcontext context) {
-    per_process<Stacks>().shrunk.with([context](auto& all) { all.erase(context); });
+/// A green context has the limit of its primary one.
+std::shared_ptr<Stack> current_stack() {
+    const auto context = ever_shrunk.load() ? contexts::known(driver::current_context()) : std::nullopt;
+    return context ? find_stack(context->owner) : nullptr;
 }
 
-/// Null if the process is not lean.
-Stacks* stacks() {
-    Stacks* found = nullptr;
-    guarded([&] {
-        if (wanted()) {
-            driver::resolve_all();
-            found = &per_process<Stacks>();
-        }
-    });
-    return found;
+/// Threads that do this at the same time do no harm, since the limit only rises.
+CUresult restore_if_needed(Stack& stack) {
+    const Risk reason = reason_for_full_stack.load();
+    const std::size_t bytes = stack.given_up.load();
+    if (reason == nullptr || bytes == 0) {
+        return CUDA_SUCCESS;
+    }
+    const contexts::Use use(stack.context.life, contexts::Use::Length::may_wait);
+    if (!use) {
+        return CUDA_SUCCESS;  // It is ending. Should it survive, context_survived() comes here again.
+    }
+    const CUresult result = grow_stack(stack.context.handle, bytes);
+    if (result == CUDA_SUCCESS) {
+        stack.given_up = 0;
+    } else {
+        log(LogLevel::error,
+            "cannot give a lean context its stack back ({}), and {}; free some device memory or "
+            "unset DEFT_LEAN",
+            driver::describe(result), reason);
+    }
+    return result;
+}
+
+void shrink(Stack& stack) {
+    const driver::Scope scope(stack.context.handle);
+    std::size_t bytes = 0;
+    if (reason_for_full_stack.load() != nullptr ||
+        driver::get_limit(&bytes, CU_LIMIT_STACK_SIZE) != CUDA_SUCCESS) {
+        return;
+    }
+    if (const CUresult result = driver::set_limit(CU_LIMIT_STACK_SIZE, 0); result != CUDA_SUCCESS) {
+        log(LogLevel::warn, "DEFT_LEAN has no effect: the driver keeps the stack ({})",
+            driver::describe(result));
+        return;
+    }
+    stack.given_up = bytes;
+    if (reason_for_full_stack.load() != nullptr &&
+        driver::set_limit(CU_LIMIT_STACK_SIZE, bytes) == CUDA_SUCCESS) {
+        stack.given_up = 0;
+    }
 }
 
 }  // namespace
@@ -72,95 +107,63 @@ bool wanted() {
 }
 
 CUresult need_full_stack(Risk reason) {
-    const bool first = !full_stack_needed.exchange(true);
-    Stacks* const all = stacks();
-    if (all == nullptr) {
-        return CUDA_SUCCESS;
-    }
-    if (first) {
+    if (Risk none = nullptr; reason_for_full_stack.compare_exchange_strong(none, reason) && wanted()) {
         log(LogLevel::info, "contexts keep their full stack from now on: {}", reason);
     }
-    const std::lock_guard lock(all->growing);
-    for (const auto& [context, record] : all->shrunk.with([](const auto& shrunk) { return shrunk; })) {
-        if (!record.primary_of || driver::primary_is_active(*record.primary_of)) {
-            if (const CUresult result = grow_stack(context, record.full_stack); result != CUDA_SUCCESS) {
-                log(LogLevel::error,
-                    "cannot give a lean context its stack back ({}), and {}; free some device memory or "
-                    "unset DEFT_LEAN",
-                    driver::describe(result), reason);
+    if (ever_shrunk.load()) {
+        for (const auto& [serial, stack] : stacks().with([](const Stacks& all) { return all; })) {
+            if (const CUresult result = restore_if_needed(*stack); result != CUDA_SUCCESS) {
                 return result;
             }
         }
-        forget(context);
     }
     return CUDA_SUCCESS;
 }
 
-CUresult create_context(const DriverCall& create, const CUcontext* context) {
-    const CUresult result = create();
-    if (result == CUDA_SUCCESS && context != nullptr && stacks() != nullptr) {
-        guarded([context] { shrink(*context, std::nullopt); });
+void context_begins(const contexts::Context& context) {
+    if (!context.began_empty || !wanted()) {
+        return;
     }
-    return result;
+    ever_shrunk = true;
+    const auto made = std::make_shared<Stack>(context);
+    const auto stack = stacks().with(
+        [&](Stacks& all) { return all.try_emplace(context.life.serial(), made).first->second; });
+    const std::lock_guard lock(stack->shrinking);
+    if (!std::exchange(stack->tried, true)) {
+        shrink(*stack);
+    }
 }
 
-CUresult retain_primary(const DriverCall& retain, const CUcontext* context, CUdevice device) {
-    Stacks* const all = stacks();
-    if (all == nullptr) {
-        return retain();
+void context_survived(const contexts::Context& context) {
+    if (const auto stack = find_stack(context.life.serial())) {
+        restore_if_needed(*stack);
     }
-    const std::lock_guard lock(all->starting);
-    const bool is_new = !driver::primary_is_active(device);
-    const CUresult result = retain();
-    if (result == CUDA_SUCCESS && is_new && context != nullptr) {
-        guarded([&] { shrink(*context, device); });
-    }
-    return result;
 }
 
-CUresult destroy_context(const DriverCall& destroy, CUcontext context, bool may_survive) {
-    Stacks* const all = stacks();
-    if (all == nullptr) {
-        return destroy();
+void context_ended(const contexts::Context& context) {
+    if (ever_shrunk.load()) {
+        stacks().with([&context](Stacks& all) { all.erase(context.life.serial()); });
     }
-    // Its record goes first, since another thread's new context may get the same handle.
-    const std::lock_guard lock(all->growing);
-    auto record = all->shrunk.with([context](auto& shrunk) { return shrunk.extract(context); });
-    const CUresult result = destroy();
-    if (result != CUDA_SUCCESS || (may_survive && driver::current_context() == context)) {
-        all->shrunk.with([&record](auto& shrunk) { shrunk.insert(std::move(record)); });
-    }
-    return result;
 }
 
-CUresult end_primary(const DriverCall& end) {
-    Stacks* const all = stacks();
-    const auto lock = all != nullptr ? std::unique_lock(all->growing) : std::unique_lock<std::mutex>();
-    return end();
-}
-
-CUresult set_stack_limit(const DriverCall& set) {
-    Stacks* const all = stacks();
-    if (all == nullptr) {
-        return set();
-    }
-    const std::lock_guard lock(all->growing);
-    const CUresult result = set();
-    if (result == CUDA_SUCCESS) {
-        forget(driver::current_context());
-    }
-    return result;
+void stack_limit_set() {
+    guarded([] {
+        if (const auto stack = current_stack()) {
+            stack->given_up = 0;
+        }
+    });
 }
 
 CUresult get_stack_limit(const DriverCall& get, std::size_t* limit) {
-    Stacks* const all = stacks();
-    const std::size_t full_stack = all == nullptr ? 0 : all->shrunk.with([](const auto& shrunk) {
-        const auto found = shrunk.find(driver::current_context());
-        return found != shrunk.end() ? found->second.full_stack : 0;
+    std::size_t given_up = 0;  // Read first, since the stack may be restored during the call.
+    guarded([&given_up] {
+        if (const auto stack = current_stack()) {
+            given_up = stack->given_up.load();
+        }
     });
     const CUresult result = get();
     if (result == CUDA_SUCCESS && limit != nullptr) {
-        *limit = std::max(*limit, full_stack);
+        *limit = std::max(*limit, given_up);
     }
     return result;
 }

@@ -5,6 +5,7 @@
 
 #include "interpose/driver/cuda.hpp"
 #include "interpose/lean/image.hpp"
+#include "interpose/runtime/contexts.hpp"
 
 namespace deft::lean {
 
@@ -13,15 +14,12 @@ bool wanted();
 /// Gives every context its full stack, for good. Fails if the device has no room for that.
 CUresult need_full_stack(Risk reason);
 
-// Each makes the application's call.
-CUresult create_context(const DriverCall& create, const CUcontext* context);
-CUresult retain_primary(const DriverCall& retain, const CUcontext* context, CUdevice device);
-CUresult destroy_context(const DriverCall& destroy, CUcontext context, bool may_survive);
-/// For any call that may end a primary context.
-CUresult end_primary(const DriverCall& end);
+void context_begins(const contexts::Context& context);
+void context_survived(const contexts::Context& context);
+void context_ended(const contexts::Context& context);
 
-/// The application's own limit wins.
-CUresult set_stack_limit(const DriverCall& set);
+/// The application has set a limit in the current context, which wins.
+void stack_limit_set();
 /// Answers what the limit would be without Deft.
 CUresult get_stack_limit(const DriverCall& get, std::size_t* limit);
 

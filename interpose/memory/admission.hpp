@@ -7,6 +7,7 @@
 
 #include "interpose/driver/api.hpp"
 #include "interpose/memory/cap.hpp"
+#include "interpose/runtime/contexts.hpp"
 
 namespace deft::memory {
 
@@ -52,13 +53,13 @@ CUresult admit(Cap& cap, const DriverCall& call, Kind kind, const Handle* out, S
 template <typename Handle, typename Doubt, typename Undo>
 CUresult allocate_in_context(Cap& cap, const DriverCall& call, Kind kind, Handle* out, std::uint64_t bytes,
                              const Doubt& in_doubt, Undo& undo) {
-    CUcontext context = driver::current_context();
-    Device* const device = bytes != 0 ? cap.device_of(context) : nullptr;
+    const auto context = bytes != 0 ? contexts::find(driver::current_context()) : std::nullopt;
+    Device* const device = context ? cap.device(context->device) : nullptr;
     if (device == nullptr) {
         return call();
     }
     if (SharedCharge charge = device->budget.charge(bytes)) {
-        return admit(cap, call, kind, out, std::move(charge), cap.owner(context, *device));
+        return admit(cap, call, kind, out, std::move(charge), context->owner);
     }
     return refuse(in_doubt(), call, out, undo);
 }

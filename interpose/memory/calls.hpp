@@ -5,6 +5,7 @@
 #include <cstddef>
 
 #include "interpose/memory/cap.hpp"
+#include "interpose/runtime/contexts.hpp"
 
 namespace deft::memory {
 
@@ -52,13 +53,10 @@ CUresult instantiate(Cap& cap, const DriverCall& call, CUgraphExec* executable, 
 CUresult destroy_executable(Cap& cap, const DriverCall& call, CUgraphExec executable);
 
 // contexts.cpp
-CUresult create_context(Cap& cap, const DriverCall& call, CUcontext* context);
-CUresult destroy_context(Cap& cap, const DriverCall& call, CUcontext context);
-CUresult detach_context(Cap& cap, const DriverCall& call, CUcontext context);
-CUresult destroy_green_context(Cap& cap, const DriverCall& call);
-CUresult retain_primary(Cap& cap, const DriverCall& call, CUdevice ordinal);
-CUresult release_primary(Cap& cap, const DriverCall& call, CUdevice ordinal);
-CUresult reset_primary(Cap& cap, const DriverCall& call, CUdevice ordinal);
+/// False, with an error message, if the limit is unreadable.
+bool may_begin_context();
+void context_begins(const contexts::Context& context);
+void context_ended(const contexts::Context& context);
 
 // info.cpp
 CUresult get_info(Cap& cap, const DriverCall& call, std::size_t* free, std::size_t* total);

@@ -7,6 +7,7 @@
 
 #include "interpose/driver/api.hpp"
 #include "interpose/memory/retention.hpp"
+#include "interpose/runtime/contexts.hpp"
 #include "interpose/runtime/settings.hpp"
 
 namespace deft::memory {
@@ -102,21 +103,12 @@ Device* Cap::device(CUdevice ordinal) {
 }
 
 Device* Cap::device_of(CUcontext context) {
-    if (context == nullptr) {
-        return nullptr;
-    }
-    const driver::Scope scope(context);
-    CUdevice ordinal = 0;
-    return driver::context_device(&ordinal) == CUDA_SUCCESS ? device(ordinal) : nullptr;
+    const auto found = contexts::find(context);
+    return found ? device(found->device) : nullptr;
 }
 
 Device* Cap::device_at(const CUmemLocation& location) {
     return location.type == CU_MEM_LOCATION_TYPE_DEVICE ? device(location.id) : nullptr;
-}
-
-Owner Cap::owner(CUcontext context, const Device& device) {
-    const bool created = created_contexts.with([context](const auto& all) { return all.contains(context); });
-    return created ? reinterpret_cast<Owner>(context) : device.primary();
 }
 
 }  // namespace deft::memory

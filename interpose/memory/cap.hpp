@@ -6,9 +6,7 @@
 #include <functional>
 #include <map>
 #include <memory>
-#include <mutex>
 #include <optional>
-#include <set>
 
 #include "interpose/driver/cuda.hpp"
 #include "interpose/memory/budget.hpp"
@@ -20,15 +18,9 @@ namespace deft::memory {
 struct Device {
     Device(CUdevice device, std::uint64_t limit);
 
-    /// Small numbers, which no context's handle is.
-    [[nodiscard]] Owner primary() const { return static_cast<Owner>(ordinal) + 1; }
-
     const CUdevice ordinal;
     Budget budget;
     const std::shared_ptr<Source> graph_memory;
-    /// Keeps a retain from coming between a release and the look at its effect. No other lock is ever held
-    /// around the application's call.
-    std::mutex primary_mutex;
 };
 
 struct Pool {
@@ -60,13 +52,9 @@ public:
     /// Null for the host.
     Device* device_at(const CUmemLocation& location);
 
-    /// What a green context allocates belongs to the primary one.
-    Owner owner(CUcontext context, const Device& device);
-
     Holdings holdings;
     Locked<std::map<CUdevice, Device>> devices;
     Locked<std::map<CUmemoryPool, Pool>> pools;  ///< Only those that take memory from a device.
-    Locked<std::set<CUcontext>> created_contexts;
 
 private:
     bool limited_;

@@ -43,8 +43,7 @@ CUresult instantiate(Cap& cap, const DriverCall& call, CUgraphExec* executable, 
         const driver::Scope scope(driver::current_context());
         find_allocations(cap, graph, found);
     }
-    CUcontext context = found.empty() ? nullptr : driver::current_context();
-    const Device* const home = cap.device_of(context);
+    const auto context = found.empty() ? std::nullopt : contexts::find(driver::current_context());
     std::vector<SharedCharge> charges;
     for (auto& [device, ranges] : found) {
         // Nodes that reuse each other's memory have the same addresses.
@@ -65,7 +64,7 @@ CUresult instantiate(Cap& cap, const DriverCall& call, CUgraphExec* executable, 
     if (result == CUDA_SUCCESS && executable != nullptr) {
         for (SharedCharge& charge : charges) {
             cap.holdings.add(Kind::executable, id_of(*executable), std::move(charge),
-                             home != nullptr ? cap.owner(context, *home) : no_owner);
+                             context ? context->owner : no_owner);
         }
     }
     return result;

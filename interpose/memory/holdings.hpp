@@ -13,7 +13,7 @@ namespace deft::memory {
 /// Each kind has identifiers of its own.
 enum class Kind : std::uint8_t { pointer, array, mipmapped_array, executable, handle, mapping };
 
-/// Stands for the context with which a holding dies.
+/// The serial of the context with which a holding dies.
 using Owner = std::uint64_t;
 inline constexpr Owner no_owner = 0;
 

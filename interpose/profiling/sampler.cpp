@@ -38,12 +38,13 @@ std::optional<nanoseconds> ProbeTimes::median() const {
     return nanoseconds(times[count / 2]);
 }
 
-Sampler::Sampler(CUcontext context, Durations& durations) : context_(context), durations_(durations) {
+Sampler::Sampler(Durations& durations) : durations_(durations) {
     std::transform(samples_.begin(), samples_.end(), order_.begin(), [](Sample& sample) { return &sample; });
 }
 
-void Sampler::restart() {
+void Sampler::restart(CUcontext context) {
     const std::lock_guard lock(mutex_);
+    context_ = context;
     for (Sample& sample : samples_) {
         sample.start = sample.end = nullptr;
     }

@@ -50,10 +50,10 @@ public:
         std::atomic<Phase> phase{Phase::open};
     };
 
-    Sampler(CUcontext context, Durations& durations);
+    explicit Sampler(Durations& durations);
 
     /// For a new context: forgets the last one's events.
-    void restart();
+    void restart(CUcontext context);
 
     /// False if timing would be unsafe in this context.
     [[nodiscard]] bool enabled() const { return enabled_.load(std::memory_order_relaxed); }
@@ -86,7 +86,7 @@ private:
     void collect_locked();
     void learn_from(const Sample& sample);
 
-    CUcontext context_;
+    CUcontext context_ = nullptr;
     Durations& durations_;
     /// Relaxed, and with no atomic addition: a lost count only moves a sample.
     std::atomic<std::uint64_t> launches_{0};

@@ -148,25 +148,10 @@ CUresult host_call(const DriverCall& call, Part part) {
     return result;
 }
 
-CUresult begin_context(const DriverCall& call, const CUcontext* context) {
-    const CUresult result = host_call(call, Part::start_up);
-    if (result == CUDA_SUCCESS && context != nullptr) {
-        guarded([&] {
-            // The hook has adopted it, so this only finds it.
-            if (const scheduling::Context* const known = scheduling::Scheduler::adopt(*context, false)) {
-                Recorder::context_begins(*known);
-            }
-        });
+void context_begins(const contexts::Context& context) {
+    if (const scheduling::Context* const scheduled = scheduling::Scheduler::adopt(context.handle)) {
+        Recorder::context_begins(*scheduled, context.began_empty);
     }
-    return result;
-}
-
-CUresult end_context(const DriverCall& call) {
-    std::optional<Recorder::Pause> pause;
-    if (Recorder* const recorder = Recorder::get()) {
-        guarded([&] { pause.emplace(*recorder); });
-    }
-    return call();
 }
 
 }  // namespace deft::recording

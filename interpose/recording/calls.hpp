@@ -29,8 +29,6 @@ CUresult await_event(const DriverCall& call, CUevent event, CUstream stream);
 /// A call that only costs the host time, which counts as `part`.
 CUresult host_call(const DriverCall& call, report::Part part);
 
-CUresult begin_context(const DriverCall& call, const CUcontext* context);
-/// Also for a call that only may end one.
-CUresult end_context(const DriverCall& call);
+void context_begins(const contexts::Context& context);
 
 }  // namespace deft::recording

@@ -43,7 +43,7 @@ Recorder* Recorder::get() {
     return passing_through.load(std::memory_order_relaxed) ? nullptr : instance.load();
 }
 
-void Recorder::context_begins(const scheduling::Context& context) {
+void Recorder::context_begins(const scheduling::Context& context, bool is_new) {
     // No thread waits for the first: it takes the loader's lock, which another may hold.
     if (static constinit std::atomic<bool> tried{false}; !tried.exchange(true)) {
         if (report::Recording* const recording = create_recording()) {
@@ -52,21 +52,8 @@ void Recorder::context_begins(const scheduling::Context& context) {
     }
     if (Recorder* const recorder = get()) {
         std::unique_lock lock(recorder->mutex_);
-        recorder->state_of(context, lock, true);
+        recorder->state_of(context, lock, is_new);
     }
-}
-
-Recorder::Pause::Pause(Recorder& recorder) : recorder_(recorder) {
-    {
-        const std::lock_guard lock(recorder_.mutex_);
-        ++recorder_.pauses_;
-    }
-    const std::lock_guard queries_have_ended(recorder_.querying_);
-}
-
-Recorder::Pause::~Pause() {
-    const std::lock_guard lock(recorder_.mutex_);
-    --recorder_.pauses_;
 }
 
 Recorder::ContextState& Recorder::state_of(const scheduling::Context& context,
@@ -92,14 +79,14 @@ Recorder::ContextState& Recorder::state_of(const scheduling::Context& context,
     }
     gpu->record->timing_overhead = stopwatch.overhead().value_or(gpu->record->timing_overhead);
     if (!usable()) {
-        state = new ContextState{*gpu, stopwatch};
+        state = new ContextState{*gpu, stopwatch, context.life};
     }
     return *state;
 }
 
 Recorder::ContextState* Recorder::find_state(CUcontext context) {
     for (const auto& [known, state] : contexts_) {
-        if (known->handle == context && state != nullptr && !state->stopwatch.ended()) {
+        if (state != nullptr && state->stopwatch.context() == context && !state->stopwatch.ended()) {
             return state;
         }
     }
@@ -234,10 +221,10 @@ void Recorder::end_work(Submitting& submitting, Part part, bool succeeded) {
 
 void Recorder::collect(ContextState& context, nanoseconds now, std::unique_lock<std::mutex>& lock) {
     context.collected_at = now;
-    if (context.pending.empty() || pauses_ > 0 || context.stopwatch.ended()) {
+    const contexts::Use use(context.life);
+    if (context.pending.empty() || !use) {
         return;
     }
-    std::shared_lock querying(querying_);  // It does not wait: only a pause takes it whole.
     std::list<Sample> taken;
     taken.swap(context.pending);
     lock.unlock();
@@ -259,7 +246,6 @@ void Recorder::collect(ContextState& context, nanoseconds now, std::unique_lock<
             }
         }
     }
-    querying.unlock();
     lock.lock();
     for (const Sample& sample : finished) {
         learn_from(sample, context, now);

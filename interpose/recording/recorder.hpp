@@ -7,7 +7,6 @@
 #include <map>
 #include <mutex>
 #include <optional>
-#include <shared_mutex>
 #include <vector>
 
 #include "interpose/driver/api.hpp"
@@ -63,24 +62,11 @@ public:
         report::Counts counts;
     };
 
-    /// Keeps samples from being collected while it lives, around a call that may destroy their events. It
-    /// holds no lock, since that call may wait for kernels that wait for other threads.
-    class Pause {
-    public:
-        explicit Pause(Recorder& recorder);
-        ~Pause();
-        Pause(const Pause&) = delete;
-        Pause& operator=(const Pause&) = delete;
-
-    private:
-        Recorder& recorder_;
-    };
-
     /// Null unless the process runs under `deft report`, has had a context, and is scheduled.
     static Recorder* get();
 
     /// Call after a context was made or retained.
-    static void context_begins(const scheduling::Context& context);
+    static void context_begins(const scheduling::Context& context, bool is_new);
 
     explicit Recorder(report::Recording& recording) : recording_(recording) {}
 
@@ -113,6 +99,7 @@ private:
     struct ContextState {
         GpuState& gpu;
         Stopwatch stopwatch;
+        contexts::Life life;
         std::vector<EventPair> spare_events{};
         std::list<Sample> pending{};
         std::size_t samples_out = 0;  ///< Also those that a thread has taken out of `pending`.
@@ -141,11 +128,7 @@ private:
     profiling::KernelNames names_;
     const bool can_time_ = !driver::has_one_work_queue();
 
-    /// Shared by the threads that query events, so that a pause can wait for them.
-    std::shared_mutex querying_;
-
     std::mutex mutex_;
-    unsigned pauses_ = 0;
     WorkTable work_{recording_};
     std::list<GpuState> gpus_;
     std::map<const scheduling::Context*, ContextState*> contexts_;

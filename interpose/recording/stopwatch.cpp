@@ -48,7 +48,7 @@ bool launch_one_thread(CUfunction kernel, CUstream stream, std::uint64_t paramet
 }  // namespace
 
 Stopwatch::Stopwatch(const scheduling::Context& context, bool new_context)
-    : context_(context.handle), life_(context) {
+    : context_(context.handle), life_(context.life) {
     if (!new_context) {
         return;
     }

@@ -42,7 +42,7 @@ private:
     void measure_overhead(CUfunction smallest);
 
     CUcontext context_;
-    scheduling::ContextLife life_;
+    contexts::Life life_;
     CUfunction lead_in_ = nullptr;
     std::optional<std::chrono::nanoseconds> overhead_;
 };

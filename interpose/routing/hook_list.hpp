@@ -154,15 +154,16 @@
     ONE(cuCtxCreate, _v2, 3020, CreateContext) \
     ONE(cuCtxCreate, _v3, 11040, CreateContext) \
     ONE(cuCtxCreate, _v4, 12050, CreateContext) \
-    ONE(cuCtxDestroy, , 2000, DestroyContext) \
-    ONE(cuCtxDestroy, _v2, 4000, DestroyContext) \
-    ONE(cuCtxDetach, , 2000, DestroyContext) \
-    ONE(cuGreenCtxDestroy, , 12040, DestroyContext) \
+    ONE(cuCtxDestroy, , 2000, EndContext<contexts::destroy>) \
+    ONE(cuCtxDestroy, _v2, 4000, EndContext<contexts::destroy>) \
+    ONE(cuCtxDetach, , 2000, EndContext<contexts::detach>) \
+    ONE(cuGreenCtxCreate, , 12040, CreateContext) \
+    ONE(cuGreenCtxDestroy, , 12040, EndContext<contexts::destroy_green>) \
     ONE(cuDevicePrimaryCtxRetain, , 7000, RetainPrimary) \
-    ONE(cuDevicePrimaryCtxRelease, , 7000, ReleasePrimary) \
-    ONE(cuDevicePrimaryCtxRelease, _v2, 11000, ReleasePrimary) \
-    ONE(cuDevicePrimaryCtxReset, , 7000, ResetPrimary) \
-    ONE(cuDevicePrimaryCtxReset, _v2, 11000, ResetPrimary)
+    ONE(cuDevicePrimaryCtxRelease, , 7000, EndContext<contexts::release_primary>) \
+    ONE(cuDevicePrimaryCtxRelease, _v2, 11000, EndContext<contexts::release_primary>) \
+    ONE(cuDevicePrimaryCtxReset, , 7000, EndContext<contexts::reset_primary>) \
+    ONE(cuDevicePrimaryCtxReset, _v2, 11000, EndContext<contexts::reset_primary>)
 
 // Only in the library that `deft report` preloads.
 #define DEFT_RECORDING_HOOK_LIST(ONE, BOTH) \

@@ -71,8 +71,11 @@ struct UseModule {
 
 struct Limit {
     static CUresult call(Real<CUlimit, std::size_t> real, CUlimit limit, std::size_t value) {
-        const auto set = [&] { return real.function(limit, value); };
-        return limit == CU_LIMIT_STACK_SIZE ? lean::set_stack_limit(std::cref(set)) : set();
+        const CUresult result = real.function(limit, value);
+        if (result == CUDA_SUCCESS && limit == CU_LIMIT_STACK_SIZE) {
+            lean::stack_limit_set();
+        }
+        return result;
     }
 
     static CUresult call(Real<std::size_t*, CUlimit> real, std::size_t* value, CUlimit limit) {

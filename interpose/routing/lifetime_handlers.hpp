@@ -1,16 +1,15 @@
 // The hooks that start CUDA, and that make or end contexts and streams.
 #pragma once
 
-#include <string_view>
 #include <tuple>
 
-#include "interpose/lean/stacks.hpp"
 #include "interpose/memory/calls.hpp"
 #include "interpose/parking/parker.hpp"
 #include "interpose/placement/admission.hpp"
 #include "interpose/placement/start.hpp"
 #include "interpose/routing/handlers.hpp"
 #include "interpose/routing/passages.hpp"
+#include "interpose/runtime/contexts.hpp"
 
 namespace deft::routing::handlers {
 
@@ -32,80 +31,48 @@ struct Start {
     }
 };
 
-/// The application's call by way of the memory cap, whose function `accounted` takes `extras`.
-template <typename Accounted, typename Call, typename... Extras>
-auto capped(Accounted accounted, Call call, Extras... extras) {
-    return [=] { return memory::through_cap(memory::Counting::counted, accounted, call, extras...); };
+/// CUDA_SUCCESS if the process may have a context on the device.
+inline CUresult refusal_of_context(CUdevice device) {
+    if (!placement::may_use(device)) {
+        return CUDA_ERROR_DEVICE_UNAVAILABLE;
+    }
+    return memory::may_begin_context() ? CUDA_SUCCESS : CUDA_ERROR_INVALID_VALUE;
+}
+
+/// `Begin` is the function of the registry that makes the call.
+template <auto& Begin, typename Handle, typename... Args>
+CUresult begin_context(CUdevice device, Real<Handle*, Args...> real, Handle* handle, Args... args) {
+    const auto call = [&] { return real.function(handle, args...); };
+    const CUresult refusal = refusal_of_context(device);
+    return refusal != CUDA_SUCCESS ? refusal : Begin(std::cref(call), handle, device);
 }
 
 struct CreateContext {
     template <typename... Args>
     static CUresult call(Real<CUcontext*, Args...> real, CUcontext* context, Args... args) {
         const CUdevice device = std::get<sizeof...(Args) - 1>(std::tuple(args...));  // Last in every version.
-        if (!placement::may_use(device)) {
-            return CUDA_ERROR_DEVICE_UNAVAILABLE;
-        }
-        const auto create = capped(
-            memory::create_context, [&] { return real.function(context, args...); }, context);
-        const CUresult result = lean::create_context(std::cref(create), context);
-        if (result == CUDA_SUCCESS && context != nullptr) {
-            scheduling::context_begins(*context, true);
-            parking::context_begins(device);
-        }
-        return result;
+        return begin_context<contexts::create>(device, real, context, args...);
+    }
+
+    static CUresult call(Real<CUgreenCtx*, CUdevResourceDesc, CUdevice, unsigned> real, CUgreenCtx* green,
+                         CUdevResourceDesc resources, CUdevice device, unsigned flags) {
+        return begin_context<contexts::create_green>(device, real, green, resources, device, flags);
     }
 };
 
 struct RetainPrimary {
     static CUresult call(Real<CUcontext*, CUdevice> real, CUcontext* context, CUdevice device) {
-        if (!placement::may_use(device)) {
-            return CUDA_ERROR_DEVICE_UNAVAILABLE;
-        }
-        const auto retain = capped(
-            memory::retain_primary, [&] { return real.function(context, device); }, device);
-        const CUresult result = lean::retain_primary(
-            [&] { return scheduling::retain_primary_context(device, std::cref(retain)); }, context, device);
-        if (result == CUDA_SUCCESS && context != nullptr) {
-            scheduling::context_begins(*context, false);
-            parking::context_begins(device);
-        }
-        return result;
+        return begin_context<contexts::retain_primary>(device, real, context, device);
     }
 };
 
-/// Also for calls that only may destroy a context: forgetting a live one is harmless, since its next
-/// submission adopts it again.
-struct DestroyContext {
-    static CUresult call(Real<CUcontext> real, CUcontext context) {
-        const bool detaches = std::string_view(real.name) == "cuCtxDetach";
-        const auto destroy = capped(
-            detaches ? memory::detach_context : memory::destroy_context,
-            [&] { return real.function(context); }, context);
-        return lean::destroy_context([&] { return scheduling::destroy_context(context, std::cref(destroy)); },
-                                     context, detaches);
-    }
-
-    static CUresult call(Real<CUgreenCtx> real, CUgreenCtx green) {
-        const auto destroy = capped(memory::destroy_green_context, [&] { return real.function(green); });
-        return lean::end_primary(
-            [&] { return scheduling::destroy_green_context(green, std::cref(destroy)); });
-    }
-};
-
-struct ResetPrimary {
-    static CUresult call(Real<CUdevice> real, CUdevice device) {
-        const auto reset = capped(
-            memory::reset_primary, [&] { return real.function(device); }, device);
-        return lean::end_primary([&] { return scheduling::reset_primary_context(device, std::cref(reset)); });
-    }
-};
-
-struct ReleasePrimary {
-    static CUresult call(Real<CUdevice> real, CUdevice device) {
-        const auto release = capped(
-            memory::release_primary, [&] { return real.function(device); }, device);
-        return lean::end_primary(
-            [&] { return scheduling::release_primary_context(device, std::cref(release)); });
+/// `End` is the function of the registry that makes the call.
+template <auto& End>
+struct EndContext {
+    template <typename Handle>
+    static CUresult call(Real<Handle> real, Handle handle) {
+        const auto call = [&] { return real.function(handle); };
+        return End(std::cref(call), handle);
     }
 };
 

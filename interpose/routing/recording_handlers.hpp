@@ -71,12 +71,9 @@ struct Recorded {
             return recording::await_event(call, argument_of<CUevent>(args...), stream_of(real, args...));
         } else if constexpr (allocates<Handler>) {
             return only_asks(real.name) ? inner() : recording::host_call(call, report::Part::allocation);
-        } else if constexpr (is_one_of<Handler, LoadModule, UseModule, Instantiate>) {
+        } else if constexpr (is_one_of<Handler, LoadModule, UseModule, Instantiate, CreateContext,
+                                       RetainPrimary>) {
             return recording::host_call(call, report::Part::start_up);
-        } else if constexpr (is_one_of<Handler, CreateContext, RetainPrimary>) {
-            return recording::begin_context(call, argument_of<CUcontext*>(args...));
-        } else if constexpr (is_one_of<Handler, DestroyContext, ReleasePrimary, ResetPrimary>) {
-            return recording::end_context(call);
         } else {
             return inner();
         }

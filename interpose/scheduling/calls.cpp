@@ -5,18 +5,6 @@
 #include "interpose/scheduling/stream_cache.hpp"
 
 namespace deft::scheduling {
-namespace {
-
-/// An exit handler may end a context and then destroy a graph, with which Deft's events go. This takes no
-/// lock, since the exit may have interrupted its holder.
-CUresult end_unscheduled(const DriverCall& end) {
-    if (passing_through.load()) {
-        ContextLife::end_all();
-    }
-    return end();
-}
-
-}  // namespace
 
 void check_for_completion() {
     Scheduler::for_each_gpu([](Gpu& gpu) { gpu.profiler().recorder().waited(gpu.completion().check()); });
@@ -59,40 +47,21 @@ void stream_ends(CUstream stream) {
     }
 }
 
-void context_begins(CUcontext context, bool independent) {
-    guarded([&] { Scheduler::adopt(context, independent); });
+void context_begins(const contexts::Context& context) {
+    Scheduler::adopt(context.handle);
 }
 
-CUresult destroy_context(CUcontext context, const DriverCall& destroy) {
-    Gpu* owner = nullptr;
-    Scheduler::for_each_gpu([&](Gpu& gpu) { owner = gpu.knows(context) ? &gpu : owner; });
-    return owner != nullptr ? owner->end_context(context, destroy) : end_unscheduled(destroy);
-}
-
-CUresult reset_primary_context(CUdevice device, const DriverCall& reset) {
-    Gpu* gpu = Scheduler::find_gpu(device);
-    return gpu != nullptr ? gpu->end_context(nullptr, reset) : end_unscheduled(reset);
-}
-
-CUresult retain_primary_context(CUdevice device, const DriverCall& retain) {
-    Gpu* gpu = Scheduler::find_gpu(device);
-    return gpu != nullptr ? gpu->retain_primary(retain) : retain();
-}
-
-CUresult release_primary_context(CUdevice device, const DriverCall& release) {
-    Gpu* gpu = Scheduler::find_gpu(device);
-    return gpu != nullptr ? gpu->release_primary(release) : end_unscheduled(release);
-}
-
-CUresult destroy_green_context(CUgreenCtx green, const DriverCall& destroy) {
-    CUcontext context = nullptr;
-    CUdevice device = -1;
-    if (!passing_through.load() && driver::context_of_green(&context, green) == CUDA_SUCCESS) {
-        const driver::Scope scope(context);
-        driver::context_device(&device);
+void context_about_to_end(const contexts::Context& context) {
+    if (Gpu* gpu = Scheduler::find_gpu(context.device);
+        gpu != nullptr && context.kind == contexts::Kind::green) {
+        gpu->destroy_handles_in(context.life);
     }
-    const auto release = [&] { return release_primary_context(device, destroy); };
-    return destroy_context(context, std::cref(release));
+}
+
+void context_ended(const contexts::Context& context) {
+    if (Gpu* gpu = Scheduler::find_gpu(context.device)) {
+        gpu->forget(context.life);
+    }
 }
 
 }  // namespace deft::scheduling

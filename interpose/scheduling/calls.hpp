@@ -1,7 +1,8 @@
-// What the scheduler must hear of, other than submissions. None of these throws.
+// What the scheduler must hear of, other than submissions. Only the registry's callbacks may throw.
 #pragma once
 
 #include "interpose/driver/cuda.hpp"
+#include "interpose/runtime/contexts.hpp"
 
 namespace deft::scheduling {
 
@@ -16,13 +17,10 @@ void capture_ended(CUstream origin);
 
 /// Comes before the driver's call, while the handle is still good.
 void stream_ends(CUstream stream);
-void context_begins(CUcontext context, bool independent);
 
-/// Each makes the call. The last release destroys the primary context, and a green context holds a reference.
-CUresult destroy_context(CUcontext context, const DriverCall& destroy);
-CUresult reset_primary_context(CUdevice device, const DriverCall& reset);
-CUresult retain_primary_context(CUdevice device, const DriverCall& retain);
-CUresult release_primary_context(CUdevice device, const DriverCall& release);
-CUresult destroy_green_context(CUgreenCtx green, const DriverCall& destroy);
+// The registry's news.
+void context_begins(const contexts::Context& context);
+void context_about_to_end(const contexts::Context& context);
+void context_ended(const contexts::Context& context);
 
 }  // namespace deft::scheduling

@@ -51,63 +51,46 @@ void Gpu::write_files() {
     }
 }
 
-Context& Gpu::adopt(CUcontext handle, bool independent) {
+Context* Gpu::adopt(const contexts::Context& known) {
     const std::lock_guard lock(contexts_mutex_);
-    const auto known = std::find_if(contexts_.begin(), contexts_.end(),
-                                    [handle](const Context& context) { return context.handle == handle; });
+    if (known.life.ended()) {
+        return nullptr;
+    }
+    auto found = std::ranges::find(contexts_, known.life, &Context::life);
+    if (found == contexts_.end()) {
+        // Only of the same kind: a green context's view of the slot stays registered with the primary one.
+        found = std::ranges::find_if(
+            contexts_, [&known](const Context& each) { return !each.ready && each.kind == known.kind; });
+    }
     Context& context =
-        known != contexts_.end() ? *known : contexts_.emplace_back(*this, handle, profiler_.durations());
-    context.independent = context.independent || independent;
+        found != contexts_.end() ? *found : contexts_.emplace_back(*this, known, profiler_.durations());
     if (!context.ready) {
-        if (const CUresult result = context.set_up(membership_); result != CUDA_SUCCESS) {
+        if (const CUresult result = context.set_up(known, membership_); result != CUDA_SUCCESS) {
             points_.fall_back_to_sync("registering the table with the GPU", result,
                                       "gates need DEFT_DIR on tmpfs, such as /dev/shm");
         }
     }
-    return context;
+    return &context;
 }
 
-bool Gpu::knows(CUcontext handle) {
+void Gpu::destroy_handles_in(const contexts::Life& life) {
     const std::lock_guard lock(contexts_mutex_);
-    return std::any_of(contexts_.begin(), contexts_.end(), [handle](const Context& context) {
-        return context.ready && context.handle == handle;
-    });
-}
-
-CUresult Gpu::end_context(CUcontext handle, const DriverCall& destroy) {
-    // The driver may wait for gated work, and the pause keeps the process active, so that it gets turns.
-    const StreamSet::Pause pause(streams_);
-    forget(handle);
-    return destroy();
-}
-
-void Gpu::forget(CUcontext handle) {
-    const std::lock_guard lock(contexts_mutex_);
-    for (Context& context : contexts_) {
-        if (context.ready && (handle != nullptr ? context.handle == handle : !context.independent)) {
-            invalidate_stream_caches();
-            streams_.forget(context);
-            drop_captures_in(context.handle);
-            context.generation.fetch_add(1);
-            context.ready = context.independent = false;
-        }
+    if (const auto context = std::ranges::find(contexts_, life, &Context::life); context != contexts_.end()) {
+        const driver::Scope scope(context->handle);
+        streams_.destroy_markers(*context);
+        context->destroy_handles();
     }
 }
 
-CUresult Gpu::retain_primary(const DriverCall& retain) {
-    const std::lock_guard lock(primary_mutex_);
-    return retain();
-}
-
-CUresult Gpu::release_primary(const DriverCall& release) {
-    // Only afterwards can Deft tell whether the context is gone.
-    const std::lock_guard lock(primary_mutex_);
-    const StreamSet::Pause pause(streams_);
-    const CUresult result = release();
-    if (!driver::primary_is_active(device_)) {
-        forget(nullptr);
+void Gpu::forget(const contexts::Life& life) {
+    const std::lock_guard lock(contexts_mutex_);
+    if (const auto context = std::ranges::find(contexts_, life, &Context::life);
+        context != contexts_.end() && context->ready) {
+        invalidate_stream_caches();
+        streams_.forget(*context);
+        drop_captures_in(context->handle);
+        context->ready = false;
     }
-    return result;
 }
 
 std::chrono::nanoseconds Gpu::tend(std::chrono::nanoseconds now) {

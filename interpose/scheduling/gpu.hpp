@@ -41,25 +41,18 @@ public:
     /// At exit: the profile and the end of the trace.
     void write_files();
 
-    /// Makes a context ready for scheduling, unless it already is.
-    Context& adopt(CUcontext handle, bool independent);
+    /// Makes a context ready for scheduling, unless it already is. Null if it has ended.
+    Context* adopt(const contexts::Context& known);
 
-    [[nodiscard]] bool knows(CUcontext handle);
-
-    /// Forgets the context and makes the call. A null handle stands for all that end with the primary one.
-    CUresult end_context(CUcontext handle, const DriverCall& destroy);
-
-    /// Each makes the call. A release forgets the primary context if that was its last reference.
-    CUresult retain_primary(const DriverCall& retain);
-    CUresult release_primary(const DriverCall& release);
+    /// For a green context, whose streams and events would outlive it.
+    void destroy_handles_in(const contexts::Life& life);
+    void forget(const contexts::Life& life);
 
     /// The watchdog's round. Makes no CUDA call and takes no lock, so nothing that holds up the application
     /// can keep the gate closed. Returns how soon it should run again.
     std::chrono::nanoseconds tend(std::chrono::nanoseconds now);
 
 private:
-    void forget(CUcontext handle);
-
     CUdevice device_;
     shm::Membership membership_;
     Activity activity_{membership_};
@@ -72,9 +65,7 @@ private:
     Planning planning_;
     std::optional<tracing::Tracer> tracer_;
 
-    // Taken in this order, and before the streams' lock.
-    std::mutex primary_mutex_;  ///< Or a retain could make a new context before the old one's end is seen.
-    std::mutex contexts_mutex_;
+    std::mutex contexts_mutex_;  ///< Taken before the streams' lock.
     std::list<Context> contexts_;
 
     // The watchdog's own.

@@ -16,29 +16,20 @@
 
 namespace deft::scheduling {
 
-Context* Scheduler::adopt(CUcontext handle, bool independent) {
-    if (passing_through.load()) {
+Context* Scheduler::adopt(CUcontext handle) {
+    const auto context = passing_through.load() ? std::nullopt : contexts::find(handle);
+    if (!context) {
         return nullptr;
     }
     Scheduler* scheduler = instance.load(std::memory_order_acquire);
     if (scheduler == nullptr) {
         scheduler = start();
     }
-    CUdevice device = 0;
-    if (const driver::Scope scope(handle);
-        scheduler == nullptr || driver::context_device(&device) != CUDA_SUCCESS) {
-        return nullptr;
-    }
-    Gpu* gpu = scheduler->gpu_for(device);
-    return gpu != nullptr ? &gpu->adopt(handle, independent) : nullptr;
+    Gpu* gpu = scheduler->gpu_for(context->device);
+    return gpu != nullptr ? gpu->adopt(*context) : nullptr;
 }
 
 Scheduler* Scheduler::start() {
-    if (settings().mode == Mode::off) {
-        passing_through = true;
-        return nullptr;
-    }
-    driver::resolve_all();
     auto created = std::make_unique<Scheduler>();
     if (Scheduler* winner = nullptr; !instance.compare_exchange_strong(winner, created.get())) {
         return winner;

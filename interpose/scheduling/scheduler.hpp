@@ -17,7 +17,7 @@ namespace deft::scheduling {
 class Scheduler {
 public:
     /// Joins the context's GPU if need be. Null if this context is not scheduled.
-    static Context* adopt(CUcontext handle, bool independent);
+    static Context* adopt(CUcontext handle);
 
     /// Lock-free. Does nothing once Deft passes calls through.
     template <typename Action>

@@ -51,7 +51,7 @@ Stream* look_up(CUstream handle, CUcontext context_handle) {
     if (context_handle == nullptr && driver::stream_context(handle, &context_handle) != CUDA_SUCCESS) {
         return nullptr;
     }
-    Context* context = Scheduler::adopt(context_handle, false);
+    Context* context = Scheduler::adopt(context_handle);
     const ThreadId thread = handle == CU_STREAM_PER_THREAD ? own_cache : nullptr;
     return context != nullptr ? &context->gpu.streams().find_or_add(*context, handle, thread) : nullptr;
 }

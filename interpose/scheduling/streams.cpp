@@ -1,5 +1,7 @@
 #include "interpose/scheduling/streams.hpp"
 
+#include <utility>
+
 #include "interpose/driver/api.hpp"
 #include "interpose/parking/entry.hpp"
 #include "interpose/runtime/settings.hpp"
@@ -79,11 +81,17 @@ std::optional<bool> StreamSet::all_finished() {
         return std::nullopt;
     }
     const parking::Visit visit;
-    if (!visit.admitted() || pauses_ > 0 || passing_through.load()) {
+    if (!visit.admitted() || passing_through.load()) {
         return false;
     }
     bool finished = true;
     streams_.remove_if([&finished](Stream& stream) {
+        // The end of a context may wait for gated work, which runs only while the process is active.
+        const contexts::Use use(stream.context.life);
+        if (!use) {
+            finished = finished && stream.drained();
+            return false;
+        }
         // Once the answer is known, only retired streams are still asked, so that they cannot pile up.
         if ((!finished && !stream.retired) || !check_finished(stream)) {
             finished = false;
@@ -101,7 +109,7 @@ std::optional<bool> StreamSet::all_finished() {
 void StreamSet::touch_gpu() {
     const std::unique_lock lock(mutex_, std::try_to_lock);
     const parking::Visit visit;
-    if (lock && visit.admitted() && pauses_ == 0 && last_used_ != nullptr && !passing_through.load() &&
+    if (lock && visit.admitted() && last_used_ != nullptr && !passing_through.load() &&
         open_captures.load() == 0) {
         last_used_->touch_gpu();
     }
@@ -110,7 +118,7 @@ void StreamSet::touch_gpu() {
 void StreamSet::prepare_for_capture() {
     const std::lock_guard lock(mutex_);
     for (Stream& stream : streams_) {
-        if (pauses_ == 0) {
+        if (const contexts::Use use(stream.context.life); use) {
             mark_if_needed(stream);
         }
     }
@@ -126,14 +134,13 @@ void StreamSet::retire(CUstream handle, ThreadId thread) {
     }
 }
 
-StreamSet::Pause::Pause(StreamSet& set) : set_(set) {
-    const std::lock_guard lock(set_.mutex_);
-    ++set_.pauses_;
-}
-
-StreamSet::Pause::~Pause() {
-    const std::lock_guard lock(set_.mutex_);
-    --set_.pauses_;
+void StreamSet::destroy_markers(const Context& context) {
+    const std::lock_guard lock(mutex_);
+    for (Stream& stream : streams_) {
+        if (&stream.context == &context && stream.marker != nullptr) {
+            driver::event_destroy(std::exchange(stream.marker, nullptr));
+        }
+    }
 }
 
 void StreamSet::forget(const Context& context) {

@@ -57,7 +57,7 @@ struct Stream {
     std::atomic<unsigned> waits_given_up{0};  ///< By sync points, in a row.
 };
 
-/// The lock keeps a query away from a stream or context that is being destroyed, and from a capture that is
+/// The lock keeps a query away from a stream that is being destroyed, and from a capture that is
 /// beginning. Launches do not take it.
 class StreamSet {
 public:
@@ -75,18 +75,8 @@ public:
     /// The handle is about to go, but its work still counts until it has finished.
     void retire(CUstream handle, ThreadId thread);
 
-    /// Keeps all of Deft's own calls out while it lives, around a call that may destroy a context. It holds
-    /// no lock, since that call may wait for kernels that wait for other threads.
-    class Pause {
-    public:
-        explicit Pause(StreamSet& set);
-        ~Pause();
-        Pause(const Pause&) = delete;
-        Pause& operator=(const Pause&) = delete;
-
-    private:
-        StreamSet& set_;
-    };
+    /// Call only while the context is about to end.
+    void destroy_markers(const Context& context);
 
     /// Drops the context's streams without a call to the driver.
     void forget(const Context& context);
@@ -98,7 +88,6 @@ private:
     std::timed_mutex mutex_;
     std::list<Stream> streams_;
     std::list<Stream> forgotten_;  ///< The latest only, for launches that still point to them.
-    unsigned pauses_ = 0;
     Context* last_used_ = nullptr;
 };
 

@@ -1,4 +1,4 @@
-// A context's stack, and sharing its memory.
+// A context's stack, sharing its memory, and green contexts.
 #include <dlfcn.h>
 
 #include <cstddef>
@@ -81,11 +81,52 @@ Json ask_if_capturing(const Request& request) {
     return {{"capturing", status != CU_STREAM_CAPTURE_STATUS_NONE}};
 }
 
+/// For functions that only these commands need, and that older drivers lack.
+#define LOOK_UP(name, version)                                                                         \
+    Checked<decltype(&(name))> {                                                                       \
+        #name, reinterpret_cast<decltype(&(name))>(request.cuda().look_up(#name, version, 0).function) \
+    }
+
+/// The simulated driver needs no description of the resources.
+Json open_green(const Request& request) {
+    CUgreenCtx green = nullptr;
+    CUcontext context = nullptr;
+    CUstream stream = nullptr;
+    LOOK_UP(cuGreenCtxCreate, 12040)
+    (&green, nullptr, request.device(), unsigned{CU_GREEN_CTX_DEFAULT_STREAM});
+    LOOK_UP(cuCtxFromGreenCtx, 12040)(&context, green);
+    request.cuda().cuCtxSetCurrent(context);
+    request.cuda().cuStreamCreate(&stream, unsigned{CU_STREAM_NON_BLOCKING});
+    request.gpu().objects.streams["green"] = stream;
+    if (const auto bytes = request.get<std::size_t>("allocate", 0)) {
+        CUdeviceptr address = 0;
+        request.cuda().cuMemAlloc_v2(&address, bytes);
+    }
+    request.cuda().cuCtxSetCurrent(nullptr);
+    return {{"green", reinterpret_cast<std::uintptr_t>(green)}};
+}
+
+Json close_green(const Request& request) {
+    request.cuda().cuStreamDestroy_v2(request.gpu().objects.streams.extract("green").mapped());
+    // NOLINTNEXTLINE(performance-no-int-to-ptr)
+    LOOK_UP(cuGreenCtxDestroy, 12040)(reinterpret_cast<CUgreenCtx>(request.get<std::uintptr_t>("green", 0)));
+    return {};
+}
+
+Json context_id(const Request& request) {
+    unsigned long long id = 0;
+    LOOK_UP(cuCtxGetId, 12000)(request.use().context, &id);
+    return {{"id", id}};
+}
+
 }  // namespace
 
 Commands context_commands() {
     return {{"recurse", recurse},
             {"stack_limit", stack_limit},
+            {"open_green", open_green},
+            {"close_green", close_green},
+            {"context_id", context_id},
             {"count_objects", count_objects},
             {"export_memory", export_memory},
             {"ask_if_capturing", ask_if_capturing}};

@@ -1,4 +1,4 @@
-// Primary and created contexts, and each thread's stack of them.
+// Primary, created and green contexts, and each thread's stack of them.
 #include "tests/sim/capture.hpp"
 #include "tests/sim/engine.hpp"
 #include "tests/sim/entry.hpp"
@@ -16,8 +16,18 @@ void synchronize(const Context& context) {
     drain(context);
 }
 
+void bring_to_life(Context& context) {
+    static unsigned long long last_id = 0;
+    note_user(device_at(context.device).part);
+    context.alive = true;
+    context.id = ++last_id;
+}
+
 void destroy(Context& context) {
+    context.ending = true;
     drain(context);
+    context.ending = false;
+    driver().progress.notify_all();
     abandon_captures(context);
     free_memory_of(context);
     context.default_streams.clear();
@@ -27,8 +37,9 @@ void destroy(Context& context) {
 }
 
 void create(CUcontext* handle, unsigned flags, CUdevice device) {
-    note_user(device_at(device).part);
-    auto* const context = new Context{.device = device, .alive = true, .flags = flags};
+    device_at(device);
+    auto* const context = new Context{.device = device, .flags = flags};
+    bring_to_life(*context);
     this_thread().contexts.push_back(context);
     hand_out(handle, context);
 }
@@ -44,6 +55,16 @@ void destroy_created(CUcontext handle) {
     }
 }
 
+Context& retain_primary(CUdevice device) {
+    Context& context = device_at(device).primary;
+    driver().progress.wait(driver().mutex, [&context] { return !context.ending; });
+    if (!context.alive) {
+        bring_to_life(context);
+    }
+    ++context.references;
+    return context;
+}
+
 void release_primary(CUdevice device) {
     Context& context = device_at(device).primary;
     require(context.references > 0, CUDA_ERROR_INVALID_CONTEXT);
@@ -52,17 +73,42 @@ void release_primary(CUdevice device) {
     }
 }
 
+/// Its streams and events stay until they are destroyed, and its memory is the primary context's.
+void destroy_green(Context& green) {
+    drain(green);
+    abandon_captures(green);
+    for (auto& [address, allocation] : driver().memory) {
+        allocation.context = allocation.context == &green ? green.primary : allocation.context;
+    }
+    green.alive = false;
+    release_primary(green.device);
+}
+
+Context& green_of(CUgreenCtx handle) {
+    require(handle != nullptr);
+    return context_of(reinterpret_cast<CUcontext>(handle));
+}
+
 }  // namespace
 
-SIM_ENTRY(cuDevicePrimaryCtxRetain, 7000, cuDevicePrimaryCtxRetain, (CUcontext * handle, CUdevice device), {
-    Context& context = device_at(device).primary;
-    if (!context.alive) {
-        note_user(device_at(device).part);
-    }
-    context.alive = true;
-    ++context.references;
-    hand_out(handle, &context);
-})
+SIM_ENTRY(cuGreenCtxCreate, 12040, cuGreenCtxCreate,
+          (CUgreenCtx * handle, CUdevResourceDesc, CUdevice device, unsigned), {
+              Context& primary = retain_primary(device);
+              hand_out(handle,
+                       new Context{.device = device, .alive = true, .id = primary.id, .primary = &primary});
+          })
+
+SIM_ENTRY(cuGreenCtxDestroy, 12040, cuGreenCtxDestroy, (CUgreenCtx handle),
+          { destroy_green(green_of(handle)); })
+
+SIM_ENTRY(cuCtxFromGreenCtx, 12040, cuCtxFromGreenCtx, (CUcontext * handle, CUgreenCtx green),
+          { hand_out(handle, &green_of(green)); })
+
+SIM_ENTRY(cuCtxGetId, 12000, cuCtxGetId, (CUcontext handle, unsigned long long* id),
+          { *id = context_of(handle).id; })
+
+SIM_ENTRY(cuDevicePrimaryCtxRetain, 7000, cuDevicePrimaryCtxRetain, (CUcontext * handle, CUdevice device),
+          { hand_out(handle, &retain_primary(device)); })
 
 SIM_ENTRY(cuDevicePrimaryCtxRelease, 7000, cuDevicePrimaryCtxRelease, (CUdevice device),
           { release_primary(device); })

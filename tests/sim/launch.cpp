@@ -111,7 +111,8 @@ void get_name(const char** name, const Function& function, bool from_library) {
 
 void start(const Function& function, const Arguments& arguments, CUstream handle, bool has_threads) {
     Stream& stream = stream_of(handle);
-    require(function.context == stream.context, CUDA_ERROR_INVALID_HANDLE);
+    require(function.context == stream.context || function.context == stream.context->primary,
+            CUDA_ERROR_INVALID_HANDLE);
     require(has_threads);
     stream.context->stack_limit = std::max(stream.context->stack_limit, function.frame);
     if (stream.context->device == settings().slow_device) {

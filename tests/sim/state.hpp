@@ -63,6 +63,9 @@ struct Context {
     unsigned flags = 0;
     std::size_t stack_limit = default_stack_limit;
     std::map<const Thread*, Stream*> default_streams{};  ///< The legacy stream is under null.
+    unsigned long long id = 0;                           ///< Another in each life.
+    bool ending = false;
+    Context* primary = nullptr;  ///< Of a green context.
 };
 
 /// An object that dies with its context.

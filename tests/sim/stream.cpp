@@ -157,13 +157,17 @@ SIM_TWINS(cuStreamQuery, 2000, cuStreamQuery, _ptsz, (CUstream handle),
 SIM_TWINS(cuStreamSynchronize, 2000, cuStreamSynchronize, _ptsz, (CUstream handle),
           { wait_for(unfinished_work(handle)); })
 
-SIM_TWINS(cuStreamGetCtx, 9020, cuStreamGetCtx, _ptsz, (CUstream handle, CUcontext* context),
-          { hand_out(context, stream_of(handle).context); })
+SIM_TWINS(cuStreamGetCtx, 9020, cuStreamGetCtx, _ptsz, (CUstream handle, CUcontext* context), {
+    Context* const found = stream_of(handle).context;
+    require(found->primary == nullptr || settings().version >= 13000, CUDA_ERROR_NOT_SUPPORTED);
+    hand_out(context, found);
+})
 
 SIM_TWINS(cuStreamGetCtx, 12050, cuStreamGetCtx_v2, _ptsz,
           (CUstream handle, CUcontext* context, CUgreenCtx* green), {
-              hand_out(context, stream_of(handle).context);
-              *green = nullptr;
+              Context* const found = stream_of(handle).context;
+              hand_out(context, found->primary != nullptr ? found->primary : found);
+              hand_out(green, found->primary != nullptr ? found : nullptr);
           })
 
 SIM_TWINS(cuStreamGetFlags, 5050, cuStreamGetFlags, _ptsz, (CUstream handle, unsigned* flags), {

@@ -1,6 +1,7 @@
 """DEFT_LEAN: a context has no stack until a kernel may need one, and the program cannot tell."""
 
 import pytest
+from harness import stays
 
 FULL = {"shown": 1024, "real": 1024}
 LEAN = {"shown": 1024, "real": 0}
@@ -83,6 +84,22 @@ def test_every_live_context_gets_its_stack_back(rig):
     client.do("close", device=2, how="release")
     client.do("recurse", device=0)
     assert client.do("stack_limit", device=1) == FULL
+
+
+@pytest.mark.sim_only
+@pytest.mark.parametrize(("kind", "how"), [("created", "destroy"), ("primary", "release")])
+def test_a_context_that_ends_behind_its_kernels_stalls_no_other_gpu(rig, kind, how):
+    client = rig.start(lean=1, devices=(1,), env={"SIMCUDA_DEVICES": "2"})
+    client.open(context=kind)
+    client.block(stream="side")
+    client.do("close", how=how, thread="closing", wait=False)
+    assert stays(lambda: client.status()["state"] == "active")
+    client.do("recurse", device=1)
+    assert word(client, device=1) == 55
+    client.do("stack_limit", device=1, set=2048)
+    client.do("close", device=1, how="release")
+    client.release()
+    client.do("join", thread="closing")
 
 
 @pytest.mark.sim_only

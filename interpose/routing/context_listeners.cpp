@@ -1,0 +1,32 @@
+// Who hears of contexts. This is the only place where the registry meets the parts that depend on it.
+#include <array>
+
+#include "interpose/lean/stacks.hpp"
+#include "interpose/memory/calls.hpp"
+#include "interpose/parking/parker.hpp"
+#include "interpose/runtime/contexts.hpp"
+#include "interpose/scheduling/calls.hpp"
+#ifdef DEFT_RECORDING
+#include "interpose/recording/calls.hpp"
+#endif
+
+namespace deft::contexts {
+
+std::span<const Listener> listeners() {
+    static constexpr std::array all{
+        // First, since it must shrink the stack before anything runs in the context.
+        Listener{
+            .begins = lean::context_begins, .survived = lean::context_survived, .ended = lean::context_ended},
+        Listener{.begins = memory::context_begins, .ended = memory::context_ended},
+        Listener{.begins = scheduling::context_begins,
+                 .about_to_end = scheduling::context_about_to_end,
+                 .ended = scheduling::context_ended},
+        Listener{.begins = [](const Context& context) { parking::context_begins(context.device); }},
+#ifdef DEFT_RECORDING
+        Listener{.begins = recording::context_begins},
+#endif
+    };
+    return all;
+}
+
+}  // namespace deft::contexts
