@@ -28,6 +28,7 @@ execute_process(COMMAND ${CMAKE_CXX_COMPILER} -print-file-name=${sanitizer_runti
   OUTPUT_VARIABLE sanitizer_runtime OUTPUT_STRIP_TRAILING_WHITESPACE)
 string(APPEND CMAKE_MODULE_LINKER_FLAGS " -Wl,--auxiliary=${sanitizer_runtime}")
 
-# The runtime calls Deft's dlsym before it can serve instrumented code. tests/loader covers these two files.
+# The runtime calls Deft's dlsym and sigaction before it can serve instrumented code.
 cmake_language(DEFER CALL set_source_files_properties interpose/driver/loader.cpp interpose/routing/dlsym.cpp
-  DIRECTORY interpose PROPERTIES COMPILE_OPTIONS -fno-sanitize=all)
+  interpose/libc/signals.cpp shm/file/bus_handler.cpp shm/file/bus_mask.cpp
+  DIRECTORY interpose shm PROPERTIES COMPILE_OPTIONS -fno-sanitize=all)

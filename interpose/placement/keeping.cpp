@@ -20,7 +20,8 @@ constinit std::atomic<shm::ReservationKeeper*> noted{nullptr};
         try {
             if (keeper.keep()) {
                 log(std::exchange(level, LogLevel::debug),
-                    "{} was deleted, replaced or overwritten while in use; this process has recorded its "
+                    "{} was deleted, replaced, truncated or overwritten while in use; this process has "
+                    "recorded its "
                     "reservation again",
                     keeper.path());
             }
@@ -36,6 +37,7 @@ constinit std::atomic<shm::ReservationKeeper*> noted{nullptr};
 
 void note_reservation(const std::string& dir, shm::ReservationId id, const shm::Ledger& ledger) {
     delete noted.exchange(new shm::ReservationKeeper(dir, id, ledger));
+    shm::end_guard(&ledger);  // So that a process that never starts CUDA has no handler of SIGBUS.
 }
 
 void start_keeping_reservation() {

@@ -10,6 +10,7 @@
 #include <cstring>
 
 #include "interpose/runtime/settings.hpp"
+#include "shm/file/guarded_mappings.hpp"
 
 namespace deft::recording {
 namespace {
@@ -51,6 +52,7 @@ report::Recording* create_recording() {
             folder, std::strerror(error));
         return nullptr;
     }
+    shm::guard_mapping(address, sizeof(report::Recording), shm::Forks::included);
     auto* const recording = static_cast<report::Recording*>(address);
     recording->pid = static_cast<std::uint32_t>(::getpid());
     recording->name.assign(settings().name.empty() ? program_invocation_short_name : settings().name);

@@ -10,6 +10,7 @@
 #include "interpose/routing/lifetime_handlers.hpp"
 #include "interpose/routing/memory_handlers.hpp"
 #include "interpose/routing/routes.hpp"
+#include "shm/file/bus_mask.hpp"
 #ifdef DEFT_RECORDING
 #include "interpose/routing/recording_handlers.hpp"
 #endif
@@ -59,6 +60,7 @@ template <typename Handler, typename... Args>
     if (inside_hook) {
         return function(args...);
     }
+    const shm::BusUnblockedInHook unblocked;
     const parking::Entry entry(hook.obstacle);
     if (entry.refusal() != CUDA_SUCCESS) [[unlikely]] {
         return entry.refusal();

@@ -25,6 +25,7 @@ AllSignalsBlocked::~AllSignalsBlocked() {
 void start_helper_thread(const char* name, std::function<void()> body) {
     const AllSignalsBlocked blocked;  // It inherits the mask, so at no moment can it take a signal.
     std::thread([name, body = std::move(body)] {
+        const AllSignalsBlocked still_blocked;  // For its handling of SIGBUS, which is not inherited.
         ::pthread_setname_np(::pthread_self(), name);
         ::prctl(PR_SET_TIMERSLACK, 5000UL);  // The default, 50 µs, is longer than the shortest waits here.
         guarded(body);

@@ -3,9 +3,11 @@
 #include <csignal>
 #include <functional>
 
+#include "shm/file/bus_mask.hpp"
+
 namespace deft::scheduling {
 
-/// On the calling thread.
+/// On the calling thread. It still survives a fault in a shared file.
 class AllSignalsBlocked {
 public:
     AllSignalsBlocked();
@@ -14,6 +16,7 @@ public:
     AllSignalsBlocked& operator=(const AllSignalsBlocked&) = delete;
 
 private:
+    shm::BusUnblocked unblocked_;
     sigset_t previous_{};
 };
 

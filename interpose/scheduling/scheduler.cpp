@@ -125,6 +125,7 @@ void Scheduler::leave_tables() const {
 
 void Scheduler::at_exit() {
     if (const Scheduler* scheduler = instance.load()) {
+        const shm::BusUnblocked unblocked;
         // The driver's shutdown may wait for gated work, and must not meet a query of Deft's.
         passing_through = true;
         scheduler->leave_tables();

@@ -49,6 +49,8 @@ TableKeeper::TableKeeper(shm::Membership& membership, Activity& activity, PointP
 }
 
 void TableKeeper::check(nanoseconds now) {
+    // After a truncation. The slot then reads as overwritten, and is repaired below.
+    shm::reattach(&membership_.table(), path_, membership_.seat().file, shm::table_format);
     const shm::Condition condition = remember_standing(now);
     // Only now: a process sets this and then leaves, which looks like damage.
     if (passing_through.load()) {

@@ -107,6 +107,38 @@ void create_table(const std::string& dir, const std::string& path, const FileFor
     }
 }
 
+int open_existing(const std::string& path, Access access) {
+    // Never O_CREAT: fs.protected_regular refuses it for another user's file in a sticky folder.
+    return ::open(path.c_str(), (access == Access::write ? O_RDWR : O_RDONLY) | O_CLOEXEC | O_NOFOLLOW |
+                                    O_NONBLOCK | O_NOCTTY);
+}
+
+/// Gives a short file its signature and size back. Returns 0 or an errno value. Any number of processes may
+/// do this at once: all write the same bytes, and the signature comes first, so none sees a whole file
+/// without it.
+int extend(int fd, const FileFormat& format) {
+    if (!within_file_size_limit(format.size)) {
+        return EFBIG;
+    }
+    Signature found;
+    const bool is_signed =
+        ::pread(fd, &found, sizeof found, 0) == sizeof found && found.magic == format.signature.magic;
+    const bool done = (is_signed || ::pwrite(fd, &format.signature, sizeof found, 0) == sizeof found) &&
+                      ::ftruncate(fd, static_cast<off_t>(format.size)) == 0;
+    return done ? 0 : errno;
+}
+
+/// Allocates the holes of a copied or extended file. False if the file system is full.
+bool fill_holes(int fd, const FileFormat& format) {
+    return !within_file_size_limit(format.size) ||
+           ::fallocate(fd, 0, 0, static_cast<off_t>(format.size)) == 0 || errno != ENOSPC;
+}
+
+std::size_t whole_pages(std::size_t size) {
+    const auto page_size = static_cast<std::size_t>(::getpagesize());
+    return (size + page_size - 1) / page_size * page_size;
+}
+
 struct flock lock_request(std::size_t offset, Lock kind) {
     struct flock request {};
     request.l_type = kind == Lock::sole ? F_WRLCK : F_RDLCK;
@@ -119,6 +151,7 @@ struct flock lock_request(std::size_t offset, Lock kind) {
 }  // namespace
 
 void Unmap::operator()(void* address) const {
+    end_guard(address);
     ::munmap(address, size);
 }
 
@@ -142,13 +175,25 @@ void restore(Signature& mapped, const Signature& expected) {
     std::atomic_ref(mapped.magic).store(expected.magic);
 }
 
-// Never O_CREAT: fs.protected_regular refuses it for another user's file in a sticky folder.
+bool reattach(const void* mapping, const std::string& path, FileIdentity file, const FileFormat& format) {
+    if (!is_cut_off(mapping)) {
+        return true;
+    }
+    const int fd = open_existing(path, Access::write);
+    if (fd < 0) {
+        return false;
+    }
+    // It is known to be Deft's file, so it is extended whatever has been written to it.
+    struct stat info {};
+    const bool done = ::fstat(fd, &info) == 0 && FileIdentity{info.st_dev, info.st_ino} == file &&
+                      (std::cmp_greater_equal(info.st_size, format.size) || extend(fd, format) == 0) &&
+                      fill_holes(fd, format) && map_again(mapping, PROT_READ | PROT_WRITE, fd) == 0;
+    ::close(fd);
+    return done;
+}
+
 SharedFile::SharedFile(std::string path, Access access, const FileFormat& format)
-    : path_(std::move(path)),
-      access_(access),
-      format_(format),
-      fd_(::open(path_.c_str(), (access == Access::write ? O_RDWR : O_RDONLY) | O_CLOEXEC | O_NOFOLLOW |
-                                    O_NONBLOCK | O_NOCTTY)) {
+    : path_(std::move(path)), access_(access), format_(format), fd_(open_existing(path_, access)) {
     if (fd_ < 0) {
         if (errno == ELOOP || errno == EISDIR || errno == ENXIO) {  // A link, a folder or a socket.
             refuse_as_damaged(path_);
@@ -169,38 +214,51 @@ SharedFile::~SharedFile() {
 
 void SharedFile::check_format() {
     struct stat info {};
-    Signature signature{0, 0};
-    const bool readable = ::fstat(fd_, &info) == 0 && S_ISREG(info.st_mode) &&
-                          ::pread(fd_, &signature, sizeof signature, 0) == sizeof signature;
-    if (readable && signature.magic == format_.signature.magic &&
-        signature.version != format_.signature.version) {
+    Signature signature = format_.signature;  // What a short file lacks of it counts as right.
+    const ssize_t read = ::fstat(fd_, &info) == 0 && S_ISREG(info.st_mode)
+                             ? ::pread(fd_, &signature, sizeof signature, 0)
+                             : -1;
+    const bool is_signed = std::cmp_equal(read, sizeof signature);
+    // An empty file with a second name may be someone's own, linked here so that Deft writes to it.
+    if (read < 0 || signature.magic != format_.signature.magic || (!is_signed && info.st_nlink > 1)) {
+        refuse_as_damaged(path_);
+    }
+    if (signature.version != format_.signature.version) {
         throw std::runtime_error(fmt::format(
             "{} is a table of version {}, and this Deft uses version {}; run one release of Deft on this "
             "GPU, and remove the file once its users have ended",
             path_, signature.version, format_.signature.version));
     }
-    if (signature.magic != format_.signature.magic || std::cmp_less(info.st_size, format_.size)) {
-        refuse_as_damaged(path_);
-    }
-    // A copy may have holes, and touching one raises SIGBUS once the file system is full.
-    if (access_ == Access::write && info.st_blocks * S_BLKSIZE < info.st_size &&
-        within_file_size_limit(format_.size) &&
-        ::fallocate(fd_, 0, 0, static_cast<off_t>(format_.size)) != 0 && errno == ENOSPC) {
-        fail("fill", path_, errno);
+    if (access_ == Access::write) {
+        const bool is_short = !is_signed || std::cmp_less(info.st_size, format_.size);
+        if (const int error = is_short ? extend(fd_, format_) : 0; error != 0) {
+            fail("repair", path_, error);
+        }
+        if ((is_short || info.st_blocks * S_BLKSIZE < info.st_size) && !fill_holes(fd_, format_)) {
+            fail("fill", path_, errno);
+        }
     }
     identity_ = {info.st_dev, info.st_ino};
 }
 
+/// A page more than the file has. That page is never touched, so no fault replaces it, and it keeps the
+/// locks.
+std::size_t SharedFile::mapped_size() const {
+    return whole_pages(whole_pages(format_.size) + 1);
+}
+
 void* SharedFile::map_all(Forks forks) const {
     const int protection = access_ == Access::write ? PROT_READ | PROT_WRITE : PROT_READ;
-    void* address = ::mmap(nullptr, format_.size, protection, MAP_SHARED, fd_, 0);
+    void* address = ::mmap(nullptr, mapped_size(), protection, MAP_SHARED, fd_, 0);
     if (address == MAP_FAILED) {
         fail("map", path_, errno);
     }
+    Mapping<void> mapping(address, Unmap{mapped_size()});
     if (forks == Forks::excluded) {
-        ::madvise(address, format_.size, MADV_DONTFORK);
+        ::madvise(address, mapped_size(), MADV_DONTFORK);
     }
-    return address;
+    guard_mapping(address, whole_pages(format_.size), forks);
+    return mapping.release();
 }
 
 bool SharedFile::try_lock(std::size_t offset, Lock kind) const {

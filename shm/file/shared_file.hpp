@@ -7,7 +7,9 @@
 #include <string>
 #include <string_view>
 
-#include "shm/table/layout.hpp"
+#include "shm/file/bus_mask.hpp"
+#include "shm/file/fields.hpp"
+#include "shm/file/guarded_mappings.hpp"
 
 namespace deft::shm {
 
@@ -21,7 +23,6 @@ using Mapping = std::unique_ptr<T, Unmap>;
 
 enum class Access : std::uint8_t { read, write };
 enum class Lock : std::uint8_t { sole, shared };
-enum class Forks : std::uint8_t { excluded, included };
 
 struct FileFormat {
     Signature signature;
@@ -45,7 +46,15 @@ enum class Condition : std::uint8_t { intact, overwritten, other_version };
 Condition condition_of(Signature& mapped, const Signature& expected);
 void restore(Signature& mapped, const Signature& expected);
 
-/// An open file of the right format. Failures throw std::runtime_error, naming the cause and the fix.
+/// If the guarded `mapping` of `file` is cut off, gives the file its size back and maps it at the same
+/// address. The mapping's locks hold throughout. What was cut off reads as zeros, as if it had been
+/// overwritten. False if the mapping stays cut off, because the path no longer leads to that file or there is
+/// no room.
+bool reattach(const void* mapping, const std::string& path, FileIdentity file, const FileFormat& format);
+
+/// An open file of the right format. One that was emptied or shortened gets its size back, or with read
+/// access reads as zeros beyond its end. While this object lives, its thread may touch mappings whatever its
+/// signal mask. Failures throw std::runtime_error, naming the cause and the fix.
 class SharedFile {
 public:
     SharedFile(std::string path, Access access, const FileFormat& format);
@@ -53,12 +62,12 @@ public:
     SharedFile(const SharedFile&) = delete;
     SharedFile& operator=(const SharedFile&) = delete;
 
-    /// The mapping outlives this object, and keeps the locks taken through it. So a member holds no file
-    /// descriptor that its application could close. A forked child inherits both mapping and lock, or
-    /// neither.
+    /// The mapping is guarded. It outlives this object, and keeps the locks taken through it. So a member
+    /// holds no file descriptor that its application could close. A forked child inherits both mapping and
+    /// lock, or neither.
     template <typename Contents>
     [[nodiscard]] Mapping<Contents> map_as(Forks forks) const {
-        return {static_cast<Contents*>(map_all(forks)), Unmap{format_.size}};
+        return {static_cast<Contents*>(map_all(forks)), Unmap{mapped_size()}};
     }
 
     [[nodiscard]] FileIdentity identity() const { return identity_; }
@@ -72,8 +81,10 @@ public:
 
 private:
     void check_format();
+    [[nodiscard]] std::size_t mapped_size() const;
     [[nodiscard]] void* map_all(Forks forks) const;
 
+    BusUnblocked unblocked_;
     std::string path_;
     Access access_;
     FileFormat format_;

@@ -162,21 +162,29 @@ Mapping<Ledger> join_reservation(const std::string& dir, ReservationId id) {
 }
 
 ReservationKeeper::ReservationKeeper(const std::string& dir, ReservationId id, const Ledger& ledger)
-    : folder_(dir),
-      path_(path_in(folder_.path())),
-      id_(id),
-      claim_(describe(ledger.entries[id.entry], id.entry, true)) {}
+    : folder_(dir), path_(path_in(folder_.path())), id_(id) {
+    const BusUnblocked unblocked;
+    claim_ = describe(ledger.entries[id.entry], id.entry, true);
+}
 
 bool ReservationKeeper::keep() {
+    const BusUnblocked unblocked;
     if (!ledger_ || is_gone(path_, file_)) {
         return enter_present_file();
     }
-    const Condition condition = condition_of(ledger_->header.signature, ledger_format.signature);
-    if (condition == Condition::other_version) {
-        return enter_present_file();  // Which says so.
-    }
-    if (condition == Condition::intact && holds({ledger_->entries[id_.entry].state.load()}, id_)) {
+    const auto is_recorded = [this] {
+        return condition_of(ledger_->header.signature, ledger_format.signature) == Condition::intact &&
+               holds({ledger_->entries[id_.entry].state.load()}, id_);
+    };
+    // The look comes first, since a truncation shows only once the mapping is touched.
+    if (is_recorded() && !is_cut_off(ledger_.get())) {
         return false;
+    }
+    if (!reattach(ledger_.get(), path_, file_, ledger_format)) {
+        throw std::runtime_error(fmt::format("{} was truncated and cannot be repaired; remove it", path_));
+    }
+    if (condition_of(ledger_->header.signature, ledger_format.signature) == Condition::other_version) {
+        return enter_present_file();  // Which says so.
     }
     record(*ledger_);
     restore(ledger_->header.signature, ledger_format.signature);
@@ -246,9 +254,10 @@ void Claimant::occupy(const policy::Owner& owner) {
 }
 
 bool Claimant::withdraw_if_disturbed() {
+    const BusUnblocked unblocked;
     if (!is_gone(path_, file_) &&
         condition_of(ledger_->header.signature, ledger_format.signature) == Condition::intact &&
-        EntryState{entry().state.load()}.generation() == id_.generation) {
+        EntryState{entry().state.load()}.generation() == id_.generation && !is_cut_off(ledger_.get())) {
         return false;
     }
     entry().state.store(0);  // A descriptor that was kept for the children still locks the entry.
@@ -268,6 +277,7 @@ policy::Claims Claimant::look() {
 }
 
 bool Claimant::reserve(const policy::Need& need, std::span<const DeviceKey> devices) {
+    const BusUnblocked unblocked;
     Entry& own = entry();
     const Commit commit = seen_.next(id_.entry);
     store(own, need);
@@ -285,6 +295,7 @@ bool Claimant::reserve(const policy::Need& need, std::span<const DeviceKey> devi
 }
 
 void Claimant::wait_for(const policy::Need& need, std::span<const DeviceKey> allowed) {
+    const BusUnblocked unblocked;
     Entry& own = entry();
     store(own, need);
     store(own.allowed, allowed);

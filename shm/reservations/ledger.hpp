@@ -30,7 +30,8 @@ policy::Claims read_claims(const std::string& dir);
 /// Keeps a reservation alive for as long as the mapping lasts, here or in a fork. Null if it has ended.
 Mapping<Ledger> join_reservation(const std::string& dir, ReservationId id);
 
-/// Keeps a reservation on record when the ledger is overwritten, deleted or replaced. For one thread.
+/// Keeps a reservation on record when the ledger is overwritten, truncated, deleted or replaced. For one
+/// thread.
 class ReservationKeeper {
 public:
     /// How often keep() is to be called.
@@ -71,7 +72,8 @@ public:
     /// Joins the queue, or shows that it is still there.
     void wait_for(const policy::Need& need, std::span<const DeviceKey> allowed);
 
-    /// True if the ledger has been overwritten, deleted or replaced. This object is then of no more use.
+    /// True if the ledger has been overwritten, truncated, deleted or replaced. This object is then of no
+    /// more use.
     bool withdraw_if_disturbed();
 
     [[nodiscard]] ReservationId id() const { return id_; }

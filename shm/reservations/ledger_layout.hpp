@@ -15,7 +15,7 @@
 #include <cstddef>
 #include <cstdint>
 
-#include "shm/table/layout.hpp"
+#include "shm/file/fields.hpp"
 
 namespace deft::shm {
 

@@ -18,6 +18,7 @@
 #include <cstddef>
 #include <cstdint>
 
+#include "shm/file/fields.hpp"
 #include "shm/table/notices.hpp"
 #include "shm/table/statistics.hpp"
 
@@ -26,10 +27,6 @@ namespace deft::shm {
 inline constexpr std::uint64_t table_magic = 0x4c42'4154'5446'4544;  // "DEFTTABL"
 inline constexpr std::uint32_t table_version = 1;
 inline constexpr std::uint32_t slot_count = 1024;
-inline constexpr std::size_t cache_line = 64;
-inline constexpr double parts_per_million = 1e6;
-
-static_assert(std::atomic<std::uint64_t>::is_always_lock_free, "the words are shared between processes");
 
 /// All that decides a member's rank, in one word so that it changes in one step.
 struct Status {
@@ -153,13 +150,6 @@ struct alignas(cache_line) Slot {
     BurstHistogram burst_lengths;  ///< Owner, at the end of each burst.
 
     std::array<std::byte, 48> reserved;
-};
-
-/// Written once, by the creator, before the file gets its name.
-struct Signature {
-    std::uint64_t magic = table_magic;
-    std::uint32_t version = table_version;
-    std::uint32_t reserved = 0;
 };
 
 struct alignas(cache_line) Header {

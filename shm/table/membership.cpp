@@ -182,6 +182,7 @@ SlotPage Membership::map_slot_page() const {
     if (address == MAP_FAILED) {
         throw std::system_error(errno, std::generic_category(), "cannot map the gate");
     }
+    guard_mapping(address, page_size, Forks::excluded);
     return {address, page_size, offset};
 }
 

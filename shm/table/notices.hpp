@@ -11,8 +11,6 @@
 #include <chrono>
 #include <cstddef>
 #include <cstdint>
-#include <string>
-#include <string_view>
 
 #include "support/quantities.hpp"
 
@@ -104,28 +102,6 @@ private:
     static_assert(used <= Words);
 
     std::array<std::atomic<std::uint32_t>, Words> words_;
-};
-
-/// Text cut to `Size` bytes and padded with zeros. Relaxed, like any notice.
-template <std::size_t Size>
-class Text {
-public:
-    void store(std::string_view text) {
-        for (std::size_t i = 0; i < Size; ++i) {
-            letters_[i].store(i < text.size() ? text[i] : '\0', std::memory_order_relaxed);
-        }
-    }
-
-    [[nodiscard]] std::string load() const {
-        std::string text;
-        for (const auto& letter : letters_) {
-            text += letter.load(std::memory_order_relaxed);
-        }
-        return text.substr(0, text.find('\0'));
-    }
-
-private:
-    std::array<std::atomic<char>, Size> letters_;
 };
 
 }  // namespace deft::shm

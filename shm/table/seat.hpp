@@ -6,6 +6,7 @@
 #include <string_view>
 
 #include "shm/file/shared_file.hpp"
+#include "shm/table/layout.hpp"
 
 namespace deft::shm {
 

@@ -12,7 +12,7 @@
 namespace deft::shm {
 
 inline constexpr std::string_view table_suffix = ".table";
-inline constexpr FileFormat table_format{{}, sizeof(Table)};
+inline constexpr FileFormat table_format{{table_magic, table_version}, sizeof(Table)};
 
 /// An open table of this version. Failures throw std::runtime_error, naming the cause and the fix.
 class OpenTable {

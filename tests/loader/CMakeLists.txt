@@ -51,6 +51,11 @@ target_link_libraries(loader_launcher PRIVATE loader_workload)
 # A cross-linker cannot find the simulated driver's libstdc++.
 target_link_options(loader_launcher PRIVATE LINKER:--allow-shlib-undefined)
 
+add_executable(loader_signals signals.c)
+target_link_libraries(loader_signals PRIVATE simcuda Threads::Threads)
+target_link_options(loader_signals PRIVATE LINKER:--allow-shlib-undefined)
+
 add_custom_target(loader_programs DEPENDS
   loader_lookup loader_plugin loader_cuda_plugin loader_impostor loader_direct_call loader_launcher
-  loader_chain_by_next loader_chain_by_handle loader_chain_by_dlsym loader_cpp_plugin loader_wide_call)
+  loader_chain_by_next loader_chain_by_handle loader_chain_by_dlsym loader_cpp_plugin loader_wide_call
+  loader_signals)

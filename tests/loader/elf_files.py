@@ -6,6 +6,12 @@ import subprocess
 GLIBC = re.compile(r"(libc|libm|libdl|librt|libpthread|ld-linux[\w-]*)\.so\.\d")
 # GCC 8 is the compiler of the systems that have glibc 2.28.
 NEWEST_VERSIONS = {"GLIBC": (2, 28), "GCC": (8, 0, 0)}
+# The functions of libc that the library stands before.
+LIBC_EXPORTS = {
+    "dlsym",
+    *["sigaction", "signal", "bsd_signal", "sysv_signal", "__sysv_signal", "sigset", "sigignore"],
+    *["sigprocmask", "pthread_sigmask"],
+}
 
 
 def exports(library):
@@ -15,7 +21,7 @@ def exports(library):
 
 def foreign_exports(library):
     """Those that are not named like the driver's."""
-    return [name for name in exports(library) if not re.fullmatch(r"cu[A-Z]\w+", name)]
+    return {name for name in exports(library) if not re.fullmatch(r"cu[A-Z]\w+", name)}
 
 
 def needs_beyond_glibc(binary):

@@ -3,7 +3,7 @@
 import sys
 
 import pytest
-from elf_files import exports, foreign_exports, needs_beyond_glibc, versions_too_new
+from elf_files import LIBC_EXPORTS, exports, foreign_exports, needs_beyond_glibc, versions_too_new
 from loader_host import BIN, LAUNCHER, SIM_DRIVER, lookup
 
 CUDA_ERROR_NAMES = {"3": "NOT_INITIALIZED", "34": "STUB_LIBRARY", "100": "NO_DEVICE", "500": "NOT_FOUND"}
@@ -17,9 +17,9 @@ print("libcuda" in open("/proc/self/maps").read())
 """
 
 
-def test_only_dlsym_and_driver_entry_points_are_exported(host):
+def test_only_the_listed_libc_and_driver_entry_points_are_exported(host):
     assert "cuLaunchKernel" in exports(host.library)
-    assert foreign_exports(host.library) == ["dlsym"]
+    assert foreign_exports(host.library) == LIBC_EXPORTS
 
 
 def test_only_glibc_and_libgcc_are_needed(host):
@@ -33,7 +33,7 @@ def test_an_old_glibc_is_enough(host):
 
 @pytest.mark.parametrize("scope", ["default", "next", "program"])
 def test_without_a_driver_no_hook_can_be_found(host, scope):
-    names = [name for name in exports(host.library) if name != "dlsym"]
+    names = [name for name in exports(host.library) if name not in LIBC_EXPORTS]
     assert set(host.unchanged(lookup(*[f"find program {scope} {name}" for name in names]))) == {"null"}
 
 

@@ -8,7 +8,7 @@ import zipfile
 
 import installing
 import pytest
-from elf_files import foreign_exports, needs_beyond_glibc, versions_too_new
+from elf_files import LIBC_EXPORTS, foreign_exports, needs_beyond_glibc, versions_too_new
 from installing import run
 from loader_host import LAUNCHER, SYSTEM_LIBRARIES
 
@@ -33,8 +33,8 @@ def test_the_stack_is_not_executable(tree, name):
 
 
 @pytest.mark.parametrize("name", LIBRARIES)
-def test_only_dlsym_and_driver_entry_points_are_exported(tree, name):
-    assert foreign_exports(tree / name) == ["dlsym"]
+def test_only_the_listed_libc_and_driver_entry_points_are_exported(tree, name):
+    assert foreign_exports(tree / name) == LIBC_EXPORTS
 
 
 def test_the_three_packages_have_the_same_binaries(tree, tmp_path):

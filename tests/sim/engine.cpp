@@ -16,6 +16,7 @@ Engine::Engine(int device) : slicer_(device) {
     sigset_t all;
     sigset_t previous;
     sigfillset(&all);
+    sigdelset(&all, SIGBUS);  // A GPU takes no fault in a registered page whose file is truncated.
     pthread_sigmask(SIG_SETMASK, &all, &previous);
     std::thread([this] { run(); }).detach();
     pthread_sigmask(SIG_SETMASK, &previous, nullptr);

@@ -121,7 +121,7 @@ TEST_CASE_METHOD(PrivateTable,
 
 TEST_CASE_METHOD(PrivateTable, "A table of another version is refused, naming both versions") {
     ensure_table(dir(), "GPU-0");
-    overwrite(path(), {.version = 99});
+    overwrite(path(), {.magic = table_magic, .version = 99});
     const std::string expected = " is a table of version 99, and this Deft uses version ";
     CHECK(refusal(*this).starts_with(path() + expected + std::to_string(table_version)));
     CHECK_THROWS_WITH(members(), refusal(*this));
@@ -132,8 +132,9 @@ TEST_CASE_METHOD(PrivateTable, "A damaged table is refused and left in place") {
     SECTION("overwritten") {
         overwrite(path(), {.magic = 1});
     }
-    SECTION("cut short") {
-        fs::resize_file(path(), GENERATE(std::size_t{0}, sizeof(Table) - 1));
+    SECTION("an empty file that has another name") {
+        fs::resize_file(path(), 0);
+        fs::create_hard_link(path(), dir() + "/other");
     }
     SECTION("a pipe") {
         fs::remove(path());

@@ -42,6 +42,7 @@ bool is_unmatched(const ProcessUse& process, const std::set<std::uint32_t>& list
 }  // namespace
 
 nanoseconds Monitor::sample(nanoseconds mean_pause) {
+    const shm::BusUnblocked unblocked;
     for (auto& [key, followed] : followed_) {
         if (followed.watch) {
             followed.accounts.add_sample(followed.watch->active_members());

@@ -7,7 +7,9 @@ import os
 import random
 import shlex
 import shutil
+import signal
 import subprocess
+from pathlib import Path
 
 import pytest
 from harness import DEFT, wait_until
@@ -25,7 +27,7 @@ OTHER_VERSION = b"DEFTTABL\x63"
 
 
 def overwrite(path, content):
-    """In place. Truncating would kill the members, as docs/security.md says."""
+    """In place, without truncating."""
     with path.open("r+b", buffering=0) as file:
         file.write(content)
 
@@ -36,6 +38,19 @@ def noise(path):
 
 def zeros(path):
     overwrite(path, bytes(path.stat().st_size))
+
+
+def empty(path):
+    os.truncate(path, 0)
+
+
+def keep_the_header(path):
+    os.truncate(path, 4096)
+
+
+def write_a_newline(path):
+    """As `echo > FILE` does."""
+    path.write_text("\n")
 
 
 def delete_folder(path):
@@ -55,6 +70,14 @@ def warning(client):
 def runs(client):
     client.do("launch", count=3, sync_every=3)
     return finishes(client, 3)
+
+
+def locks_on(path):
+    info = path.stat()
+    name = f" {os.major(info.st_dev):02x}:{os.minor(info.st_dev):02x}:{info.st_ino} "
+    return len(
+        {lock.partition(name)[2] for lock in Path("/proc/locks").read_text().splitlines() if name in lock}
+    )
 
 
 def priorities(rig):
@@ -173,6 +196,58 @@ def test_priorities_hold_again_after_a_fault_in_use(rig, fault, cause):
     assert os.listdir(rig.dir) == [TABLE]
 
 
+@pytest.mark.parametrize("fault", [empty, keep_the_header, write_a_newline])
+def test_members_outlive_a_truncated_table_and_keep_their_slots(rig, fault):
+    urgent = rig.start(priority="high")
+    background = rig.start(priority="low", min_share="0", mode="sync")
+    urgent.block()
+    submit(background, 5)
+    assert is_held(background)
+    for _ in range(2):
+        fault(rig.dir / TABLE)
+        wait_until(lambda: priorities(rig) == [75, 25])
+        assert locks_on(rig.dir / TABLE) == 2
+    urgent.release()
+    assert finishes(background, 5)
+
+    wait_for_state(urgent, "idle")
+    rig.start(priority="high").block()
+    submit(background, 5)
+    assert is_held(background, 5)
+    assert (urgent.exit(), background.exit()) == (0, 0)
+
+
+def test_a_stopped_member_keeps_its_slot_while_newcomers_repair_the_table(rig):
+    member = rig.start()
+    member.signal(signal.SIGSTOP)
+    empty(rig.dir / TABLE)
+    assert rig.processes() == []
+    newcomers = [rig.start(devices=()) for _ in range(4)]
+    for client in newcomers:
+        client.send("open")
+    for client in newcomers:
+        client.receive()
+        assert client.stderr() == ""
+    member.signal(signal.SIGCONT)
+    wait_until(lambda: len(rig.processes()) == 5)
+    assert locks_on(rig.dir / TABLE) == 5
+
+
+def test_top_outlives_a_truncated_table(rig):
+    rig.start(name="first")
+    with contextlib.closing(Terminal(rig)) as top:
+        top.wait_for("first")
+        empty(rig.dir / TABLE)
+        rig.start(name="newcomer")
+        top.wait_for("(?=.*newcomer)(?=.*first)")
+
+
+def test_a_job_that_has_not_started_cuda_has_no_handler(rig):
+    show = ["grep", "-E", "'SigCgt|SigIgn|SigBlk'", "/proc/self/status"]
+    plain = subprocess.check_output(show, text=True)
+    assert rig.deft("run", "--gpu", "auto", "--", *show).stdout == plain
+
+
 def test_another_version_in_its_place_frees_the_held_work_and_is_left_there(rig):
     rig.start(priority="high").block()
     background = rig.start(priority="low", min_share="0")
@@ -219,7 +294,7 @@ def test_reservations_and_the_queue_outlast_their_ledger(rig):
         readable = rig.deft("gpus", check=False).returncode == 0
         return readable and [holder["pid"] for holder in holders(rig)]
 
-    for fault in (os.unlink, noise):
+    for fault in (os.unlink, noise, empty):
         fault(rig.dir / LEDGER)
         wait_until(lambda: holder_pids() == [own.pid, shared.pid])
         assert applicant(rig).result_of("init") == DEVICE_UNAVAILABLE

@@ -1,0 +1,77 @@
+"""Deft survives a truncated table, and the application sees SIGBUS just as it does without Deft."""
+
+import signal
+import subprocess
+import sys
+
+import pytest
+from harness import TIMEOUT
+from loader_host import BIN, LAUNCHER, SIM_DRIVER
+
+pytestmark = [
+    pytest.mark.skipif(bool(LAUNCHER), reason="the program starts itself again, without the launcher"),
+    pytest.mark.parametrize("host", ["optimised"], indirect=True),
+]
+
+KILLED = -signal.SIGBUS
+ROUTES = ["plain", "nodefer", "altstack", "signal", "sigset"]
+# The steps (signals.c describes them), the exit code, and how often the application's handler reports.
+CASES = [
+    ("gpu show truncate show", 0, 0),
+    ("gpu truncate fault", KILLED, 0),
+    ("gpu kill", KILLED, 0),
+    *[(f"handle {route} gpu show truncate fault kill show", 0, 2) for route in ROUTES],
+    *[(f"gpu handle {route} show truncate fault kill show", 0, 2) for route in ROUTES],
+    ("handle once gpu truncate show fault show fault", KILLED, 1),
+    ("gpu handle sysv_signal fault show truncate", 0, 1),
+    ("handle ignore gpu kill truncate show fault", KILLED, 0),
+    ("block gpu truncate show", 0, 0),
+    ("gpu block gpu show truncate unblock show", 0, 0),
+    ("handle plain block gpu fault", KILLED, 0),
+    ("handle plain block gpu kill gpu show unblock", 0, 1),
+    ("handle plain gpu in_handler show fault", 0, 1),
+    ("handle signal gpu fault_and_jump fault show truncate", 0, 1),
+    ("handle plain block gpu vfork show truncate unblock fault", 0, 1),
+    ("handle plain block gpu fork show unblock fault handle signal show", 0, 1),
+]
+
+
+def outcome(host, command, preloads):
+    environment = host.environment(preloads, SIM_DRIVER, {"DEFT_LOG": "off"})
+    done = subprocess.run(
+        command, env=environment, capture_output=True, text=True, timeout=TIMEOUT, check=False
+    )
+    return done.returncode, done.stdout, done.stderr
+
+
+@pytest.mark.parametrize(("steps", "exit_code", "handled"), CASES, ids=[case[0] for case in CASES])
+def test_the_application_sees_its_own_bus_errors_and_no_others(host, steps, exit_code, handled):
+    command = [BIN / "loader_signals", *steps.split()]
+    plain = outcome(host, command, [])
+    assert (plain[0], plain[1].count("handled")) == (exit_code, handled)
+    assert outcome(host, command, [host.library]) == plain
+    assert list(host.rig.dir.iterdir())
+
+
+FAULTHANDLER = """
+import ctypes, faulthandler, glob, mmap, os, resource, time
+resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
+cuda = ctypes.CDLL("libcuda.so.1")
+assert not cuda.cuInit(0) and not cuda.cuDevicePrimaryCtxRetain(ctypes.byref(ctypes.c_void_p()), 0)
+faulthandler.enable()
+(table,) = glob.glob(os.environ["DEFT_DIR"] + "/*")
+os.truncate(table, 0)
+while not os.path.getsize(table):
+    time.sleep(0.01)
+print("repaired", flush=True)
+own = os.memfd_create("own")
+os.ftruncate(own, 1)
+page = mmap.mmap(own, 1)
+os.ftruncate(own, 0)
+page[0]
+"""
+
+
+def test_pythons_faulthandler_reports_only_the_programs_own_fault(host):
+    exit_code, output, errors = outcome(host, [sys.executable, "-c", FAULTHANDLER], [host.library])
+    assert (exit_code, output, errors.count("Fatal Python error: Bus error")) == (KILLED, "repaired\n", 1)
