@@ -2,6 +2,8 @@
 function(write_driver_symbols header)
   set(cuda_h "${cuda_include_dir}/cuda.h")
   set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS "${cuda_h}")
+  # For the test of scripts/unclassified_functions.py.
+  file(CONFIGURE OUTPUT "${PROJECT_BINARY_DIR}/cuda_include_dir.txt" CONTENT "${cuda_include_dir}\n")
   file(READ "${cuda_h}" text)
   set(name "cu[A-Z][A-Za-z0-9_]+")
   string(REGEX MATCHALL "__CUDA_API_PT(DS|SZ)\\(${name}\\)|(CUDAAPI[ \n]+|define +${name} +)${name}" mentions "${text}")

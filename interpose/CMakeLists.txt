@@ -9,7 +9,8 @@ target_link_libraries(deft_interpose_logic PUBLIC deft_config deft_shm deft_pred
 expose_layer(deft_interpose_logic interpose)
 
 # What defines exported symbols is compiled into each library. The recorder is only in that of `deft report`.
-file(GLOB entry_points CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} routing/*.cpp libc/*.cpp driver/loader.cpp)
+file(GLOB entry_points CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} routing/*.cpp libc/*.cpp driver/loader.cpp
+  driver/symbols.cpp)
 file(GLOB recorder CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} recording/*.cpp)
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} *.cpp)
 list(REMOVE_ITEM sources ${logic} ${entry_points} ${recorder})

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <utility>
 
+#include "interpose/graphs/unseen_updates.hpp"
 #include "interpose/scheduling/scheduler.hpp"
 
 namespace deft::graphs {
@@ -156,7 +157,7 @@ void Executable::node_enabled(CUgraphNode node, bool enabled) {
 }
 
 const Variant* Executable::choose(scheduling::Context& context, bool found_gpu_drained) {
-    if (limit_ == Limit::none && blind_to_updates.load(relaxed)) {
+    if (limit_ == Limit::none && may_miss_updates()) {
         throw Unusable{Limit::update_not_followed};
     }
     const bool uses_gates = context.gpu.points().uses_gates() && context.slot_address.load(relaxed) != 0;

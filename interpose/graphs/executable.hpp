@@ -13,9 +13,6 @@
 
 namespace deft::graphs {
 
-/// Set once the application has a way to change an executable that Deft does not see.
-inline constinit std::atomic<bool> blind_to_updates{false};
-
 /// A change to one node, in both of the forms that the driver takes.
 struct NodeUpdate {
     std::function<CUresult(CUgraphNode)> in_graph;

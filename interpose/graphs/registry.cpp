@@ -4,6 +4,7 @@
 #include <atomic>
 #include <utility>
 
+#include "interpose/graphs/unseen_updates.hpp"
 #include "interpose/scheduling/scheduler.hpp"
 
 namespace deft::graphs {
@@ -63,7 +64,7 @@ void with_executable(CUgraphExec handle, const Action& action) {
 
 void instantiated(CUgraphExec executable, CUgraph graph, unsigned long long flags) {
     unless_passing_through([&] {
-        if (!blind_to_updates.load()) {
+        if (!may_miss_updates()) {
             replace(executable, std::make_shared<Executable>(executable, graph, flags));
         }
     });
@@ -115,17 +116,6 @@ std::shared_ptr<Executable> find_for_launch(CUgraphExec executable,
     std::shared_ptr<Executable> found;
     guarded([&] { found = find(executable); });
     return found;
-}
-
-bool changes_executables(std::string_view name) {
-    return (name.starts_with("cuGraphExec") && name.find("Get") == std::string_view::npos) ||
-           name.starts_with("cuGraphNodeSetEnabled");
-}
-
-void note_unhooked(std::string_view name) {
-    if (changes_executables(name)) {
-        blind_to_updates.store(true);
-    }
 }
 
 }  // namespace deft::graphs

@@ -2,7 +2,6 @@
 #pragma once
 
 #include <memory>
-#include <string_view>
 
 #include "interpose/graphs/executable.hpp"
 
@@ -19,11 +18,5 @@ CUresult destroy(CUgraphExec executable, CUresult (*real_destroy)(CUgraphExec));
 
 /// Null if the launch is none of Deft's concern, which takes no lock to tell in a process never outranked.
 std::shared_ptr<Executable> find_for_launch(CUgraphExec executable, const scheduling::Submission& submission);
-
-bool changes_executables(std::string_view driver_function);
-
-/// The application has got a driver function that Deft does not hook. If that may change an executable, no
-/// variant can be trusted any more.
-void note_unhooked(std::string_view name);
 
 }  // namespace deft::graphs

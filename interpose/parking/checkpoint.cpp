@@ -7,10 +7,10 @@
 #include <utility>
 
 #include "interpose/driver/api.hpp"
-#include "interpose/parking/entry.hpp"
 #include "interpose/parking/footprint.hpp"
 #include "interpose/parking/host_memory.hpp"
 #include "interpose/parking/outside_view.hpp"
+#include "interpose/runtime/call_counter.hpp"
 #include "shm/table/parked.hpp"
 
 namespace deft::parking {
@@ -69,7 +69,7 @@ Checkpoint::Outcome Checkpoint::make() {
         return {false, busy ? CUDA_SUCCESS : result};
     }
     const std::uint64_t resident_before = resident_host_memory();
-    const bool needed_again = traffic().has_open_call();
+    const bool needed_again = runtime::call_count().has_open_call();
     const CUresult result = needed_again ? CUDA_SUCCESS : driver::process_checkpoint(::getpid(), nullptr);
     checkpointed_ = !needed_again && result == CUDA_SUCCESS;
     if (checkpointed_) {

@@ -25,7 +25,7 @@ public:
     /// process can never park.
     bool prepare(const std::vector<scheduling::Gpu*>& gpus);
 
-    /// After prepare(), with the door shut. Does not throw.
+    /// After prepare(), with all calls blocked. Does not throw.
     Outcome make();
 
     /// Empty while a device has no room. Any error is for good.

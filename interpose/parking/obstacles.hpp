@@ -7,7 +7,7 @@
 
 namespace deft::parking {
 
-/// Why a process must stay resident, as a literal; null if nothing is in the way.
+/// Why a process must stay resident, as a string literal. Null if nothing is in the way.
 using Obstacle = const char*;
 
 /// `function` is a driver function's name or symbol.
@@ -15,7 +15,7 @@ constexpr Obstacle obstacle_in(std::string_view function) {
     constexpr Obstacle managed = "it uses managed memory";
     constexpr Obstacle shared = "it shares device memory or events with another process or device";
     constexpr Obstacle graphics = "it shares memory with a graphics or video API";
-    constexpr std::array<std::pair<std::string_view, Obstacle>, 18> by_prefix{{
+    constexpr std::array<std::pair<std::string_view, Obstacle>, 20> by_prefix{{
         {"cuMemAllocManaged", managed},
         {"cuLibraryGetManaged", managed},
         {"cuIpc", shared},
@@ -25,9 +25,11 @@ constexpr Obstacle obstacle_in(std::string_view function) {
         {"cuMemPoolImport", shared},
         {"cuMemGetHandleForAddressRange", shared},
         {"cuMulticast", shared},
+        {"cuLogicalEndpoint", shared},
         {"cuPointerSetAttribute", shared},  // The one sign of memory that a network card or a disk reaches.
         {"cuImportExternal", graphics},
         {"cuGraphics", graphics},
+        {"cuStreamBeginCaptureToCig", graphics},
         {"cuGL", graphics},
         {"cuEGL", graphics},
         {"cuVDPAU", graphics},

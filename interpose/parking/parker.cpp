@@ -9,9 +9,10 @@
 #include <stdexcept>
 #include <thread>
 
+#include "interpose/driver/imports.hpp"
+#include "interpose/parking/bypasses.hpp"
 #include "interpose/parking/checkpoint.hpp"
-#include "interpose/parking/entry.hpp"
-#include "interpose/parking/imports.hpp"
+#include "interpose/runtime/call_counter.hpp"
 #include "interpose/runtime/helper_thread.hpp"
 #include "interpose/scheduling/captures.hpp"
 #include "interpose/scheduling/scheduler.hpp"
@@ -57,7 +58,7 @@ public:
             if (const auto result = exiting_ ? CUDA_ERROR_DEINITIALIZED : checkpoint_.try_restore()) {
                 if (*result == CUDA_SUCCESS) {
                     parked_ = false;
-                    open_door();
+                    runtime::unblock_calls();
                 }
                 return *result;
             }
@@ -77,11 +78,11 @@ private:
     void run() {
         try {
             const nanoseconds park_after = settings().park_after;
-            Traffic quiet = traffic();
+            runtime::CallCount quiet = runtime::call_count();
             for (nanoseconds quiet_since = shm::now(); !passing_through.load();) {
                 std::this_thread::sleep_for(std::clamp<nanoseconds>(park_after / 8, 10ms, 250ms));
-                const Traffic latest = traffic();
-                if (const Obstacle obstacle = obstacle_met()) {
+                const runtime::CallCount latest = runtime::call_count();
+                if (const runtime::Obstacle obstacle = runtime::first_obstacle()) {
                     throw std::runtime_error(obstacle);
                 }
                 check_new_libraries();
@@ -102,10 +103,10 @@ private:
 
     /// Also while parked, which frees a thread that has meanwhile blocked in such a function.
     void check_new_libraries() {
-        if (const std::uint64_t loaded = objects_loaded();
+        if (const std::uint64_t loaded = loader::objects_loaded();
             std::exchange(objects_checked_, loaded) != loaded) {
-            if (const auto import = import_past_door()) {
-                const Entry wakes(nullptr);
+            if (const auto import = import_that_bypasses_deft()) {
+                const runtime::WakingCall wakes;
                 throw std::runtime_error(*import);
             }
         }
@@ -131,15 +132,16 @@ private:
         return found;
     }
 
-    void park(Traffic quiet) {
+    void park(runtime::CallCount quiet) {
         const std::lock_guard lock(transition_);
-        if (parked_ || exiting_ || !checkpoint_.prepare(gpus()) || !shut_door(quiet)) {
+        if (parked_ || exiting_ || !checkpoint_.prepare(gpus()) ||
+            !runtime::block_calls(quiet, [](runtime::WithoutRoom) { return parking::wake(); })) {
             return;
         }
         const Checkpoint::Outcome outcome = checkpoint_.make();
         parked_ = outcome.holds_driver;
         if (!parked_) {
-            open_door();
+            runtime::unblock_calls();
         }
         if (outcome.lasting_failure != CUDA_SUCCESS) {
             throw std::runtime_error(checkpoint_refusal(outcome.lasting_failure));
@@ -149,7 +151,7 @@ private:
     Locked<std::set<CUdevice>> devices_;
     std::uint64_t objects_checked_ = 0;  ///< The parker's own.
 
-    std::mutex transition_;  ///< While it is free, the door is shut exactly if `parked_` is set.
+    std::mutex transition_;  ///< While it is free, calls are blocked exactly if `parked_` is set.
     bool parked_ = false;
     bool exiting_ = false;
     Checkpoint checkpoint_;
@@ -158,11 +160,12 @@ private:
 }  // namespace
 
 void cuda_started() {
-    if (static constinit std::atomic<bool> done{false}; watching() && !done.exchange(true)) {
+    if (static constinit std::atomic<bool> done{false}; runtime::counts_calls() && !done.exchange(true)) {
         // A forked child cannot use CUDA, which the driver will tell it.
-        if (::pthread_atfork(nullptr, nullptr, [] { watch = Watch::off; }) != 0 ||
+        if (::pthread_atfork(nullptr, nullptr, [] { runtime::call_counting = runtime::Counting::off; }) !=
+                0 ||
             std::atexit([] { guarded([] { per_process<Parker>().exit(); }); }) != 0) {
-            watch = Watch::off;
+            runtime::call_counting = runtime::Counting::off;
         }
     }
 }
@@ -172,7 +175,7 @@ void context_begins(CUdevice device) {
         if (settings().mode == Mode::off || settings().park_after.count() == 0) {
             return;
         }
-        if (watching()) {
+        if (runtime::counts_calls()) {
             per_process<Parker>().add(device);
         } else if (static constinit std::atomic<bool> warned{false}; !warned.exchange(true)) {
             log(LogLevel::warn,

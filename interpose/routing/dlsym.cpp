@@ -4,11 +4,13 @@
 #include <link.h>
 
 #include "interpose/driver/loader.hpp"
-#include "interpose/graphs/registry.hpp"
-#include "interpose/parking/entry.hpp"
+#include "interpose/driver/symbols.hpp"
+#include "interpose/graphs/unseen_updates.hpp"
 #include "interpose/placement/nvml_view.hpp"
-#include "interpose/routing/passages.hpp"
 #include "interpose/routing/routes.hpp"
+#include "interpose/routing/trampolines.hpp"
+#include "interpose/routing/weak_imports.hpp"
+#include "interpose/runtime/call_counter.hpp"
 
 namespace deft::routing {
 
@@ -61,18 +63,18 @@ Answer look_in_library(const char* symbol, void* handle, const void* caller) {
         return forward();
     }
     Hook* const hook = find_hook(symbol);
-    // NVML has a part in the checkpoint, and is itself reached only through the door.
-    if (hook == nullptr && (!parking::watching() || loader::is_in(caller, "libnvidia-ml"))) {
+    // NVML has a part in the checkpoint, so its own driver calls must not wait for one to end.
+    if (hook == nullptr && (!runtime::counts_calls() || loader::is_in(caller, "libnvidia-ml"))) {
         return forward();
     }
     if (loader::is_in(caller, "libcupti")) {
-        const parking::Entry entry("a profiler has been used in it");
+        const runtime::WakingCall call("a profiler has been used in it");
     }
     void* offered = loader::next_dlsym()(handle, symbol);
     if (offered == nullptr) {
         return forward();
     }
-    return found(hook != nullptr ? stand_in_for(*hook, offered) : passage_to(symbol, offered));
+    return found(hook != nullptr ? stand_in_for(*hook, offered) : trampoline_to(symbol, offered));
 }
 
 /// What a plugin finds among its own dependencies, which RTLD_DEFAULT searches after the global scope.
@@ -96,8 +98,8 @@ Answer look_in_scope(const char* symbol, bool after_caller, const void* caller) 
                                 : first == own_object();
     if (!finds_deft) {
         if (void* const own = loader::driver_symbol(symbol);
-            own != nullptr && asker != object_at(own) && (after_caller || !is_exported(symbol))) {
-            const parking::Entry entry("it finds driver functions in a way that Deft cannot follow");
+            own != nullptr && asker != object_at(own) && (after_caller || !driver::is_declared(symbol))) {
+            const runtime::WakingCall call("it finds driver functions in a way that Deft cannot follow");
         }
         return forward();
     }
@@ -120,21 +122,22 @@ Answer look_up_nvml(const char* symbol, void* handle, const void* caller) {
     if (function == nullptr && handle != RTLD_NEXT && !loader::is_in(caller, "libnvidia-ml") &&
         !loader::is_in(caller, "libcuda.so")) {
         void* const own = loader::find_quietly(handle, symbol);
-        function = loader::is_in(own, "libnvidia-ml") && parking::watching()
+        function = loader::is_in(own, "libnvidia-ml") && runtime::counts_calls()
                        ? loader::next_dlsym()(handle, symbol)
                        : nullptr;
     }
-    return function != nullptr ? found(passage_to(symbol, function)) : forward();
+    return function != nullptr ? found(trampoline_to(symbol, function)) : forward();
 }
 
 }  // namespace
 
 extern "C" [[gnu::used]] Answer deft_answer_dlsym(void* handle, const char* symbol, const void* caller) {
+    clear_weak_imports_after_dlopen();
     if (!loader::named_like_driver(symbol)) {
         return loader::named_like_nvml(symbol) ? look_up_nvml(symbol, handle, caller) : forward();
     }
     // Some programs try names with suffixes, so it counts only if the driver has it.
-    if (graphs::changes_executables(symbol) && find_hook(symbol) == nullptr &&
+    if (graphs::may_change_executables(symbol) && find_hook(symbol) == nullptr &&
         loader::driver_symbol(symbol) != nullptr) {
         graphs::note_unhooked(symbol);
     }

@@ -131,6 +131,15 @@ struct BeginCapture {
     }
 };
 
+/// Such a stream records its work for a graphics API to run later, and takes neither gates nor waits.
+struct BeginGraphicsCapture {
+    template <typename... Args>
+    static CUresult call(Real<Args...> real, Args... args) {
+        give_up("Deft cannot schedule streams that are captured into a graphics API");
+        return real.function(args...);
+    }
+};
+
 struct EndCapture {
     template <typename... Args>
     static CUresult call(Real<Args...> real, Args... args) {
@@ -145,19 +154,19 @@ struct EndCapture {
     }
 };
 
-struct FindEntry {
+struct LookUpFunction {
     template <typename... Status>
     static CUresult call(Real<const char*, void**, int, cuuint64_t, Status...> real, const char* name,
                          void** function, int version, cuuint64_t flags, Status... status) {
         const CUresult result = real.function(name, function, version, flags, status...);
         if (result == CUDA_SUCCESS && name != nullptr && function != nullptr && *function != nullptr) {
-            EntryFinder finder;
+            GetProcAddress get_proc_address;
             if constexpr (sizeof...(Status) == 0) {
-                finder.without_status = real.function;
+                get_proc_address.without_status = real.function;
             } else {
-                finder.with_status = real.function;
+                get_proc_address.with_status = real.function;
             }
-            *function = route_entry(finder, name, version, *function);
+            *function = route_lookup(get_proc_address, name, version, *function);
         }
         return result;
     }

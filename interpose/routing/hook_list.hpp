@@ -8,9 +8,9 @@
 
 // clang-format off
 #define DEFT_HOOK_LIST(ONE, BOTH) \
-    /* Finding entry points */ \
-    ONE(cuGetProcAddress, , 11030, FindEntry) \
-    ONE(cuGetProcAddress, _v2, 12000, FindEntry) \
+    /* Looking functions up */ \
+    ONE(cuGetProcAddress, , 11030, LookUpFunction) \
+    ONE(cuGetProcAddress, _v2, 12000, LookUpFunction) \
     /* Placement */ \
     ONE(cuInit, , 2000, Start) \
     /* Launches */ \
@@ -73,6 +73,9 @@
     BOTH(cuMemcpyBatchAsync, _v2, 13000, _ptsz, 13000, Copy) \
     BOTH(cuMemcpy3DBatchAsync, , 12080, _ptsz, 12080, Copy) \
     BOTH(cuMemcpy3DBatchAsync, _v2, 13000, _ptsz, 13000, Copy) \
+    BOTH(cuMemcpyWithAttributesAsync, , 13020, _ptsz, 13020, Copy) \
+    BOTH(cuMemcpy3DWithAttributesAsync, , 13020, _ptsz, 13020, Copy) \
+    BOTH(cuFabricCpyBatchAsync, , 13050, _ptsz, 13050, Copy) \
     BOTH(cuMemsetD8, _v2, 3020, _ptds, 7000, Copy) \
     BOTH(cuMemsetD16, _v2, 3020, _ptds, 7000, Copy) \
     BOTH(cuMemsetD32, _v2, 3020, _ptds, 7000, Copy) \
@@ -101,6 +104,8 @@
     BOTH(cuStreamBeginCapture, , 10000, _ptsz, 10000, BeginCapture) \
     BOTH(cuStreamBeginCapture, _v2, 10010, _ptsz, 10010, BeginCapture) \
     BOTH(cuStreamBeginCaptureToGraph, , 12030, _ptsz, 12030, BeginCapture) \
+    BOTH(cuStreamBeginRecaptureToGraph, , 13030, _ptsz, 13030, BeginCapture) \
+    BOTH(cuStreamBeginCaptureToCig, , 13010, _ptsz, 13010, BeginGraphicsCapture) \
     BOTH(cuStreamEndCapture, , 10000, _ptsz, 10000, EndCapture) \
     /* Memory. Here too, version 2000 has 32-bit addresses and sizes */ \
     ONE(cuMemAlloc, _v2, 3020, Counted<memory::allocate>) \

@@ -1,7 +1,7 @@
 // Turns the hook list into entry points, the hook table and the exported symbols.
 #include <array>
 
-#include "interpose/parking/entry.hpp"
+#include "interpose/parking/obstacles.hpp"
 #include "interpose/routing/copy_handlers.hpp"
 #include "interpose/routing/graph_handlers.hpp"
 #include "interpose/routing/handlers.hpp"
@@ -10,6 +10,7 @@
 #include "interpose/routing/lifetime_handlers.hpp"
 #include "interpose/routing/memory_handlers.hpp"
 #include "interpose/routing/routes.hpp"
+#include "interpose/runtime/call_counter.hpp"
 #include "shm/file/bus_mask.hpp"
 #ifdef DEFT_RECORDING
 #include "interpose/routing/recording_handlers.hpp"
@@ -61,19 +62,19 @@ template <typename Handler, typename... Args>
         return function(args...);
     }
     const shm::BusUnblockedInHook unblocked;
-    const parking::Entry entry(hook.obstacle);
-    if (entry.refusal() != CUDA_SUCCESS) [[unlikely]] {
-        return entry.refusal();
+    const runtime::WakingCall call(hook.obstacle);
+    if (call.refusal() != CUDA_SUCCESS) [[unlikely]] {
+        return call.refusal();
     }
     const InsideHook inside;
     return Built<Handler>::call(handlers::Real<Args...>{function, hook.per_thread, hook.name}, args...);
 }
 
 template <HookIndex Index, typename Handler, typename Type>
-struct Entries;
+struct EntryPoints;
 
 template <HookIndex Index, typename Handler, typename... Args>
-struct Entries<Index, Handler, CUresult (*)(Args...)> {
+struct EntryPoints<Index, Handler, CUresult (*)(Args...)> {
     template <Route Taken>
     static CUresult enter(Args... args) {
         return dispatch<Handler, Args...>(args..., hook_at(Index), Taken);
@@ -92,7 +93,7 @@ constinit std::array<Hook, hook_count> hooks{{
      version,                                                       \
      per_thread,                                                    \
      parking::obstacle_in(#name),                                   \
-     &Entries<index_##symbol, handlers::handler, type>::address},
+     &EntryPoints<index_##symbol, handlers::handler, type>::address},
     DEFT_FOR_EACH_HOOK
 #undef DEFT_HOOK
 }};
@@ -119,7 +120,7 @@ std::span<Hook> all_hooks() {
 
 #define DEFT_HOOK(symbol, name, version, per_thread, Type, handler) \
     extern "C" [[gnu::used]] constinit const Type deft_entry_##symbol = \
-        &Entries<index_##symbol, handlers::handler, Type>::enter<Route::exported>; \
+        &EntryPoints<index_##symbol, handlers::handler, Type>::enter<Route::exported>; \
     asm(".pushsection .text\n .balign 16\n .globl " #symbol "\n .type " #symbol ", %function\n" \
         #symbol ":\n" DEFT_JUMP_THROUGH("deft_entry_" #symbol) \
         ".size " #symbol ", . - " #symbol "\n .popsection");

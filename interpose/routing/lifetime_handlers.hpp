@@ -8,7 +8,7 @@
 #include "interpose/placement/admission.hpp"
 #include "interpose/placement/start.hpp"
 #include "interpose/routing/handlers.hpp"
-#include "interpose/routing/passages.hpp"
+#include "interpose/routing/trampolines.hpp"
 #include "interpose/runtime/contexts.hpp"
 
 namespace deft::routing::handlers {

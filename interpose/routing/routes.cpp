@@ -3,8 +3,8 @@
 #include <cstring>
 
 #include "interpose/driver/loader.hpp"
-#include "interpose/graphs/registry.hpp"
-#include "interpose/routing/passages.hpp"
+#include "interpose/graphs/unseen_updates.hpp"
+#include "interpose/routing/trampolines.hpp"
 #include "interpose/runtime/settings.hpp"
 
 namespace deft::routing {
@@ -12,14 +12,15 @@ namespace {
 
 constexpr auto relaxed = std::memory_order_relaxed;
 
-void* ask_for(const EntryFinder& finder, const Hook& hook) {
+void* ask_for(const GetProcAddress& get_proc_address, const Hook& hook) {
     const cuuint64_t flags =
         hook.per_thread ? CU_GET_PROC_ADDRESS_PER_THREAD_DEFAULT_STREAM : CU_GET_PROC_ADDRESS_DEFAULT;
     void* function = nullptr;
     CUdriverProcAddressQueryResult status{};
-    const CUresult result = finder.with_status != nullptr
-                                ? finder.with_status(hook.name, &function, hook.version, flags, &status)
-                                : finder.without_status(hook.name, &function, hook.version, flags);
+    const CUresult result =
+        get_proc_address.with_status != nullptr
+            ? get_proc_address.with_status(hook.name, &function, hook.version, flags, &status)
+            : get_proc_address.without_status(hook.name, &function, hook.version, flags);
     return result == CUDA_SUCCESS ? function : nullptr;
 }
 
@@ -63,34 +64,35 @@ void* stand_in_for(Hook& hook, void* function) {
     hook.target(route).compare_exchange_strong(target, function, relaxed);
     if (target != nullptr && target != function) {
         graphs::note_unhooked(hook.name);
-        return passage_to(hook.name, function);
+        return trampoline_to(hook.name, function);
     }
     return hook.entry(route);
 }
 
-void* route_entry(const EntryFinder& finder, const char* name, int version, void* function) {
-    // The driver itself says which variant it gave: the one for which it gives the same address. So its
-    // rules for versions and flags are not repeated here, and a signature from the future is never mistaken.
-    bool older_variant_hooked = false;
+void* route_lookup(const GetProcAddress& get_proc_address, const char* name, int version, void* function) {
+    // The driver itself says which of its functions it gave: the one for which it gives the same address. So
+    // its rules for versions and flags are not repeated here, and a signature from the future is never
+    // mistaken.
+    bool older_version_hooked = false;
     for (Hook& hook : all_hooks()) {
         if (std::strcmp(hook.name, name) == 0) {
-            if (ask_for(finder, hook) == function) {
+            if (ask_for(get_proc_address, hook) == function) {
                 return stand_in_for(hook, function);
             }
-            older_variant_hooked = older_variant_hooked || hook.version < version;
+            older_version_hooked = older_version_hooked || hook.version < version;
         }
     }
     // Since CUDA 12, the name cuGraphInstantiate may stand for another function.
     Hook* const alias =
         std::strcmp(name, "cuGraphInstantiate") == 0 ? find_hook("cuGraphInstantiateWithFlags") : nullptr;
-    if (alias != nullptr && ask_for(finder, *alias) == function) {
+    if (alias != nullptr && ask_for(get_proc_address, *alias) == function) {
         return stand_in_for(*alias, function);
     }
     graphs::note_unhooked(name);
-    if (older_variant_hooked) {
+    if (older_version_hooked) {
         warn_of_unknown_version(name, version);
     }
-    return passage_to(name, function);
+    return trampoline_to(name, function);
 }
 
 }  // namespace deft::routing

@@ -8,7 +8,7 @@
 #include <span>
 
 #include "interpose/driver/cuda.hpp"
-#include "interpose/parking/obstacles.hpp"
+#include "interpose/runtime/call_counter.hpp"
 
 namespace deft::routing {
 
@@ -26,7 +26,7 @@ struct Hook {
     const char* name;  ///< As cuGetProcAddress knows it.
     int version;
     bool per_thread;
-    parking::Obstacle obstacle;
+    runtime::Obstacle obstacle;
     void* (*entry)(Route);
     /// Null until first needed. Relaxed: they point to code, which nobody writes.
     std::array<std::atomic<void*>, route_count> targets{};
@@ -46,12 +46,12 @@ void* resolve_export(Hook& hook);
 void* stand_in_for(Hook& hook, void* function);
 
 /// The real cuGetProcAddress, of either version, for further questions.
-struct EntryFinder {
+struct GetProcAddress {
     PFN_cuGetProcAddress_v11030 without_status = nullptr;
     PFN_cuGetProcAddress_v12000 with_status = nullptr;
 };
 
 /// What to hand out in place of the driver's answer `function` to a query for `name` at `version`.
-void* route_entry(const EntryFinder& finder, const char* name, int version, void* function);
+void* route_lookup(const GetProcAddress& get_proc_address, const char* name, int version, void* function);
 
 }  // namespace deft::routing

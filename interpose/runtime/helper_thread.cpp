@@ -7,7 +7,7 @@
 #include <thread>
 #include <utility>
 
-#include "interpose/parking/entry.hpp"
+#include "interpose/runtime/call_counter.hpp"
 #include "interpose/runtime/settings.hpp"
 
 namespace deft::scheduling {
@@ -30,7 +30,7 @@ void start_helper_thread(const char* name, std::function<void()> body) {
         ::prctl(PR_SET_TIMERSLACK, 5000UL);  // The default, 50 µs, is longer than the shortest waits here.
         guarded(body);
         // The driver cleans up after a thread that ends, which it must not do in a parked process.
-        while (parking::watch.load() == parking::Watch::on) {
+        while (runtime::call_counting.load() == runtime::Counting::on) {
             ::pause();
         }
     }).detach();

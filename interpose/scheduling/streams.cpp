@@ -3,7 +3,7 @@
 #include <utility>
 
 #include "interpose/driver/api.hpp"
-#include "interpose/parking/entry.hpp"
+#include "interpose/runtime/call_counter.hpp"
 #include "interpose/runtime/settings.hpp"
 
 namespace deft::scheduling {
@@ -80,8 +80,8 @@ std::optional<bool> StreamSet::all_finished() {
     if (!lock) {
         return std::nullopt;
     }
-    const parking::Visit visit;
-    if (!visit.admitted() || passing_through.load()) {
+    const runtime::OptionalCall call;
+    if (!call.allowed() || passing_through.load()) {
         return false;
     }
     bool finished = true;
@@ -108,8 +108,8 @@ std::optional<bool> StreamSet::all_finished() {
 
 void StreamSet::touch_gpu() {
     const std::unique_lock lock(mutex_, std::try_to_lock);
-    const parking::Visit visit;
-    if (lock && visit.admitted() && last_used_ != nullptr && !passing_through.load() &&
+    const runtime::OptionalCall call;
+    if (lock && call.allowed() && last_used_ != nullptr && !passing_through.load() &&
         open_captures.load() == 0) {
         last_used_->touch_gpu();
     }

@@ -36,7 +36,16 @@ Json count_nodes(const Driver& cuda, CUgraph graph) {
 }
 
 Json begin_capture(const Request& request) {
-    request.cuda().cuStreamBeginCapture_v2(request.stream(), mode_of(request));
+    const Driver& cuda = request.cuda();
+    const std::string form = request.text("form");
+    if (form == "recapture") {
+        CUgraph graph = request.use().sources.at(request.text("graph"));
+        cuda.cuStreamBeginRecaptureToGraph(request.stream(), mode_of(request), graph, nullptr, nullptr);
+    } else if (form == "graphics") {
+        cuda.cuStreamBeginCaptureToCig(request.stream(), nullptr);
+    } else {
+        cuda.cuStreamBeginCapture_v2(request.stream(), mode_of(request));
+    }
     return {};
 }
 

@@ -38,6 +38,35 @@ void copy_batch(const Request& request, CUdeviceptr target, CUdeviceptr source) 
     }
 }
 
+/// The forms that came after CUDA 13.0. False for any other.
+bool copy_in_newer_form(const Request& request, CUdeviceptr target, CUdeviceptr source) {
+    const Driver& cuda = request.cuda();
+    const std::string form = request.text("form");
+    if (form == "attributes") {
+        CUmemcpyAttributes attributes{};
+        attributes.srcAccessOrder = CU_MEMCPY_SRC_ACCESS_ORDER_STREAM;
+        cuda.cuMemcpyWithAttributesAsync(target, source, buffer_size, &attributes, request.stream());
+    } else if (form == "attributes_3d") {
+        CUDA_MEMCPY3D_BATCH_OP operation{};
+        operation.src.type = operation.dst.type = CU_MEMCPY_OPERAND_TYPE_POINTER;
+        operation.src.op.ptr.ptr = source;
+        operation.dst.op.ptr.ptr = target;
+        operation.extent = {buffer_size, 1, 1};
+        operation.srcAccessOrder = CU_MEMCPY_SRC_ACCESS_ORDER_STREAM;
+        cuda.cuMemcpy3DWithAttributesAsync(&operation, 0ULL, request.stream());
+    } else if (form == "fabric") {
+        CUDA_FABRIC_COPY_BATCH_OP operation{};
+        operation.src.type = operation.dst.type = CU_FABRIC_COPY_OPERAND_TYPE_POINTER;
+        operation.src.op.ptr.ptr = source;
+        operation.dst.op.ptr.ptr = target;
+        operation.size = buffer_size;
+        cuda.cuFabricCpyBatchAsync(std::size_t{1}, &operation, 0ULL, request.stream());
+    } else {
+        return false;
+    }
+    return true;
+}
+
 Json copy(const Request& request) {
     const Driver& cuda = request.cuda();
     const std::string form = request.text("form", "htod");
@@ -64,7 +93,7 @@ Json copy(const Request& request) {
         either(request, cuda.cuMemcpy2D_v2, cuda.cuMemcpy2DAsync_v2, &shape);
     } else if (form == "batch" || form == "batch_v2") {
         copy_batch(request, second, first);
-    } else {
+    } else if (!copy_in_newer_form(request, second, first)) {
         throw std::runtime_error("unknown copy form " + form);
     }
     return {};

@@ -92,6 +92,9 @@
     TWINS(cuMemcpy2DAsync_v2, cuMemcpy2DAsync, 3020, 0, _ptsz) \
     TWINS(cuMemcpyBatchAsync, cuMemcpyBatchAsync, 12080, 12080, _ptsz) \
     TWINS(cuMemcpyBatchAsync_v2, cuMemcpyBatchAsync, 13000, 0, _ptsz) \
+    TWINS(cuMemcpyWithAttributesAsync, cuMemcpyWithAttributesAsync, 13020, 0, _ptsz) \
+    TWINS(cuMemcpy3DWithAttributesAsync, cuMemcpy3DWithAttributesAsync, 13020, 0, _ptsz) \
+    TWINS(cuFabricCpyBatchAsync, cuFabricCpyBatchAsync, 13050, 0, _ptsz) \
     TWINS(cuMemsetD8_v2, cuMemsetD8, 3020, 0, _ptds) \
     TWINS(cuMemsetD8Async, cuMemsetD8Async, 3020, 0, _ptsz) \
     TWINS(cuMemsetD16_v2, cuMemsetD16, 3020, 0, _ptds) \
@@ -101,6 +104,8 @@
     TWINS(cuMemsetD2D8_v2, cuMemsetD2D8, 3020, 0, _ptds) \
     TWINS(cuMemsetD2D8Async, cuMemsetD2D8Async, 3020, 0, _ptsz) \
     TWINS(cuStreamBeginCapture_v2, cuStreamBeginCapture, 10010, 0, _ptsz) \
+    TWINS(cuStreamBeginRecaptureToGraph, cuStreamBeginRecaptureToGraph, 13030, 0, _ptsz) \
+    TWINS(cuStreamBeginCaptureToCig, cuStreamBeginCaptureToCig, 13010, 0, _ptsz) \
     TWINS(cuStreamEndCapture, cuStreamEndCapture, 10000, 0, _ptsz) \
     TWINS(cuStreamIsCapturing, cuStreamIsCapturing, 10000, 0, _ptsz) \
     PLAIN(cuThreadExchangeStreamCaptureMode, cuThreadExchangeStreamCaptureMode, 10010, 0) \

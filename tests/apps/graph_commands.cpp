@@ -1,4 +1,6 @@
 // Graphs that are built by hand, and updates of their executables. These commands are for one thread.
+#include <dlfcn.h>
+
 #include "tests/apps/client.hpp"
 
 namespace deft::apps {
@@ -127,6 +129,22 @@ Json enable_node(const Request& request) {
     return {};
 }
 
+/// Leaves it to the function `disable` of a library, which brings its own way to the driver.
+Json disable_node_in_plugin(const Request& request) {
+    const int binding = request.get("deep_bind", false) ? RTLD_DEEPBIND : 0;
+    void* const plugin = dlopen(request.text("plugin").c_str(), RTLD_LAZY | binding);
+    if (plugin == nullptr) {
+        throw std::runtime_error(dlerror());
+    }
+    const Checked<CUresult (*)(CUgraphExec, CUgraphNode)> disable{
+        "disable", reinterpret_cast<CUresult (*)(CUgraphExec, CUgraphNode)>(dlsym(plugin, "disable"))};
+    disable(executable_of(request), node_at_path(request));
+    if (request.get("unload", false)) {
+        dlclose(plugin);
+    }
+    return {};
+}
+
 Json destroy_graph(const Request& request) {
     request.cuda().cuGraphExecDestroy(executable_of(request));
     return {};
@@ -139,8 +157,13 @@ Json count_nodes(const Request& request) {
 }  // namespace
 
 Commands graph_commands() {
-    return {{"build_graph", build_graph}, {"update_graph", update_graph},   {"set_node", set_node},
-            {"enable_node", enable_node}, {"destroy_graph", destroy_graph}, {"count_nodes", count_nodes}};
+    return {{"build_graph", build_graph},
+            {"update_graph", update_graph},
+            {"set_node", set_node},
+            {"enable_node", enable_node},
+            {"destroy_graph", destroy_graph},
+            {"count_nodes", count_nodes},
+            {"disable_node_in_plugin", disable_node_in_plugin}};
 }
 
 }  // namespace deft::apps

@@ -8,7 +8,7 @@ GLIBC = re.compile(r"(libc|libm|libdl|librt|libpthread|ld-linux[\w-]*)\.so\.\d")
 NEWEST_VERSIONS = {"GLIBC": (2, 28), "GCC": (8, 0, 0)}
 # The functions of libc that the library stands before.
 LIBC_EXPORTS = {
-    "dlsym",
+    *["dlclose", "dlopen", "dlsym"],
     *["sigaction", "signal", "bsd_signal", "sysv_signal", "__sysv_signal", "sigset", "sigignore"],
     *["sigprocmask", "pthread_sigmask"],
 }

@@ -19,7 +19,7 @@ def test_a_late_loaded_plugin_unwinds_through_a_hook(host, function, handled):
 
 
 @pytest.mark.parametrize("park_after", ["never", "1h"])
-def test_a_passage_forwards_every_argument(host, park_after):
+def test_a_trampoline_forwards_every_argument(host, park_after):
     *calls, owner = host.run(
         [BIN / "loader_wide_call"], [host.library], MOCK_DRIVER, DEFT_PARK_AFTER=park_after
     )

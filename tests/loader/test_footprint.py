@@ -37,9 +37,12 @@ def test_without_a_driver_no_hook_can_be_found(host, scope):
     assert set(host.unchanged(lookup(*[f"find program {scope} {name}" for name in names]))) == {"null"}
 
 
+def test_without_a_driver_a_weak_import_is_null(host):
+    assert host.unchanged([BIN / "loader_direct_call"]) == ["absent"]
+
+
 def test_without_a_driver_a_direct_call_returns_an_error(host):
-    plain, (result, loader_error) = host.both([BIN / "loader_direct_call"], DEFT_LOG="off")
-    assert plain == ["absent"]
+    result, loader_error = host.run([BIN / "loader_direct_call", "call"], [host.library], DEFT_LOG="off")
     assert result in CUDA_ERROR_NAMES
     assert loader_error == "none"
 

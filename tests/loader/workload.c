@@ -28,7 +28,7 @@ static void* find_launch(void) {
     if (route != NULL && strcmp(route, "dlsym") == 0) {
         function = dlsym(dlopen("libcuda.so.1", RTLD_NOW), "cuLaunchKernel");
     } else if (route != NULL && strcmp(route, "proc_address") == 0) {
-        CHECK(cuGetProcAddress("cuLaunchKernel", &function, CUDA_VERSION, CU_GET_PROC_ADDRESS_DEFAULT, NULL));
+        CHECK(cuGetProcAddress("cuLaunchKernel", &function, 12000, CU_GET_PROC_ADDRESS_DEFAULT, NULL));
     }
     return function;
 }

@@ -140,6 +140,17 @@ SIM_TWINS(cuStreamBeginCapture, 10000, cuStreamBeginCapture, _ptsz, (CUstream ha
 SIM_TWINS(cuStreamBeginCapture, 10010, cuStreamBeginCapture_v2, _ptsz,
           (CUstream handle, CUstreamCaptureMode mode), { begin(stream_of(handle), mode); })
 
+// Simpler than the real one: the capture ends in a new graph, and is not compared with the old.
+SIM_TWINS(cuStreamBeginRecaptureToGraph, 13030, cuStreamBeginRecaptureToGraph, _ptsz,
+          (CUstream handle, CUstreamCaptureMode mode, CUgraph graph, CUgraphRecaptureCallback, void*), {
+              graph_of(graph);
+              begin(stream_of(handle), mode);
+          })
+
+// No graphics API is simulated, so the stream goes on running its work.
+SIM_TWINS(cuStreamBeginCaptureToCig, 13010, cuStreamBeginCaptureToCig, _ptsz,
+          (CUstream handle, CUstreamCigCaptureParams*), { stream_of(handle); })
+
 SIM_TWINS(cuStreamEndCapture, 10000, cuStreamEndCapture, _ptsz, (CUstream handle, CUgraph* graph),
           { end(stream_of(handle), graph); })
 

@@ -1,6 +1,7 @@
 // Copies and fills. They keep their place in a stream but, as on a copy engine, need no time slice.
 #include <algorithm>
 #include <cstring>
+#include <span>
 
 #include "tests/sim/capture.hpp"
 #include "tests/sim/engine.hpp"
@@ -149,6 +150,23 @@ SIM_TWINS(cuMemcpyBatchAsync, 13000, cuMemcpyBatchAsync_v2, _ptsz,
           (CUdeviceptr * targets, CUdeviceptr* sources, size_t* sizes, size_t count, CUmemcpyAttributes*,
            size_t*, size_t, CUstream stream),
           { copy_batch(targets, sources, sizes, count, stream); })
+
+SIM_TWINS(cuMemcpyWithAttributesAsync, 13020, cuMemcpyWithAttributesAsync, _ptsz,
+          (CUdeviceptr target, CUdeviceptr source, size_t size, CUmemcpyAttributes*, CUstream stream),
+          { copy_batch(&target, &source, &size, 1, stream); })
+
+SIM_TWINS(cuMemcpy3DWithAttributesAsync, 13020, cuMemcpy3DWithAttributesAsync, _ptsz,
+          (CUDA_MEMCPY3D_BATCH_OP * copy, unsigned long long, CUstream stream), {
+              require(copy->extent.height == 1 && copy->extent.depth == 1, CUDA_ERROR_NOT_SUPPORTED);
+              copy_batch(&copy->dst.op.ptr.ptr, &copy->src.op.ptr.ptr, &copy->extent.width, 1, stream);
+          })
+
+SIM_TWINS(cuFabricCpyBatchAsync, 13050, cuFabricCpyBatchAsync, _ptsz,
+          (size_t count, CUDA_FABRIC_COPY_BATCH_OP* copies, unsigned long long, CUstream stream), {
+              for (const CUDA_FABRIC_COPY_BATCH_OP& copy : std::span(copies, count)) {
+                  copy_batch(&copy.dst.op.ptr.ptr, &copy.src.op.ptr.ptr, &copy.size, 1, stream);
+              }
+          })
 
 SIM_FILL(8, unsigned char)
 SIM_FILL(16, unsigned short)

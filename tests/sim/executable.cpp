@@ -6,6 +6,9 @@
 #include "tests/sim/graph.hpp"
 #include "tests/sim/stream.hpp"
 
+/// An update that no header declares, as a driver newer than Deft may have.
+extern "C" CUresult cuGraphNodeSwitch_v99(CUgraphExec executable, CUgraphNode node, unsigned enabled);
+
 namespace deft::sim {
 namespace {
 
@@ -103,6 +106,10 @@ SIM_ENTRY(cuGraphExecChildGraphNodeSetParams, 11010, cuGraphExecChildGraphNodeSe
           { update(graph_of(node_in(executable, node).child), graph_of(child)); })
 
 SIM_ENTRY(cuGraphNodeSetEnabled, 11060, cuGraphNodeSetEnabled,
+          (CUgraphExec executable, CUgraphNode node, unsigned enabled),
+          { node_in(executable, node).enabled = enabled != 0; })
+
+SIM_ENTRY(cuGraphNodeSwitch, 99000, cuGraphNodeSwitch_v99,
           (CUgraphExec executable, CUgraphNode node, unsigned enabled),
           { node_in(executable, node).enabled = enabled != 0; })
 

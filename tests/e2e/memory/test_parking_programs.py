@@ -1,10 +1,12 @@
 """The ways into a parked driver that a program's libraries bring."""
 
+import functools
 import subprocess
 import sys
 
 import pytest
-from harness import BUILD, LIBDEFT, TIMEOUT
+from harness import LIBDEFT, TIMEOUT
+from plugins import build_plugin
 
 START = """
 import ctypes, os, signal, time
@@ -38,12 +40,7 @@ def run(rig, tmp_path):
 
 @pytest.fixture
 def plugin(tmp_path):
-    def build(source, *flags):
-        (tmp_path / "plugin.c").write_text(source)
-        command = ["cc", "-shared", "-fPIC", "plugin.c", f"-L{BUILD}/sim", *flags, "-o", "plugin.so"]
-        subprocess.run(command, cwd=tmp_path, check=True)
-
-    return build
+    return functools.partial(build_plugin, tmp_path)
 
 
 def test_an_nvml_call_wakes_the_process(run):

@@ -7,10 +7,7 @@ namespace deft::routing {
 /// Finds what stands behind each export now, so that no later call has to wait for the loader's lock.
 void resolve_exports();
 
-/// True for each function that Deft's CUDA headers declare, with a hook or without.
-bool is_exported(const char* symbol);
-
 /// What to hand out in place of the driver's `function`: itself, unless the process may park.
-void* passage_to(const char* name, void* function);
+void* trampoline_to(const char* name, void* function);
 
 }  // namespace deft::routing

@@ -1,0 +1,12 @@
+// Functions that a program is linked to, and whose calls would reach a parked driver without waking it.
+#pragma once
+
+#include <optional>
+#include <string>
+
+namespace deft::parking {
+
+/// Names one: NVML's, one that Deft's headers lack, or one bound with RTLD_DEEPBIND. Takes the loader's lock.
+std::optional<std::string> import_that_bypasses_deft();
+
+}  // namespace deft::parking
