@@ -16,6 +16,7 @@
 #include "placement/environment.hpp"
 #include "placement/placer.hpp"
 #include "support/per_process.hpp"
+#include "support/program_name.hpp"
 
 namespace deft::placement {
 namespace {
@@ -95,7 +96,7 @@ bool driver_shows(const std::vector<DeviceKey>& picked) {
 
 CUresult start_placed(PFN_cuInit_v2000 real, const Options& options, const Nvml& nvml) {
     const auto warn = [](const std::string& message) { log(LogLevel::warn, "{}", message); };
-    Placement placement = place(nvml, options, {program_invocation_short_name, false, warn});
+    Placement placement = place(nvml, options, {program_name(), false, warn});
     auto result = std::make_unique<Started>(Started{{}, placement.reservation->id().entry});
     for (const std::size_t i : placement.chosen) {
         result->picked.push_back(placement.devices[i].key());

@@ -11,6 +11,7 @@
 
 #include "interpose/runtime/settings.hpp"
 #include "shm/file/guarded_mappings.hpp"
+#include "support/program_name.hpp"
 
 namespace deft::recording {
 namespace {
@@ -55,7 +56,7 @@ report::Recording* create_recording() {
     shm::guard_mapping(address, sizeof(report::Recording), shm::Forks::included);
     auto* const recording = static_cast<report::Recording*>(address);
     recording->pid = static_cast<std::uint32_t>(::getpid());
-    recording->name.assign(settings().name.empty() ? program_invocation_short_name : settings().name);
+    recording->name.assign(settings().name.empty() ? program_name() : settings().name);
     recording->version = report::Recording::expected_version;
     recording->magic = report::Recording::expected_magic;
     return recording;

@@ -7,14 +7,15 @@
 #include "interpose/driver/api.hpp"
 #include "interpose/scheduling/stream_cache.hpp"
 #include "policy/ranking.hpp"
+#include "support/program_name.hpp"
 
 namespace deft::scheduling {
 namespace {
 
 shm::Applicant applicant(const Options& options, bool under_mps) {
     // Clients of MPS run side by side, which a rotation would undo.
-    return {options.name.empty() ? program_invocation_short_name : options.name, options.priority,
-            options.min_share, shm::Tuning::of(options.mode, options.spacing, options.slo), !under_mps};
+    return {options.name.empty() ? program_name() : options.name, options.priority, options.min_share,
+            shm::Tuning::of(options.mode, options.spacing, options.slo), !under_mps};
 }
 
 bool under_mps(CUdevice device) {
