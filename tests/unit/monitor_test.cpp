@@ -92,6 +92,12 @@ TEST_CASE("A pod's namespace is read within its own root") {
     fs::remove(account / "namespace");
     std::ofstream(account / "namespace") << "prod\n";
     CHECK(metrics::pod_of(process).name_space == "prod");
+
+    std::ofstream(process / "environ") << "a title";
+    fs::create_directory(process / "root/etc");
+    std::ofstream(process / "root/etc/hostname") << "web-2\n";
+    CHECK(metrics::pod_of(process).name == "web-2");
+    CHECK(metrics::pod_of(process).name_space == "prod");
 }
 
 }  // namespace

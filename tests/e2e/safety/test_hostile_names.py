@@ -4,10 +4,12 @@ import contextlib
 import json
 import os
 import shutil
+import sys
 
 import pytest
 from harness import CLIENT, DEFT
 from observing import Terminal, promtool, read_trace, values_of
+from placing import holders
 
 pytestmark = pytest.mark.sim_only
 
@@ -76,3 +78,30 @@ def test_report(rig, tmp_path, flags):
     assert client.exit() == 0
     text = path.read_text()
     assert is_plain(text) and text.count(json.dumps(IN_JSON)[1:-1] if flags else SHOWN) >= 3
+
+
+RETITLED_WORKER = """
+import ctypes, os, sys
+libc = ctypes.CDLL(None)
+if os.fork():
+    os.wait()
+    sys.exit()
+# As the setproctitle package does: the environment moves, and the title takes its place and that of argv.
+for name, value in os.environb.items():
+    libc.setenv(name, value, 1)
+start, _, _, end = map(int, open("/proc/self/stat").read().rpartition(")")[2].split()[45:49])
+ctypes.memmove(start, b"x".ljust(end - start, bytes(1)), end - start)
+cuda = ctypes.CDLL("libcuda.so.1")
+assert not cuda.cuInit(0) and not cuda.cuDevicePrimaryCtxRetain(ctypes.byref(ctypes.c_void_p()), 0)
+print("{}", flush=True)
+sys.stdin.read()
+"""
+
+
+def test_a_worker_that_changes_its_title_keeps_its_name_and_pod(rig):
+    pod = {"POD_NAME": "llm-0", "POD_NAMESPACE": "prod"}
+    rig.spawn(prefix=[sys.executable, "-c", RETITLED_WORKER], env=pod, gpu="auto").receive()
+    name = os.path.basename(sys.executable)
+    assert [holder["name"] for holder in holders(rig)] == [name]
+    text = rig.deft("metrics").stdout
+    assert values_of(text, "deft_process_priority", name=name, pod="llm-0", namespace="prod") == [50]
