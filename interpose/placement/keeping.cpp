@@ -47,7 +47,10 @@ void start_keeping_reservation() {
             scheduling::start_helper_thread("deft-ledger", [keeper] { keep(*keeper); });
         }
     } catch (const std::system_error& error) {
-        log(LogLevel::debug, "the reservation will not outlast its ledger: {}", error.what());
+        log(LogLevel::warn,
+            "cannot start a thread ({}), so this process's reservation would not outlast a damaged ledger; "
+            "raise `ulimit -u`",
+            error.what());
     }
 }
 

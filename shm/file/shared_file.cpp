@@ -28,6 +28,10 @@ namespace {
         fix = "free 2 MiB there, or set DEFT_DIR to another folder on tmpfs";
     } else if (error == EFBIG) {
         fix = "raise `ulimit -f` to 4 MiB";
+    } else if (error == EMFILE || error == ENFILE) {
+        fix = "raise `ulimit -n`, or close some files";
+    } else if (error == ENOMEM) {
+        fix = "raise `ulimit -v`, or free some memory";
     }
     throw std::runtime_error(
         fmt::format("cannot {} {}: {}; {}", action, path, std::generic_category().message(error), fix));

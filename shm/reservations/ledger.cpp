@@ -49,7 +49,7 @@ MemorySize load(const StoredSize& stored) {
             std::min(static_cast<double>(stored.ppm.load(relaxed)) / parts_per_million, 1.0)};
 }
 
-void store(Entry& entry, const policy::Need& need) {
+void store(LedgerEntry& entry, const policy::Need& need) {
     entry.count.store(need.count, relaxed);
     entry.exclusive.store(need.exclusive ? 1 : 0, relaxed);
     entry.priority.store(static_cast<std::uint16_t>(need.priority), relaxed);
@@ -58,8 +58,8 @@ void store(Entry& entry, const policy::Need& need) {
 }
 
 void enrol(Ledger& ledger, std::uint32_t index, const policy::Owner& owner) {
-    Entry& own = ledger.entries[index];
-    own.ticket.store(0, relaxed);
+    LedgerEntry& own = ledger.entries[index];
+    own.arrival.store(0, relaxed);
     own.pid_namespace.store(owner.pid_namespace, relaxed);
     own.pid.store(owner.pid, relaxed);
     own.uid.store(owner.uid, relaxed);
@@ -74,7 +74,7 @@ bool holds(EntryState state, ReservationId id) {
     return state.stage() == Stage::held && state.generation() == id.generation;
 }
 
-policy::Claim describe(const Entry& entry, std::uint32_t index, bool held) {
+policy::Claim describe(const LedgerEntry& entry, std::uint32_t index, bool held) {
     const auto time = now();
     const auto silence = age(entry.heartbeat.load(relaxed), time);
     return {.id = index,
@@ -110,19 +110,19 @@ EntryState living_state(const SharedFile& file, Ledger& ledger, std::uint32_t in
     return access == Access::read || word.compare_exchange_strong(state.word, 0) ? EntryState{} : state;
 }
 
-/// Of the queue, only those before `ticket`.
-policy::Claims scan(const SharedFile& file, Ledger& ledger, Access access, std::uint64_t ticket) {
+/// Of the queue, only those that came before `arrival`.
+policy::Claims scan(const SharedFile& file, Ledger& ledger, Access access, std::uint64_t arrival) {
     policy::Claims claims;
     std::multimap<std::uint64_t, policy::Claim> queue;
     const Commit latest{ledger.header.latest.load()};
     const std::uint32_t used = std::min(ledger.header.entries_used.load(), entry_count);
     for (std::uint32_t index = 0; index < used; ++index) {
         const EntryState state = living_state(file, ledger, index, access);
-        const Entry& entry = ledger.entries[index];
+        const LedgerEntry& entry = ledger.entries[index];
         if (state.stage() == Stage::held || (index == latest.entry() && is_proposal(state, latest))) {
             claims.holders.push_back(describe(entry, index, true));
-        } else if (const std::uint64_t place = entry.ticket.load(relaxed);
-                   state.stage() != Stage::vacant && place != 0 && place < ticket) {
+        } else if (const std::uint64_t place = entry.arrival.load(relaxed);
+                   state.stage() != Stage::vacant && place != 0 && place < arrival) {
             queue.emplace(place, describe(entry, index, false));
         }
     }
@@ -219,7 +219,7 @@ bool ReservationKeeper::enter_present_file() {
 }
 
 void ReservationKeeper::record(Ledger& ledger) const {
-    Entry& own = ledger.entries[id_.entry];
+    LedgerEntry& own = ledger.entries[id_.entry];
     enrol(ledger, id_.entry, claim_.owner);
     store(own, claim_.need);
     store(own.chosen, claim_.devices);
@@ -273,12 +273,12 @@ policy::Claims Claimant::look() {
     }
     seen_ = {ledger_->header.latest.load()};
     mark_as_held(*ledger_, seen_);
-    return scan(file, *ledger_, Access::write, ticket_ != 0 ? ticket_ : UINT64_MAX);
+    return scan(file, *ledger_, Access::write, arrival_ != 0 ? arrival_ : UINT64_MAX);
 }
 
 bool Claimant::reserve(const policy::Need& need, std::span<const DeviceKey> devices) {
     const BusUnblocked unblocked;
-    Entry& own = entry();
+    LedgerEntry& own = entry();
     const Commit commit = seen_.next(id_.entry);
     store(own, need);
     store(own.chosen, devices);
@@ -296,15 +296,15 @@ bool Claimant::reserve(const policy::Need& need, std::span<const DeviceKey> devi
 
 void Claimant::wait_for(const policy::Need& need, std::span<const DeviceKey> allowed) {
     const BusUnblocked unblocked;
-    Entry& own = entry();
+    LedgerEntry& own = entry();
     store(own, need);
     store(own.allowed, allowed);
     own.heartbeat.store(to_word(now()), relaxed);
-    if (ticket_ == 0) {
-        ticket_ =
-            ledger_->header.tickets.fetch_add(1, relaxed) % (UINT64_MAX / 2) + 1;  // Never 0 or the most.
+    if (arrival_ == 0) {
+        arrival_ =
+            ledger_->header.arrivals.fetch_add(1, relaxed) % (UINT64_MAX / 2) + 1;  // Never 0 or the most.
         own.since.store(to_word(now()), relaxed);
-        own.ticket.store(ticket_, relaxed);
+        own.arrival.store(arrival_, relaxed);
     }
     own.state.store(EntryState::of(id_.generation, Stage::choosing).word);
 }

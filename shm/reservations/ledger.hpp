@@ -80,7 +80,7 @@ public:
     [[nodiscard]] const Ledger& ledger() const { return *ledger_; }
 
 private:
-    [[nodiscard]] Entry& entry() const { return ledger_->entries[id_.entry]; }
+    [[nodiscard]] LedgerEntry& entry() const { return ledger_->entries[id_.entry]; }
     void occupy(const policy::Owner& owner);
 
     std::string path_;
@@ -88,7 +88,7 @@ private:
     FileIdentity file_;
     ReservationId id_;
     Commit seen_;
-    std::uint64_t ticket_ = 0;
+    std::uint64_t arrival_ = 0;
 };
 
 }  // namespace deft::shm

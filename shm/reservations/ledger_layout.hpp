@@ -1,5 +1,9 @@
-// The ledger: one file for all devices, with the reservations and the queue. The rules of layout.hpp hold
-// here too, with `ledger_version` for the version.
+// The ledger: one file for all devices, with the reservations and the queue.
+//
+// Processes of different releases share it. A field may be added in reserved space if zero is a valid value
+// for it, and any other change needs a new `ledger_version`. Any process may write anything here and may die
+// at any instruction, so every field is one lock-free word, and no reader indexes by a value without bounding
+// it.
 //
 // There is no lock to wait for. A process reads the ledger, chooses, writes the choice into its own entry as
 // a proposal, and swaps `latest` from the value that it read first to one that names the proposal. That swap
@@ -63,10 +67,10 @@ struct StoredSize {
 };
 
 /// One claim. It lives while anyone has a file lock on its first byte. Its owner writes every field.
-struct alignas(cache_line) Entry {
+struct alignas(cache_line) LedgerEntry {
     /// An EntryState. Also anyone, to mark the latest proposal as held, to join, or to vacate it once dead.
     std::atomic<std::uint64_t> state;
-    std::atomic<std::uint64_t> ticket;     ///< Its place in the queue, or 0.
+    std::atomic<std::uint64_t> arrival;    ///< Its number in the order of joining the queue, or 0.
     std::atomic<std::uint64_t> heartbeat;  ///< While it is in the queue.
     std::atomic<std::uint64_t> since;      ///< When it began to wait, or to hold.
 
@@ -89,8 +93,8 @@ struct alignas(cache_line) Entry {
 
 struct alignas(cache_line) LedgerHeader {
     Signature signature;
-    std::atomic<std::uint64_t> latest;   ///< A Commit. Whoever reserves.
-    std::atomic<std::uint64_t> tickets;  ///< Whoever joins the queue. Relaxed: it only counts.
+    std::atomic<std::uint64_t> latest;    ///< A Commit. Whoever reserves.
+    std::atomic<std::uint64_t> arrivals;  ///< Whoever joins the queue. Relaxed: it only counts.
     std::atomic<std::uint32_t>
         entries_used;  ///< Newcomers raise it: no entry from here on ever had an owner.
 
@@ -99,13 +103,13 @@ struct alignas(cache_line) LedgerHeader {
 
 struct Ledger {
     LedgerHeader header;
-    std::array<Entry, entry_count> entries;
+    std::array<LedgerEntry, entry_count> entries;
 };
 
-static_assert(sizeof(LedgerHeader) == 4096 && sizeof(Entry) == 2048);
+static_assert(sizeof(LedgerHeader) == 4096 && sizeof(LedgerEntry) == 2048);
 
 constexpr std::size_t entry_offset(std::uint32_t index) {
-    return offsetof(Ledger, entries) + index * sizeof(Entry);
+    return offsetof(Ledger, entries) + index * sizeof(LedgerEntry);
 }
 
 }  // namespace deft::shm

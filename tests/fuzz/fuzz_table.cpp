@@ -229,7 +229,7 @@ void try_input(std::string_view input) {
         return Machine();
     }();
     static const std::array targets{Target(machine.members[0].table(), sizeof(shm::Slot)),
-                                    Target(*machine.ledger, sizeof(shm::Entry))};
+                                    Target(*machine.ledger, sizeof(shm::LedgerEntry))};
     if (input.empty()) {
         return;
     }

@@ -5,6 +5,7 @@ import fcntl
 import json
 import os
 import random
+import resource
 import shlex
 import shutil
 import signal
@@ -145,6 +146,19 @@ def test_a_process_runs_on_where_no_table_can_be_written(rig, step, cause):
     assert cause in warning(client)
     assert set(os.listdir(f"/proc/{client.pid}/root{rig.dir}")) <= {TABLE}
     assert client.exit() == 0
+
+
+def test_a_process_with_no_descriptor_left_runs_on_and_joins_once_it_has_one(rig):
+    client = rig.start(devices=(), env={"SIMCUDA_DIR": ""})
+    client.do("init")
+    limits = resource.prlimit(client.pid, resource.RLIMIT_NOFILE)
+    resource.prlimit(client.pid, resource.RLIMIT_NOFILE, (3, limits[1]))
+    client.do("retain")
+    assert "Too many open files; raise `ulimit -n`" in warning(client)
+    resource.prlimit(client.pid, resource.RLIMIT_NOFILE, limits)
+    client.open()
+    assert runs(client)
+    wait_until(client.status)
 
 
 def test_a_table_on_a_disk_schedules_with_sync_points(rig, tmp_path):
