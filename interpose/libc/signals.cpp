@@ -4,6 +4,7 @@
 #include <cerrno>
 #include <csignal>
 
+#include "interpose/libc/application_mask.hpp"
 #include "interpose/libc/next.hpp"
 #include "shm/file/bus_handler.hpp"
 #include "shm/file/bus_mask.hpp"
@@ -33,10 +34,8 @@ constinit Next<SetMask> next_pthread_sigmask{"pthread_sigmask"};
 }
 
 int change_mask(SetMask* next, int how, const sigset_t* signals, sigset_t* previous) {
-    shm::restore_application_mask();
-    const int result = next(how, signals, previous);
-    shm::unblock_bus_if_needed();
-    return result;
+    const ApplicationMask mask;
+    return next(how, signals, previous);
 }
 
 /// glibc's older functions reach sigaction from within, where no export sees them.

@@ -55,7 +55,12 @@ add_executable(loader_signals signals.c)
 target_link_libraries(loader_signals PRIVATE simcuda Threads::Threads)
 target_link_options(loader_signals PRIVATE LINKER:--allow-shlib-undefined)
 
+add_executable(loader_children children.c)
+# Stands for a program of another libc, whose loader could not load Deft.
+add_executable(loader_other_libc children.c)
+target_link_options(loader_other_libc PRIVATE LINKER:--dynamic-linker=./other-loader)
+
 add_custom_target(loader_programs DEPENDS
   loader_lookup loader_plugin loader_cuda_plugin loader_impostor loader_direct_call loader_launcher
   loader_chain_by_next loader_chain_by_handle loader_chain_by_dlsym loader_cpp_plugin loader_wide_call
-  loader_signals)
+  loader_signals loader_children loader_other_libc)

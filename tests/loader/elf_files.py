@@ -11,6 +11,8 @@ LIBC_EXPORTS = {
     *["dlclose", "dlopen", "dlsym"],
     *["sigaction", "signal", "bsd_signal", "sysv_signal", "__sysv_signal", "sigset", "sigignore"],
     *["sigprocmask", "pthread_sigmask"],
+    *["execl", "execle", "execlp", "execv", "execve", "execveat", "execvp", "execvpe", "fexecve"],
+    *["posix_spawn", "posix_spawnp", "system", "popen"],
 }
 
 

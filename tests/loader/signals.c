@@ -1,6 +1,7 @@
 // Performs the steps that its arguments name, around SIGBUS, and prints what it sees.
 //
 //   gpu              uses the simulated GPU
+//   reserve          starts CUDA with a reservation, and no context
 //   truncate         empties the files in DEFT_DIR, and uses the GPU at once
 //   handle HOW       sets an action: by sigaction (plain, once, nodefer, altstack), signal, sysv_signal,
 //                    sigset, or ignore
@@ -12,6 +13,7 @@
 //   show             prints the action and the mask
 //   fork, vfork      goes on in a forked child; or has a child of vfork reset its signals and exit
 //   exec, spawn      goes on in a new program
+//   system           runs the next step in a new program
 #include <cuda.h>
 #include <glob.h>
 #include <setjmp.h>
@@ -159,6 +161,9 @@ int main(int count, char** steps) {
         pid_t child = 0;
         if (is(step, "gpu")) {
             use_gpu();
+        } else if (is(step, "reserve")) {
+            setenv("DEFT_GPU", "auto", 1);
+            printf("started %d\n", cuInit(0));
         } else if (is(step, "truncate")) {
             truncate_tables(0);
         } else if (is(step, "handle")) {
@@ -185,6 +190,10 @@ int main(int count, char** steps) {
         } else if (is(step, "spawn")) {
             *steps = program;
             posix_spawn(&child, program, NULL, NULL, steps, environ);
+        } else if (is(step, "system")) {
+            setenv("PROGRAM", program, 1);
+            setenv("STEP", *++steps, 1);
+            printf("system %d\n", system("exec \"$PROGRAM\" \"$STEP\""));
         } else {
             abort();
         }

@@ -28,11 +28,14 @@ CASES = [
     ("block gpu truncate show", 0, 0),
     ("gpu block gpu show truncate unblock show", 0, 0),
     ("handle plain block gpu fault", KILLED, 0),
-    ("handle plain block gpu kill gpu show unblock", 0, 1),
+    # Not "gpu": the simulated GPU is a thread, which would take the signal.
+    ("handle plain block reserve reserve kill show reserve show unblock", 0, 1),
     ("handle plain gpu in_handler show fault", 0, 1),
     ("handle signal gpu fault_and_jump fault show truncate", 0, 1),
     ("handle plain block gpu vfork show truncate unblock fault", 0, 1),
     ("handle plain block gpu fork show unblock fault handle signal show", 0, 1),
+    *[(f"handle ignore block gpu {route} show", 0, 0) for route in ["exec", "spawn", "fork exec", "system"]],
+    ("handle plain gpu spawn show fault", 128 + signal.SIGBUS, 0),
 ]
 
 
