@@ -34,6 +34,7 @@ function(deft_add_preload target file_name directory)
   target_link_options(${target} PRIVATE
     -static-libstdc++
     LINKER:--exclude-libs,ALL
+    LINKER:--entry=deft_print_free_memory  # See parking/nvml_probe.hpp.
     LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/exports.map
     LINKER:-z,defs LINKER:-z,now LINKER:-z,nodelete LINKER:--gc-sections LINKER:--as-needed)
 endfunction()

@@ -1,180 +1,215 @@
 #include "interpose/parking/checkpoint.hpp"
 
+#include <pthread.h>
 #include <unistd.h>
 
 #include <algorithm>
+#include <bit>
 #include <stdexcept>
-#include <utility>
+#include <thread>
 
 #include "interpose/driver/api.hpp"
-#include "interpose/parking/footprint.hpp"
 #include "interpose/parking/host_memory.hpp"
-#include "interpose/parking/outside_view.hpp"
-#include "interpose/runtime/call_counter.hpp"
-#include "shm/table/parked.hpp"
+#include "interpose/parking/interruptible_sleep.hpp"
+#include "shm/file/clock.hpp"
+#include "shm/file/futex.hpp"
 
 namespace deft::parking {
 namespace {
 
-std::uint32_t own_pid() {
-    return static_cast<std::uint32_t>(::getpid());
+using namespace std::chrono_literals;
+using runtime::WithoutRoom;
+using std::chrono::nanoseconds;
+
+/// A CUDA call is no cancellation point, though the sleeps in it are.
+class NotCancelled {
+public:
+    NotCancelled() { ::pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &previous_); }
+    ~NotCancelled() { ::pthread_setcancelstate(previous_, nullptr); }
+    NotCancelled(const NotCancelled&) = delete;
+    NotCancelled& operator=(const NotCancelled&) = delete;
+
+private:
+    int previous_ = PTHREAD_CANCEL_ENABLE;
+};
+
+/// A lack of room and Ctrl-C each count for this long, since a program that cleans up makes many calls in a
+/// row.
+bool is_recent(const std::atomic<nanoseconds>& moment) {
+    const nanoseconds then = moment.load();
+    return then != 0ns && shm::now() - then < 1s;
 }
 
-const Device& find(const std::vector<Device>& devices, DeviceKey key) {
-    const auto found = std::ranges::find(devices, key, &Device::key);
-    if (found == devices.end() || !found->memory) {
-        throw std::runtime_error("nvidia-smi does not show the free memory of its device, as under MIG");
-    }
-    return *found;
+[[noreturn]] void throw_refusal(CUresult result) {
+    throw std::runtime_error(
+        result == CUDA_ERROR_NOT_FOUND
+            ? "the driver is too old to make checkpoints; they need R570"
+            : fmt::format("the driver refuses a checkpoint ({})", driver::describe(result)));
 }
 
 }  // namespace
 
-bool Checkpoint::prepare(const std::vector<scheduling::Gpu*>& gpus) {
-    const std::vector<Device> devices = look_at_memory_and_processes(nvidia_smi_);
-    std::uint64_t to_save = 0;
-    places_.clear();
-    for (scheduling::Gpu* gpu : gpus) {
-        const Device& device = find(devices, key_of(driver::uuid_of(gpu->device())));
-        if (driver::attribute_of(gpu->device(), CU_DEVICE_ATTRIBUTE_MPS_ENABLED) != 0) {
-            throw std::runtime_error("the driver makes no checkpoints under MPS");
-        }
-        if (driver::attribute_of(gpu->device(), CU_DEVICE_ATTRIBUTE_COMPUTE_MODE) != CU_COMPUTEMODE_DEFAULT) {
-            throw std::runtime_error(
-                "in an exclusive compute mode, another process could take its GPU for good");
-        }
-        places_.push_back({gpu, device});
-        to_save += most_held(device, own_pid());
+/// stop_for_good() takes the two steps in the other order, so at least one of the threads sees the other.
+bool Checkpoint::enter_driver(State from) {
+    state_.store(State::in_driver);
+    if (lasting_error_.load() != CUDA_SUCCESS) {
+        state_.store(from);
+        return false;
     }
-    const auto holds_memory = [](const Device& device) { return listed_for(device, own_pid()).has_value(); };
-    if (std::cmp_greater(std::ranges::count_if(devices, holds_memory), gpus.size())) {
-        throw std::runtime_error("it has memory on a GPU where it made no context");
-    }
-    const std::uint64_t room = free_host_memory();
-    const bool fits = with_margin(to_save) <= room;
-    if (!fits && !std::exchange(warned_of_host_, true)) {
-        log(LogLevel::warn,
-            "not parking for now: that may take {} MiB of host memory, and {} MiB are available",
-            with_margin(to_save) / mebibyte, room / mebibyte);
-    }
-    return fits;
+    return true;
 }
 
-Checkpoint::Outcome Checkpoint::make() {
+void Checkpoint::become_resident() {
+    runtime::unblock_calls();
+    state_.store(State::resident);
+}
+
+void Checkpoint::make(runtime::CallCount quiet, runtime::Wake wake) {
+    if (!enter_driver(State::resident)) {
+        return;
+    }
+    requests_.store(0);
+    found_no_room_at_.store(0ns);
+    if (!runtime::block_calls(quiet, wake)) {
+        state_.store(State::resident);
+        return;
+    }
     // The lock waits for work that Deft does not see, such as host functions, which may wait for a call.
     CUcheckpointLockArgs patience{};
     patience.timeoutMs = 250;
     if (const CUresult result = driver::process_lock(::getpid(), &patience); result != CUDA_SUCCESS) {
-        const bool busy = result == CUDA_ERROR_NOT_READY || result == CUDA_ERROR_TIMEOUT;
-        return {false, busy ? CUDA_SUCCESS : result};
+        become_resident();
+        if (result != CUDA_ERROR_NOT_READY && result != CUDA_ERROR_TIMEOUT) {
+            throw_refusal(result);
+        }
+        return;
     }
     const std::uint64_t resident_before = resident_host_memory();
     const bool needed_again = runtime::call_count().has_open_call();
     const CUresult result = needed_again ? CUDA_SUCCESS : driver::process_checkpoint(::getpid(), nullptr);
-    checkpointed_ = !needed_again && result == CUDA_SUCCESS;
-    if (checkpointed_) {
-        measure(resident_before);
-        return {true};
+    if (needed_again || result != CUDA_SUCCESS) {
+        unlock();
+        if (result != CUDA_SUCCESS) {
+            throw_refusal(result);
+        }
+        return;
     }
-    return {driver::process_unlock(::getpid(), nullptr) != CUDA_SUCCESS, result};
+    exit_watch_.renew();
+    state_.store(State::measuring);
+    room_.measure_need(std::max(resident_host_memory(), resident_before) - resident_before);
+    state_.store(State::parked);
 }
 
-void Checkpoint::measure(std::uint64_t resident_before) {
-    for (Place& place : places_) {
-        place.needed = most_held(place.before, own_pid());
-    }
-    try {
-        const std::uint64_t saved = std::max(resident_host_memory(), resident_before) - resident_before;
-        const std::vector<Device> devices = look_at_memory_and_processes(nvidia_smi_);
-        std::uint64_t in_all = 0;
-        for (const Place& place : places_) {
-            in_all += given_up(place.before, find(devices, place.before.key()), own_pid());
-        }
-        for (Place& place : places_) {
-            const Device& after = find(devices, place.before.key());
-            const std::uint64_t elsewhere = in_all - given_up(place.before, after, own_pid());
-            place.needed = room_to_restore(place.before, after, own_pid(), saved, elsewhere);
-            log(LogLevel::info, "parked; {} MiB on {} are needed to go on", place.needed / mebibyte,
-                place.before.label());
-        }
-    } catch (const std::exception&) {  // NOLINT(bugprone-empty-catch): the bounds from before stand.
-    }
-    for (const Place& place : places_) {
-        place.gpu->keeper().set_parked(place.needed);
+void Checkpoint::unlock() {
+    if (const CUresult result = driver::process_unlock(::getpid(), nullptr); result != CUDA_SUCCESS) {
+        lose_process(result);
+    } else {
+        become_resident();
     }
 }
 
-bool Checkpoint::has_room() {
-    // The others' claims first: one that ends before NVML is read then shows in the free memory.
-    std::vector<std::uint64_t> claimed;
-    claimed.reserve(places_.size());
-    for (const Place& place : places_) {
-        claimed.push_back(shm::begin_restore(place.gpu->membership()));
-    }
-    try {
-        const std::vector<Device> devices = look_at_memory(nvidia_smi_);
-        for (std::size_t i = 0; i < places_.size(); ++i) {
-            const Place& place = places_[i];
-            const std::uint64_t free = find(devices, place.before.key()).memory.value_or(DeviceMemory{}).free;
-            if (free < place.needed + claimed[i]) {
-                throw std::runtime_error(fmt::format(
-                    "it needs {} MiB on {}, and {} MiB are free; `deft gpus` shows who has the rest",
-                    place.needed / mebibyte, place.before.label(),
-                    (free - std::min(free, claimed[i])) / mebibyte));
-            }
-        }
-        return true;
-    } catch (const std::exception& lack) {
-        for (const Place& place : places_) {
-            place.gpu->keeper().set_parked(place.needed);
-        }
-        if (!std::exchange(waiting_, true)) {
-            log(LogLevel::warn, "this parked process is waiting to go on: {}", lack.what());
-        }
+void Checkpoint::lose_process(CUresult error) {
+    log(LogLevel::error,
+        "the driver cannot restore this parked process ({}), so its CUDA calls fail; restart it",
+        driver::describe(error));
+    lasting_error_.store(error);
+    state_.store(State::parked);
+}
+
+/// False if there is no room.
+bool Checkpoint::try_restore(Guess guess) {
+    if (!room_.claim(guess)) {
         return false;
     }
+    if (!enter_driver(State::parked)) {
+        room_.withdraw_claim();
+        return true;
+    }
+    const CUresult result = driver::process_restore(::getpid(), nullptr);
+    if (result == CUDA_SUCCESS) {
+        room_.mark_restored();
+        unlock();
+        return true;
+    }
+    room_.withdraw_claim();
+    if (result ==
+        CUDA_ERROR_OUT_OF_MEMORY) {  // Someone took the room meanwhile, which a later driver may survive.
+        state_.store(State::parked);
+        return false;
+    }
+    lose_process(result);
+    return true;
 }
 
-std::optional<CUresult> Checkpoint::try_restore() {
-    if (failure_ != CUDA_SUCCESS) {
-        return failure_;
-    }
-    // It must not simply be tried: R580 loses the process's state to a restore that runs out of memory.
-    if (checkpointed_ && !has_room()) {
-        return std::nullopt;
-    }
-    const CUresult result = restore();
-    if (result == CUDA_ERROR_OUT_OF_MEMORY) {
-        return std::nullopt;  // Someone took the room meanwhile, which a later driver may survive.
-    }
-    if (result != CUDA_SUCCESS) {
-        failure_ = result;
-        log(LogLevel::error,
-            "the driver cannot restore this parked process ({}), so its CUDA calls fail; restart it",
-            driver::describe(result));
-    } else {
-        log(std::exchange(waiting_, false) ? LogLevel::warn : LogLevel::info, "restored");
-    }
-    return result;
-}
-
-CUresult Checkpoint::restore() {
-    const CUresult result = checkpointed_ ? driver::process_restore(::getpid(), nullptr) : CUDA_SUCCESS;
-    checkpointed_ = result != CUDA_SUCCESS;
-    for (const Place& place : places_) {
-        if (checkpointed_) {
-            place.gpu->keeper().set_parked(place.needed);
-        } else {
-            place.gpu->keeper().set_parked(std::nullopt);
+void Checkpoint::serve_restores() {
+    for (;;) {
+        // A request that comes too early is dropped, since each waiting call repeats its own.
+        const std::uint32_t requests = requests_.exchange(0);
+        if (requests == 0 || state_.load() != State::parked || lasting_error_.load() != CUDA_SUCCESS) {
+            shm::futex_wait(requests_, 0, 1h);
+        } else if (!try_restore(static_cast<Guess>(std::bit_width(requests) - 1))) {
+            found_no_room_at_.store(shm::now());
+            // Uneven, so that two processes which wait for room stop getting in each other's way.
+            std::this_thread::sleep_for(200ms + shm::now() % 1ms * 200);
+            requests_.store(0);  // Those who have stopped waiting need no restore.
         }
     }
-    return checkpointed_ ? result : driver::process_unlock(::getpid(), nullptr);
 }
 
-std::string checkpoint_refusal(CUresult result) {
-    return result == CUDA_ERROR_NOT_FOUND
-               ? "the driver is too old to make checkpoints; they need R570"
-               : fmt::format("the driver refuses a checkpoint ({})", driver::describe(result));
+void Checkpoint::ask_for_restore(Guess guess) {
+    if (requests_.fetch_or(1U << static_cast<unsigned>(guess)) == 0) {
+        shm::futex_wake_all(requests_);
+    }
+}
+
+CUresult Checkpoint::wait_until_resident(WithoutRoom without_room) {
+    const NotCancelled not_cancelled;
+    bool interrupted = false;
+    std::optional<bool> called_from_exit;
+    for (;;) {
+        // The caller counts as an open call, so the process cannot park again before that has ended.
+        const State state = state_.load();
+        if (state == State::resident) {
+            return CUDA_SUCCESS;
+        }
+        if (const CUresult error = lasting_error_.load();
+            error != CUDA_SUCCESS && state != State::in_driver) {
+            return error;
+        }
+        const bool exiting = exit_watch_.process_is_exiting();
+        interrupted = interrupted || is_recent(interrupted_at_);
+        const bool no_room = state == State::parked && is_recent(found_no_room_at_);
+        if (no_room) {
+            if (!called_from_exit) {
+                called_from_exit = exit_watch_.called_from_exit();
+            }
+            if (exiting || *called_from_exit) {
+                return CUDA_ERROR_DEINITIALIZED;
+            }
+            if (without_room == WithoutRoom::give_up || (without_room == WithoutRoom::wait && interrupted)) {
+                return CUDA_ERROR_OUT_OF_MEMORY;
+            }
+        }
+        if (without_room == WithoutRoom::give_up) {
+            ask_for_restore(Guess::never);
+        } else {
+            ask_for_restore(exiting ? Guess::at_once : Guess::as_last_resort);
+        }
+        if (sleep_unless_interrupted(no_room ? 20ms : 2ms)) {
+            interrupted_at_.store(shm::now());
+        }
+    }
+}
+
+void Checkpoint::stop_for_good() {
+    CUresult none = CUDA_SUCCESS;
+    lasting_error_.compare_exchange_strong(none, CUDA_ERROR_DEINITIALIZED);
+    // Bounded, because the exiting thread may hold something that the driver needs, such as the loader's
+    // lock.
+    const nanoseconds deadline = shm::now() + 60s;
+    while (state_.load() == State::in_driver && shm::now() < deadline) {
+        std::this_thread::sleep_for(2ms);
+    }
 }
 
 }  // namespace deft::parking

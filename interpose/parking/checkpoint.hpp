@@ -1,55 +1,58 @@
-// The process's own checkpoint, and the room that it needs on the host and on each device.
+// Takes the process into the driver's checkpoint and out again. Helper threads do both, while the
+// application's threads only watch atomic words. So a signal, a cancellation or an exit in one of those never
+// meets a lock.
 #pragma once
 
+#include <atomic>
+#include <chrono>
 #include <cstdint>
-#include <optional>
-#include <string>
-#include <vector>
 
-#include "interpose/driver/cuda.hpp"
-#include "interpose/scheduling/gpu.hpp"
-#include "support/device.hpp"
-#include "support/subprocess.hpp"
+#include "interpose/parking/exit_watch.hpp"
+#include "interpose/parking/room.hpp"
+#include "interpose/runtime/call_counter.hpp"
 
 namespace deft::parking {
 
-/// Made on a thread of the application. Then for one thread at a time, with all its signals blocked.
 class Checkpoint {
 public:
-    struct Outcome {
-        bool holds_driver = false;  ///< No call may reach the driver before try_restore() succeeds.
-        CUresult lasting_failure = CUDA_SUCCESS;
-    };
+    // For the parker's thread. A std::runtime_error from either says why the process can never park.
 
-    /// False if the host has no room for the process's device memory now. A std::runtime_error says why the
-    /// process can never park.
-    bool prepare(const std::vector<scheduling::Gpu*>& gpus);
+    [[nodiscard]] bool is_resident() const { return state_.load() == State::resident; }
 
-    /// After prepare(), with all calls blocked. Does not throw.
-    Outcome make();
+    /// While resident. False if the host has no room now.
+    bool prepare(const std::vector<CUdevice>& devices) { return room_.check_before_parking(devices); }
 
-    /// Empty while a device has no room. Any error is for good.
-    std::optional<CUresult> try_restore();
+    /// After prepare(). Does nothing if a call has begun since `quiet`. Later calls go to `wake`.
+    void make(runtime::CallCount quiet, runtime::Wake wake);
+
+    /// The body of the thread that restores the process whenever a call asks for that.
+    [[noreturn]] void serve_restores();
+
+    /// For a call that found the process parked. Returns once it is resident, or with the call's error.
+    CUresult wait_until_resident(runtime::WithoutRoom without_room);
+
+    /// The driver is about to shut down, and must not meet a checkpoint or restore that is under way.
+    void stop_for_good();
 
 private:
-    struct Place {
-        scheduling::Gpu* gpu;
-        Device before;
-        std::uint64_t needed = 0;
-    };
+    /// The parker's thread leads from `resident` to `parked`, and the restoring thread leads back. Whichever
+    /// has the lead is the one that may use `room_`.
+    enum class State : std::uint8_t { resident, in_driver, measuring, parked };
 
-    void measure(std::uint64_t resident_before);
-    bool has_room();
-    CUresult restore();
+    bool enter_driver(State from);
+    void become_resident();
+    void unlock();
+    void lose_process(CUresult error);
+    void ask_for_restore(Guess guess);
+    bool try_restore(Guess guess);
 
-    Program nvidia_smi_{"nvidia-smi"};
-    std::vector<Place> places_;
-    bool checkpointed_ = false;
-    bool waiting_ = false;
-    bool warned_of_host_ = false;
-    CUresult failure_ = CUDA_SUCCESS;
+    Room room_;
+    ExitWatch exit_watch_;
+    std::atomic<State> state_{State::resident};
+    std::atomic<std::uint32_t> requests_{0};  ///< A futex, with a bit for each Guess that was asked for.
+    std::atomic<CUresult> lasting_error_{CUDA_SUCCESS};  ///< Once set, no checkpoint or restore begins.
+    std::atomic<std::chrono::nanoseconds> found_no_room_at_{};
+    std::atomic<std::chrono::nanoseconds> interrupted_at_{};
 };
-
-std::string checkpoint_refusal(CUresult result);
 
 }  // namespace deft::parking

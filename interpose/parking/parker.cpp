@@ -1,79 +1,86 @@
 #include "interpose/parking/parker.hpp"
 
+#include <dlfcn.h>
 #include <pthread.h>
+#include <unistd.h>
 
 #include <algorithm>
 #include <cstdlib>
-#include <mutex>
+#include <memory>
 #include <set>
 #include <stdexcept>
+#include <system_error>
 #include <thread>
+#include <utility>
 
 #include "interpose/driver/imports.hpp"
+#include "interpose/driver/loader.hpp"
 #include "interpose/parking/bypasses.hpp"
 #include "interpose/parking/checkpoint.hpp"
+#include "interpose/parking/scheduler_link.hpp"
 #include "interpose/runtime/call_counter.hpp"
-#include "interpose/runtime/helper_thread.hpp"
-#include "interpose/scheduling/captures.hpp"
-#include "interpose/scheduling/scheduler.hpp"
+#include "interpose/runtime/settings.hpp"
 #include "shm/file/clock.hpp"
 #include "support/locked.hpp"
-#include "support/per_process.hpp"
 
 namespace deft::parking {
 namespace {
 
 using namespace std::chrono_literals;
-using scheduling::Gpu;
-using scheduling::Scheduler;
 using std::chrono::nanoseconds;
 
-class NotCancelled {
-public:
-    NotCancelled() { ::pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &previous_); }
-    ~NotCancelled() { ::pthread_setcancelstate(previous_, nullptr); }
-    NotCancelled(const NotCancelled&) = delete;
-    NotCancelled& operator=(const NotCancelled&) = delete;
+void warn_of_staying_resident(const char* reason) {
+    if (!passing_through.load()) {
+        log(LogLevel::warn, "DEFT_PARK_AFTER is ignored, and this process stays resident: {}", reason);
+    }
+}
 
-private:
-    int previous_ = PTHREAD_CANCEL_ENABLE;
-};
-
+/// Watches for the process to become idle.
 class Parker {
 public:
+    /// Made at the first context, and never destroyed, since hooks run after destructors too.
+    static Parker& instance() {
+        if (Parker* none = nullptr; current.load() == nullptr) {
+            // Not a static local: its lock would be held while the constructor waits for the loader's.
+            auto made = std::make_unique<Parker>();
+            if (current.compare_exchange_strong(none, made.get())) {
+                made.release()->start();
+            }
+        }
+        return *current.load();
+    }
+
     void add(CUdevice device) {
-        if (devices_.with([device](auto& all) { return all.insert(device).second && all.size() == 1; })) {
-            scheduling::start_helper_thread("deft-parker", [this] { run(); });
-        }
+        devices_.with([device](auto& all) { all.insert(device); });
     }
 
-    CUresult wake() {
-        for (;; std::this_thread::sleep_for(pause_for_room())) {
-            const NotCancelled not_cancelled;
-            const scheduling::AllSignalsBlocked blocked;  // A handler that exits would wait for this lock.
-            const std::lock_guard lock(transition_);
-            if (!parked_) {
-                return CUDA_SUCCESS;
-            }
-            if (const auto result = exiting_ ? CUDA_ERROR_DEINITIALIZED : checkpoint_.try_restore()) {
-                if (*result == CUDA_SUCCESS) {
-                    parked_ = false;
-                    runtime::unblock_calls();
-                }
-                return *result;
-            }
+    static void stop_at_exit() {
+        if (Parker* const parker = current.load(); parker != nullptr && parker->pid_ == ::getpid()) {
+            parker->checkpoint_.stop_for_good();
         }
-    }
-
-    /// The driver is about to shut down, and must not meet a checkpoint or restore that is under way.
-    void exit() {
-        const std::lock_guard lock(transition_);
-        exiting_ = true;
     }
 
 private:
-    /// Uneven, so that two processes which wait for room stop getting in each other's way.
-    static nanoseconds pause_for_room() { return 200ms + shm::now() % 1ms * 200; }
+    static inline constinit std::atomic<Parker*> current{nullptr};
+
+    static CUresult wake(runtime::WithoutRoom without_room) {
+        Parker& parker = *current.load();
+        // A child that ran no fork handlers gets here. It has no thread to restore it, and cannot use CUDA.
+        return parker.pid_ == ::getpid() ? parker.checkpoint_.wait_until_resident(without_room)
+                                         : CUDA_ERROR_NOT_INITIALIZED;
+    }
+
+    void start() {
+        try {
+            // In this order, so that the process never parks without the thread that wakes it.
+            start_thread("deft-restorer", [this] { checkpoint_.serve_restores(); });
+            start_thread("deft-parker", [this] { run(); });
+        } catch (const std::system_error& error) {
+            warn_of_staying_resident(
+                fmt::format("it cannot start a thread ({}); raise `ulimit -u` or `ulimit -v`", error.what())
+                    .c_str());
+        }
+    }
 
     void run() {
         try {
@@ -93,15 +100,12 @@ private:
                     quiet_since = shm::now();
                 }
             }
-        } catch (const std::runtime_error& error) {
-            if (!passing_through.load()) {
-                log(LogLevel::warn, "DEFT_PARK_AFTER is ignored, and this process stays resident: {}",
-                    error.what());
-            }
+        } catch (const std::exception& error) {
+            warn_of_staying_resident(error.what());
         }
     }
 
-    /// Also while parked, which frees a thread that has meanwhile blocked in such a function.
+    /// Also while parked, which frees a thread that has meanwhile blocked in such a library's call.
     void check_new_libraries() {
         if (const std::uint64_t loaded = loader::objects_loaded();
             std::exchange(objects_checked_, loaded) != loaded) {
@@ -112,48 +116,22 @@ private:
         }
     }
 
-    static bool has_work() {
-        bool busy = scheduling::open_captures.load() != 0;
-        Scheduler::for_each_gpu([&busy](Gpu& gpu) { busy = busy || gpu.activity().snapshot().running(); });
-        return busy;
-    }
-
-    std::vector<Gpu*> gpus() {
-        std::vector<Gpu*> found;
-        for (const CUdevice device : devices_.with([](const auto& all) { return all; })) {
-            found.push_back(Scheduler::find_gpu(device));
-            if (found.back() == nullptr) {
-                throw std::runtime_error("it is not in the table, so Deft cannot tell whether it has work");
-            }
-            if (found.back()->membership().seat().is_private()) {
-                throw std::runtime_error("it is not in the table, so it cannot claim the room to go on");
-            }
-        }
-        return found;
-    }
-
     void park(runtime::CallCount quiet) {
-        const std::lock_guard lock(transition_);
-        if (parked_ || exiting_ || !checkpoint_.prepare(gpus()) ||
-            !runtime::block_calls(quiet, [](runtime::WithoutRoom) { return parking::wake(); })) {
+        const auto devices =
+            devices_.with([](const auto& all) { return std::vector(all.begin(), all.end()); });
+        if (devices.empty() || !checkpoint_.is_resident() || !checkpoint_.prepare(devices)) {
             return;
         }
-        const Checkpoint::Outcome outcome = checkpoint_.make();
-        parked_ = outcome.holds_driver;
-        if (!parked_) {
-            runtime::unblock_calls();
-        }
-        if (outcome.lasting_failure != CUDA_SUCCESS) {
-            throw std::runtime_error(checkpoint_refusal(outcome.lasting_failure));
-        }
+        // A lookup takes the loader's lock, and so waits for any constructor that is running. A dlopen that
+        // begins later counts as a call. So no constructor can call CUDA in the middle of the checkpoint.
+        loader::find_quietly(RTLD_DEFAULT, "dlopen");
+        check_new_libraries();
+        checkpoint_.make(quiet, wake);
     }
 
+    pid_t pid_ = ::getpid();
     Locked<std::set<CUdevice>> devices_;
-    std::uint64_t objects_checked_ = 0;  ///< The parker's own.
-
-    std::mutex transition_;  ///< While it is free, calls are blocked exactly if `parked_` is set.
-    bool parked_ = false;
-    bool exiting_ = false;
+    std::uint64_t objects_checked_ = 0;  ///< Only the parker's thread uses it.
     Checkpoint checkpoint_;
 };
 
@@ -162,10 +140,10 @@ private:
 void cuda_started() {
     if (static constinit std::atomic<bool> done{false}; runtime::counts_calls() && !done.exchange(true)) {
         // A forked child cannot use CUDA, which the driver will tell it.
-        if (::pthread_atfork(nullptr, nullptr, [] { runtime::call_counting = runtime::Counting::off; }) !=
-                0 ||
-            std::atexit([] { guarded([] { per_process<Parker>().exit(); }); }) != 0) {
-            runtime::call_counting = runtime::Counting::off;
+        const auto stop_counting = [] { runtime::call_counting = runtime::Counting::off; };
+        if (::pthread_atfork(nullptr, nullptr, stop_counting) != 0 ||
+            std::atexit(Parker::stop_at_exit) != 0) {
+            stop_counting();
         }
     }
 }
@@ -176,19 +154,14 @@ void context_begins(CUdevice device) {
             return;
         }
         if (runtime::counts_calls()) {
-            per_process<Parker>().add(device);
-        } else if (static constinit std::atomic<bool> warned{false}; !warned.exchange(true)) {
-            log(LogLevel::warn,
+            Parker::instance().add(device);
+        } else {
+            static constinit WarnOnce warn;
+            warn(
                 "DEFT_PARK_AFTER is ignored, since it was set after CUDA was loaded; set it before the "
                 "program starts");
         }
     });
-}
-
-CUresult wake() {
-    CUresult result = CUDA_ERROR_OUT_OF_MEMORY;
-    guarded([&] { result = per_process<Parker>().wake(); });
-    return result;
 }
 
 }  // namespace deft::parking

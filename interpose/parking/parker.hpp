@@ -5,14 +5,11 @@
 
 namespace deft::parking {
 
-// None of these throws.
+// Neither of these throws.
 
-/// Right after cuInit, so that Deft learns of the exit just before the driver does.
+/// Call it right after cuInit, so that Deft learns of the exit just before the driver does.
 void cuda_started();
 
 void context_begins(CUdevice device);
-
-/// Returns once the process is resident, or with the error that its calls must give.
-CUresult wake();
 
 }  // namespace deft::parking

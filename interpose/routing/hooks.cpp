@@ -1,7 +1,10 @@
 // Turns the hook list into entry points, the hook table and the exported symbols.
 #include <array>
+#include <exception>
+#include <new>
+#include <typeinfo>
 
-#include "interpose/parking/obstacles.hpp"
+#include "interpose/parking/obstacle_arguments.hpp"
 #include "interpose/routing/copy_handlers.hpp"
 #include "interpose/routing/graph_handlers.hpp"
 #include "interpose/routing/handlers.hpp"
@@ -47,6 +50,18 @@ struct InsideHook {
     InsideHook& operator=(const InsideHook&) = delete;
 };
 
+/// For an exception that a handler did not guard against, which the C code that calls CUDA could not catch.
+/// The driver's call may or may not have been made, so it counts as failed. Call this in the catch block.
+[[gnu::cold]] CUresult result_after(const std::exception& error) {
+    // Deft has its own C++ runtime, so a type from elsewhere was thrown by a callback of the application's.
+    if (loader::object_at(&typeid(error)) != loader::own_object()) {
+        throw;
+    }
+    give_up(error.what());
+    return dynamic_cast<const std::bad_alloc*>(&error) != nullptr ? CUDA_ERROR_OUT_OF_MEMORY
+                                                                  : CUDA_ERROR_OPERATING_SYSTEM;
+}
+
 /// Out of line, so that hooks of one signature share it.
 template <typename Handler, typename... Args>
 [[gnu::noinline]] CUresult dispatch(Args... args, Hook& hook, Route route) {
@@ -62,12 +77,17 @@ template <typename Handler, typename... Args>
         return function(args...);
     }
     const shm::BusUnblockedInHook unblocked;
-    const runtime::WakingCall call(hook.obstacle);
+    const runtime::WakingCall call(hook.obstacle != nullptr ? hook.obstacle
+                                                            : parking::obstacle_in_arguments(args...));
     if (call.refusal() != CUDA_SUCCESS) [[unlikely]] {
         return call.refusal();
     }
     const InsideHook inside;
-    return Built<Handler>::call(handlers::Real<Args...>{function, hook.per_thread, hook.name}, args...);
+    try {
+        return Built<Handler>::call(handlers::Real<Args...>{function, hook.per_thread, hook.name}, args...);
+    } catch (const std::exception& error) {
+        return result_after(error);
+    }
 }
 
 template <HookIndex Index, typename Handler, typename Type>

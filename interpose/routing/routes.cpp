@@ -25,10 +25,10 @@ void* ask_for(const GetProcAddress& get_proc_address, const Hook& hook) {
 }
 
 void warn_of_unknown_version(const char* name, int version) {
-    static constinit std::atomic<bool> warned{false};
+    static constinit WarnOnce warn;
     guarded([&] {
-        if (settings().mode != Mode::off && !warned.exchange(true)) {
-            log(LogLevel::warn,
+        if (settings().mode != Mode::off) {
+            warn(
                 "{} of CUDA version {} is newer than this Deft, so its calls are not scheduled; upgrade Deft",
                 name, version);
         }

@@ -1,10 +1,11 @@
-// The driver functions that have no hook. A parked process must wake before any of them, so each is exported
-// too, and a process that may park gets a stand-in from each lookup. Otherwise an export is one more jump.
+// Trampolines stand in for the driver functions that have no hook, since a parked process must wake before
+// any call. Deft exports one for each function, and hands one out at each lookup in a process that may park.
+// In any other process, an exported trampoline is just a jump.
 #pragma once
 
 namespace deft::routing {
 
-/// Finds what stands behind each export now, so that no later call has to wait for the loader's lock.
+/// Finds the target of each export now, so that no later call has to wait for the loader's lock.
 void resolve_exports();
 
 /// What to hand out in place of the driver's `function`: itself, unless the process may park.

@@ -1,6 +1,7 @@
 """PyTorch processes park, hold nothing, and go on with the same outputs."""
 
 import contextlib
+import shutil
 import subprocess
 import sys
 from importlib.util import find_spec
@@ -95,3 +96,13 @@ def test_a_gated_background_process_parks_and_is_held_afterwards(rig, workers, e
 
     wait_until(lambda: row_of(rig, worker)["state"] == "parked")
     assert (worker.exit(), worker.stderr()) == (0, "")
+
+
+def test_a_process_learns_the_free_memory_and_wakes_without_nvidia_smi(rig, tmp_path):
+    (tmp_path / "nvidia-smi").symlink_to(shutil.which("nvidia-smi"))
+    client = rig.start(park_after="300ms", env={"PATH": str(tmp_path)})
+    wait_until(lambda: client.status()["state"] == "parked")
+    (tmp_path / "nvidia-smi").unlink()
+    client.do("launch", sync_every=1)
+    assert client.completed() == 1
+    assert "unchecked" not in client.stderr()

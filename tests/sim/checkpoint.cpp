@@ -1,5 +1,8 @@
 // A process's checkpoint of itself.
+#include <dlfcn.h>
+
 #include <chrono>
+#include <cstdio>
 #include <cstdlib>
 #include <thread>
 
@@ -23,6 +26,11 @@ void require_state(CUprocessState state) {
 void take_time() {
     driver().mutex.unlock();
     std::this_thread::sleep_for(std::chrono::milliseconds(30));
+    if (std::getenv("SIMCUDA_CHECKPOINT_LOADS") != nullptr) {
+        std::fputs("simcuda: about to load a library\n", stderr);
+        std::this_thread::sleep_for(std::chrono::milliseconds(200));
+        std::thread([] { dlclose(dlopen("libc.so.6", RTLD_NOW)); }).join();
+    }
     driver().mutex.lock();
 }
 

@@ -1,11 +1,13 @@
 """DEFT_PARK_AFTER. The simulated driver aborts if any call reaches it while the process is checkpointed."""
 
 import random
+import shutil
+import signal
 import time
 
 import cuda_names as cuda
 import pytest
-from harness import checksum_of, stays, wait_until
+from harness import BUILD, TIMEOUT, checksum_of, stays, wait_until
 from placing import gpus, holders
 from stage import Stage, wait_for_state
 
@@ -167,6 +169,67 @@ def test_processes_that_wake_together_take_turns_at_the_room_for_one(rig):
     for client in clients:
         client.receive()
     assert [client.completed() for client in clients] == [1, 1, 1]
+
+
+class Installation:
+    """A copy of the simulated driver's files, which a test may break while a process is parked."""
+
+    def __init__(self, folder):
+        self.smi, self.nvml = folder / "nvidia-smi", folder / "libnvidia-ml.so.1"
+        for name in (self.smi.name, self.nvml.name, "libcuda.so.1"):
+            shutil.copy(BUILD / "sim" / name, folder)
+        self.env = {"PATH": f"{folder}:/usr/bin:/bin", "LD_LIBRARY_PATH": str(folder)}
+
+    def replace_smi(self, script):
+        self.smi.unlink()
+        if script:
+            self.smi.write_text(f"#!/bin/sh\n{script}\n")
+            self.smi.chmod(0o755)
+
+    def upgrade_nvml(self):
+        self.nvml.unlink()
+        self.nvml.write_text("This one does not match the kernel's module.")
+
+
+@pytest.mark.sim_only
+@pytest.mark.parametrize(
+    "script", ["", "echo Failed to initialize NVML; exit 18", "sleep 100"], ids=["gone", "fails", "hangs"]
+)
+def test_it_wakes_exactly_when_there_is_room_after_an_upgrade_broke_nvidia_smi(rig, tmp_path, script):
+    installation = Installation(tmp_path)
+    client = parked(rig, env=installation.env)
+    other = hog(rig, leaves_mib=450)
+    installation.replace_smi(script)
+    installation.upgrade_nvml()
+    client.do("launch", sync_every=1, thread="waiting", wait=False)
+    wait_until(lambda: "450 MiB are free" in client.stderr(), timeout=15)
+    other.kill()
+    client.do("join", thread="waiting")
+    assert client.completed() == 1
+    assert "unchecked" not in client.stderr()
+
+
+@pytest.mark.sim_only
+@pytest.mark.parametrize("smi_works", [True, False])
+def test_without_nvml_it_asks_nvidia_smi_and_without_either_it_takes_the_risk(rig, tmp_path, smi_works):
+    installation = Installation(tmp_path)
+    installation.upgrade_nvml()
+    client = parked(rig, env=installation.env)
+    if not smi_works:
+        installation.replace_smi("exit 18")
+    client.do("launch", sync_every=1)
+    assert client.completed() == 1
+    assert client.stderr().count("restored unchecked") == (0 if smi_works else 1)
+
+
+@pytest.mark.sim_only
+def test_ctrl_c_ends_a_waiting_process_that_has_no_handler(rig):
+    client = parked(rig, prefix=["env", "--default-signal=INT"])
+    hog(rig, leaves_mib=0)
+    client.send("launch")
+    wait_until(lambda: "waiting" in client.stderr())
+    client.signal(signal.SIGINT)
+    assert client.process.wait(TIMEOUT) == -signal.SIGINT
 
 
 @pytest.mark.sim_only

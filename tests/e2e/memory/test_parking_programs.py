@@ -4,12 +4,13 @@ import functools
 import subprocess
 import sys
 
+import cuda_names as cuda
 import pytest
 from harness import LIBDEFT, TIMEOUT
 from plugins import build_plugin
 
 START = """
-import ctypes, os, signal, time
+import ctypes, os, signal, subprocess, sys, threading, time
 cuda = ctypes.CDLL("libcuda.so.1")
 cuda.cuInit(0)
 
@@ -19,6 +20,18 @@ def make_context():
 def logged(text, times=1):
     while open("log").read().count(text) < times:
         time.sleep(0.02)
+
+def count_devices():
+    return cuda.cuDeviceGetCount(ctypes.byref(ctypes.c_int()))
+
+def fill_gpu():
+    # The other process takes all of the simulated GPU, until its input is closed.
+    hog = "import ctypes as c; d = c.CDLL('libcuda.so.1'); d.cuInit(0); p = c.byref(c.c_void_p())\\n"
+    hog += "d.cuDevicePrimaryCtxRetain(p, 0); print(flush=True); open(0).read()"
+    variables = os.environ | {"LD_PRELOAD": "", "SIMNVML_PROCESS_MIB": "40400"}
+    other = subprocess.Popen([sys.executable, "-c", hog], env=variables, stdin=-1, stdout=-1)
+    other.stdout.readline()
+    return other
 """
 PARK = "make_context(); logged('parked;')\n"
 
@@ -147,3 +160,133 @@ def test_no_thread_of_defts_ends_while_a_parked_process_exits(run, plugin):
     )
     parked, exiting = run("plugin = ctypes.CDLL('./plugin.so')\n" + PARK + "plugin.count()")[0].split()
     assert exiting == parked
+
+
+@pytest.mark.sim_only
+@pytest.mark.parametrize("times", [1, 2], ids=["checkpoint", "restore"])
+def test_a_constructor_may_call_cuda_while_the_driver_is_loading_a_library(rig, run, plugin, times):
+    rig.env["SIMCUDA_CHECKPOINT_LOADS"] = "1"
+    plugin(
+        "int cuDeviceGetCount(int*), n; __attribute__((constructor)) void f(void) { cuDeviceGetCount(&n); }",
+        "-l:libcuda.so.1",
+    )
+    program = "make_context()\n" if times == 1 else PARK + "threading.Thread(target=count_devices).start()\n"
+    program += f"logged('about to load', {times})\n"
+    assert run(program + "print(ctypes.c_int.in_dll(ctypes.CDLL('./plugin.so'), 'n').value)")[0] == "1"
+
+
+@pytest.mark.sim_only
+def test_loading_a_library_does_not_wait_for_room(run, plugin):
+    plugin("int f(void) { return 7; }")
+    output, log = run(PARK + "other = fill_gpu(); print(ctypes.CDLL('./plugin.so').f())")
+    assert (output, "restored" in log) == ("7", False)
+
+
+@pytest.mark.sim_only
+def test_ctrl_c_ends_the_wait_for_room_and_no_other_signal_does(run):
+    program = """
+other, seen = fill_gpu(), []
+signal.signal(signal.SIGINT, signal.default_int_handler)
+signal.signal(signal.SIGUSR1, lambda *_: seen.append("SIGUSR1"))
+
+def press():
+    logged("waiting")
+    os.kill(os.getpid(), signal.SIGUSR1)
+    time.sleep(0.2)
+    os.kill(os.getpid(), signal.SIGINT)
+
+threading.Thread(target=press).start()
+try:
+    seen.append(count_devices())
+    time.sleep(5)
+except KeyboardInterrupt:
+    seen += ["interrupted", count_devices()]  # The clean-up does not wait either.
+other.communicate()
+other.kill()
+time.sleep(1)
+print(*sorted(map(str, seen)), count_devices())
+"""
+    assert run(PARK + program)[0] == f"{cuda.OUT_OF_MEMORY} SIGUSR1 interrupted 0"
+
+
+AT_EXIT = """#include <pthread.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <unistd.h>
+int cuDeviceGetCount(int*), __cxa_thread_atexit_impl(void (*)(void), void*, void*);
+extern void* __dso_handle;
+_Atomic int ends, started;
+pthread_t thread;
+void call(void) { dprintf(1, "%d", cuDeviceGetCount(&(int){0})); }
+void* work(void* _) {
+    cuDeviceGetCount(&(int){0}); started = 1; while (!ends) usleep(1000); call(); return 0;
+}
+void join(void) { ends = 1; pthread_join(thread, 0); }
+void handler(void) { atexit(call); }
+void thread_local_destructor(void) { __cxa_thread_atexit_impl(call, 0, &__dso_handle); }
+void joined_thread(void) { pthread_create(&thread, 0, work, 0); while (!started) usleep(1000); atexit(join); }
+"""
+PYTHON_OBJECT = """
+class Held:
+    def __del__(self, call=plugin.call):
+        call()
+held = Held()
+"""
+
+
+@pytest.mark.sim_only
+@pytest.mark.parametrize("has_room", [True, False], ids=["room", "no room"])
+@pytest.mark.parametrize("caller", ["handler", "thread_local_destructor", "joined_thread", "python_object"])
+def test_a_call_during_exit_restores_the_process_but_does_not_wait_for_room(run, plugin, caller, has_room):
+    plugin(AT_EXIT, "-l:libcuda.so.1")
+    program = "plugin = ctypes.CDLL('./plugin.so')\n"
+    program += PYTHON_OBJECT if caller == "python_object" else f"plugin.{caller}()\n"
+    # The copy of the descriptor keeps the other process alive until this one has gone.
+    program += PARK + ("" if has_room else "other = fill_gpu(); os.dup(other.stdin.fileno())")
+    assert run(program)[0] == str(0 if has_room else cuda.DEINITIALIZED)
+
+
+@pytest.mark.sim_only
+def test_a_signal_handler_may_exit_in_the_middle_of_a_restore(rig, run, plugin):
+    rig.env["SIMCUDA_CHECKPOINT_LOADS"] = "1"
+    plugin(
+        """#include <signal.h>
+        #include <stdlib.h>
+        void leave(int _) { exit(0); }
+        void install(void) { signal(SIGTERM, leave); }"""
+    )
+    program = """
+def terminate():
+    logged("about to load", 2)
+    signal.pthread_kill(threading.main_thread().ident, signal.SIGTERM)
+
+threading.Thread(target=terminate).start()
+count_devices()
+time.sleep(5)
+print("went on")
+"""
+    output, log = run("ctypes.CDLL('./plugin.so').install()\n" + PARK + program)
+    assert (output, "restored" in log) == ("", True)
+
+
+@pytest.mark.sim_only
+@pytest.mark.parametrize(("allocation_type", "outcome"), [(1, "parked;"), (2, "pool of managed memory")])
+def test_a_pool_of_managed_memory_keeps_it_resident(run, allocation_type, outcome):
+    program = f"""
+make_context()
+on_device_0 = (ctypes.c_int * 32)({allocation_type}, 0, 1, 0)
+print(cuda.cuMemPoolCreate(ctypes.byref(ctypes.c_void_p()), on_device_0))
+logged({outcome!r})
+"""
+    output, log = run(program, park_after="300ms")
+    assert (output, "stays resident" in log) == ("0", allocation_type == 2)
+
+
+@pytest.mark.sim_only
+def test_a_process_that_has_run_out_of_descriptors_still_wakes(run):
+    program = """
+resource.setrlimit(resource.RLIMIT_NOFILE, (3, 3))
+print(cuda.cuDriverGetVersion(ctypes.byref(ctypes.c_int())))
+"""
+    output, log = run("import resource\n" + PARK + program)
+    assert (output, "restored unchecked" in log) == ("0", True)

@@ -1,4 +1,4 @@
-#include "interpose/parking/outside_view.hpp"
+#include "interpose/parking/nvidia_smi.hpp"
 
 #include <fmt/format.h>
 
