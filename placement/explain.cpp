@@ -5,14 +5,14 @@
 
 #include <algorithm>
 
-#include "shm/file/proc_file.hpp"
+#include "support/file.hpp"
 
 namespace deft::placement {
 namespace {
 
 /// Only from /etc/passwd: getpwuid may load modules and cross the network, inside someone else's process.
 std::string user_text(std::uint32_t uid) {
-    const std::string users = shm::read_proc_file("/etc/passwd");
+    const std::string users = read_file_or_empty("/etc/passwd");
     const std::size_t end = users.find(fmt::format(":x:{}:", uid));
     if (end == std::string::npos) {
         return fmt::format("user {}", uid);

@@ -3,7 +3,6 @@
 #include <fcntl.h>
 #include <fmt/format.h>
 #include <sys/file.h>
-#include <sys/resource.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -11,6 +10,8 @@
 #include <cstdio>
 #include <cstdlib>
 #include <memory>
+
+#include "support/quiet_write.hpp"
 
 namespace deft {
 namespace {
@@ -51,9 +52,7 @@ public:
     }
 
     void write_all(std::string_view text) const {
-        const auto step = [&](std::size_t done) {
-            return write(descriptor_, &text[done], text.size() - done);
-        };
+        const auto step = [&](std::size_t done) { return write_quietly(descriptor_, text.substr(done)); };
         if (transfer(text.size(), step) < text.size()) {
             throw SystemFault(EIO);
         }
@@ -85,13 +84,6 @@ void check_size(std::size_t size, std::size_t most_bytes) {
     if (size > most_bytes) {
         throw std::runtime_error(
             fmt::format("it has {} bytes, over the limit of {} MiB", size, most_bytes >> 20U));
-    }
-}
-
-/// Writing past this limit would kill the application with SIGXFSZ.
-void check_process_limit(std::size_t size) {
-    if (rlimit limit{}; getrlimit(RLIMIT_FSIZE, &limit) == 0 && size > limit.rlim_cur) {
-        throw SystemFault(EFBIG);
     }
 }
 
@@ -137,12 +129,28 @@ std::optional<std::string> read_file(const std::string& path, std::size_t most_b
     const File file(open(path.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK | O_NOCTTY));
     const auto size = static_cast<std::size_t>(file.status().st_size);
     check_size(size, most_bytes);
-    return file.read_up_to(size);
+    // The kernel's files, as in /proc, claim a size of 0, so only a short read shows the end.
+    std::size_t wanted = size + 4096;
+    std::string text = file.read_up_to(wanted);
+    while (text.size() == wanted && wanted <= most_bytes) {
+        text += file.read_up_to(wanted, wanted);
+        wanted *= 2;
+    }
+    check_size(text.size(), most_bytes);
+    return text;
+}
+
+std::string read_file_or_empty(const std::string& path) {
+    constexpr std::size_t most_bytes = 64U << 20U;
+    try {
+        return read_file(path, most_bytes).value_or("");
+    } catch (const std::runtime_error&) {
+        return {};
+    }
 }
 
 void replace_file(const std::string& path, std::string_view text, std::size_t most_bytes) {
     check_size(text.size(), most_bytes);
-    check_process_limit(text.size());
     make_parents(path);
     std::string temporary = path + ".XXXXXX";
     const File file(mkostemp(temporary.data(), O_CLOEXEC));
@@ -180,7 +188,6 @@ bool SharedLog::try_append(std::string_view preface, std::string_view lines) {
     if (size + text.size() > most_bytes_) {
         throw std::runtime_error(fmt::format("it has reached its limit of {} MiB", most_bytes_ >> 20U));
     }
-    check_process_limit(size + text.size());
     if (size != found) {
         file.cut_to(size);
     }

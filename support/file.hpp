@@ -22,6 +22,9 @@ public:
 /// over `most_bytes`, a whole number of MiB. Messages give the cause alone.
 std::optional<std::string> read_file(const std::string& path, std::size_t most_bytes);
 
+/// For the system's files, as in /proc, where one that cannot be read is as good as an empty one.
+std::string read_file_or_empty(const std::string& path);
+
 /// In one step, and with any missing folders. Throws like read_file().
 void replace_file(const std::string& path, std::string_view text, std::size_t most_bytes);
 

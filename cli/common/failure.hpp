@@ -2,12 +2,14 @@
 
 #include <fmt/format.h>
 
+#include <chrono>
 #include <cstdint>
 #include <cstdio>
 #include <stdexcept>
 #include <string>
 #include <string_view>
 
+#include "support/quiet_write.hpp"
 #include "support/text.hpp"
 
 namespace deft::cli {
@@ -40,7 +42,7 @@ struct QuietExit : std::exception {
 
 /// One line on stderr. Messages quote names and paths, so all of it is made safe for the terminal.
 inline void complain(std::string_view message) {
-    std::fputs(fmt::format("deft: {}\n", printable(message)).c_str(), stderr);
+    write_to_stderr(fmt::format("deft: {}\n", printable(message)), std::chrono::seconds(2));
 }
 
 }  // namespace deft::cli

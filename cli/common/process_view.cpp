@@ -2,13 +2,14 @@
 
 #include <sys/stat.h>
 
-#include <fstream>
 #include <iterator>
 #include <sstream>
 #include <string>
 #include <vector>
 
 #include "config/values.hpp"
+
+#include "support/file.hpp"
 
 namespace deft::cli {
 namespace {
@@ -27,7 +28,7 @@ ProcEntry read_entry(const fs::path& folder) {
     if (stat((folder / "ns/pid").c_str(), &link) == 0) {
         entry.pid_namespace = link.st_ino;
     }
-    std::ifstream status(folder / "status");
+    std::istringstream status(read_file_or_empty(folder / "status"));
     for (std::string line; std::getline(status, line);) {
         std::istringstream fields(line);
         std::string key;

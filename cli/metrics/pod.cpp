@@ -8,7 +8,7 @@
 #include <cstdlib>
 
 #include "cli/metrics/openat2.hpp"
-#include "shm/file/proc_file.hpp"
+#include "support/file.hpp"
 
 namespace deft::cli::metrics {
 namespace {
@@ -32,7 +32,7 @@ std::string name_in_file(const std::filesystem::path& process, const char* file)
         // Only a plain file is opened: a device or a pipe could act on that, or never answer.
         if (struct stat info{};
             fstat(place, &info) == 0 && S_ISREG(info.st_mode) && info.st_size > 0 && info.st_size <= 256) {
-            text = shm::read_proc_file(("/proc/self/fd/" + std::to_string(place)).c_str());
+            text = read_file_or_empty("/proc/self/fd/" + std::to_string(place));
         }
         close(place);
     }
@@ -51,7 +51,7 @@ std::string checked(const std::string& name) {
 /// Empty at the first process of a container, or of the machine.
 std::filesystem::path parent_in_container(const std::filesystem::path& process) {
     constexpr std::string_view label = "\nPPid:\t";
-    const std::string status = shm::read_proc_file((process / "status").c_str());
+    const std::string status = read_file_or_empty(process / "status");
     const std::size_t found = status.find(label);
     if (found == std::string::npos) {
         return {};
@@ -67,7 +67,7 @@ std::filesystem::path parent_in_container(const std::filesystem::path& process) 
 std::string pod_environment(std::filesystem::path process) {
     constexpr int most_ancestors = 16;
     for (int step = 0; step <= most_ancestors && !process.empty(); ++step) {
-        std::string environment = '\0' + shm::read_proc_file((process / "environ").c_str());
+        std::string environment = '\0' + read_file_or_empty(process / "environ");
         for (const char* variable : {"POD_NAME", "POD_NAMESPACE", "KUBERNETES_SERVICE_HOST"}) {
             if (!value_in(environment, variable).empty()) {
                 return environment;

@@ -5,7 +5,7 @@
 #include <optional>
 #include <string_view>
 
-#include "shm/file/proc_file.hpp"
+#include "support/file.hpp"
 
 namespace deft::parking {
 namespace {
@@ -14,7 +14,7 @@ constexpr std::uint64_t kibibyte = 1024;
 
 /// What follows `start` on the first line that has it.
 std::optional<std::string> line_after(const std::string& path, std::string_view start) {
-    const std::string text = std::string(1, '\n').append(shm::read_proc_file(path.c_str()));
+    const std::string text = std::string(1, '\n').append(read_file_or_empty(path));
     const std::size_t found = text.find(start);
     if (found == std::string::npos) {
         return std::nullopt;

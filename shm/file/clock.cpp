@@ -3,14 +3,14 @@
 #include <cstdlib>
 #include <string_view>
 
-#include "shm/file/proc_file.hpp"
+#include "support/file.hpp"
 
 namespace deft::shm {
 namespace {
 
 std::chrono::nanoseconds read_namespace_offset() {
     constexpr std::string_view label = "monotonic";  // Followed by seconds and nanoseconds.
-    const std::string offsets = read_proc_file("/proc/self/timens_offsets");
+    const std::string offsets = read_file_or_empty("/proc/self/timens_offsets");
     if (!offsets.starts_with(label)) {
         return {};
     }

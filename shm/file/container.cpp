@@ -12,7 +12,7 @@
 #include <ctime>
 #include <vector>
 
-#include "shm/file/proc_file.hpp"
+#include "support/file.hpp"
 #include "support/text.hpp"
 
 namespace deft::shm {
@@ -53,7 +53,7 @@ double seconds_on(clockid_t clock) {
 
 bool born_after_first_process(const std::string& path) {
     constexpr std::size_t start_time_field = 19;  // Counted from the field after the command's name.
-    const std::string line = read_proc_file("/proc/1/stat");
+    const std::string line = read_file_or_empty("/proc/1/stat");
     const std::size_t name_end = line.rfind(") ");
     struct statx info {};
     if (name_end == std::string::npos || ::statx(AT_FDCWD, path.c_str(), 0, STATX_BTIME, &info) != 0 ||
@@ -113,7 +113,7 @@ bool private_to_container(const std::string& dir) {
     if (!in_container || ::realpath(dir.c_str(), path.data()) == nullptr) {
         return false;
     }
-    const auto mount = find_mount(read_proc_file("/proc/self/mountinfo"), path.data());
+    const auto mount = find_mount(read_file_or_empty("/proc/self/mountinfo"), path.data());
     return mount && is_private(*mount, {inode_of("/proc/self/ns/ipc") != host_ipc_namespace,
                                         pid_namespace != host_pid_namespace &&
                                             born_after_first_process(mount->point)});

@@ -80,6 +80,37 @@ TEST_CASE("A long message is cut to one atomic write") {
     CHECK(line.ends_with("xx\n"));
 }
 
+TEST_CASE("A signal that the application had pending outlasts a failed message") {
+    PipedStderr output;
+    output.close_reader();
+    sigset_t pipe_signal;
+    sigemptyset(&pipe_signal);
+    sigaddset(&pipe_signal, SIGPIPE);
+    pthread_sigmask(SIG_BLOCK, &pipe_signal, nullptr);
+    std::raise(SIGPIPE);
+    log_line(LogLevel::error, "nobody reads this");
+    const timespec no_wait{};
+    const int pending = sigtimedwait(&pipe_signal, nullptr, &no_wait);
+    pthread_sigmask(SIG_UNBLOCK, &pipe_signal, nullptr);
+    CHECK(pending == SIGPIPE);
+}
+
+TEST_CASE("Messages are dropped while nobody reads a full pipe, and come again once there is room") {
+    PipedStderr output;
+    const std::string page(4096, 'x');
+    while (write(STDERR_FILENO, page.data(), page.size()) > 0) {
+    }
+    fcntl(STDERR_FILENO, F_SETFL, 0);  // From here on, a plain write would never return.
+    for (int message = 0; message < 10'000; ++message) {
+        log_line(LogLevel::error, "dropped");
+    }
+    for (std::string text = output.take(); !text.empty(); text = output.take()) {
+        CHECK(text.find_first_not_of('x') == std::string::npos);
+    }
+    log_line(LogLevel::error, "shown");
+    CHECK(output.take().ends_with("error: shown\n"));
+}
+
 TEST_CASE("Logging to a closed pipe raises no signal and keeps errno and the signal mask") {
     PipedStderr output;
     output.close_reader();

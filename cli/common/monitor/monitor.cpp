@@ -6,8 +6,8 @@
 #include <set>
 #include <stdexcept>
 
-#include "shm/file/proc_file.hpp"
 #include "shm/reservations/ledger.hpp"
+#include "support/file.hpp"
 
 namespace deft::cli {
 namespace {
@@ -83,7 +83,7 @@ void Monitor::add_outsiders(DeviceUse& use, const std::vector<DeviceProcess>& li
             row = use.processes.emplace(row);
             row->pid = process.pid;
             row->may_be_a_member = unmatched != 0;
-            row->name = shm::read_proc_file(fmt::format("/proc/{}/comm", process.pid).c_str());
+            row->name = read_file_or_empty(fmt::format("/proc/{}/comm", process.pid));
             row->name.resize(std::max<std::size_t>(row->name.size(), 1) - 1);  // Its newline.
             if (const auto uid = owner_of(process.pid)) {
                 row->user = user_text(*uid);
