@@ -1,4 +1,4 @@
-add_layer(deft_support USES Threads::Threads EXCEPT fmt_library.cpp nvml.cpp)
+add_layer(deft_support USES Threads::Threads boost_headers EXCEPT fmt_library.cpp nvml.cpp)
 if(fmt_VERSION MATCHES "^9\\.")  # Which templates fmt_library.cpp must list depends on the release.
   target_sources(deft_support PRIVATE fmt_library.cpp)
   target_include_directories(deft_support SYSTEM PUBLIC

@@ -1,8 +1,7 @@
 #include "support/text.hpp"
 
 #include <algorithm>
-#include <array>
-#include <bit>
+#include <boost/locale/utf.hpp>
 #include <optional>
 
 namespace deft {
@@ -16,28 +15,13 @@ struct Character {
 };
 
 Character first_character(std::string_view text) noexcept {
-    const auto lead = static_cast<unsigned char>(text.front());
-    const auto size = static_cast<std::size_t>(std::countl_one(lead));
-    if (size == 0) {
-        return {1, lead};
-    }
-    if (size == 1 || size > 4 || size > text.size()) {
+    namespace utf = boost::locale::utf;
+    const char* next = text.data();
+    const utf::code_point code = utf::utf_traits<char>::decode(next, text.data() + text.size());
+    if (code == utf::illegal || code == utf::incomplete) {
         return {};
     }
-    char32_t code = lead & (0x7FU >> size);
-    for (const char next : text.substr(1, size - 1)) {
-        const auto byte = static_cast<unsigned char>(next);
-        if ((byte & 0xC0U) != 0x80U) {
-            return {};
-        }
-        code = (code << 6U) | (byte & 0x3FU);
-    }
-    constexpr std::array<char32_t, 5> smallest_of_size{0, 0, 0x80, 0x800, 0x10000};
-    const bool surrogate = code >= 0xD800 && code <= 0xDFFF;
-    if (code < smallest_of_size[size] || code > 0x10FFFF || surrogate) {
-        return {};
-    }
-    return {size, code};
+    return {static_cast<std::size_t>(next - text.data()), code};
 }
 
 bool is_printable(char32_t code) noexcept {

@@ -1,18 +1,13 @@
 #include "cli/metrics/server.hpp"
 
-#include <arpa/inet.h>
-#include <event2/buffer.h>
-#include <event2/event.h>
-#include <event2/http.h>
-#include <netdb.h>
-
 #include <csignal>
-#include <cstring>
 #include <memory>
 #include <set>
+#include <thread>
 
 #include "cli/common/failure.hpp"
 #include "cli/metrics/families.hpp"
+#include "cli/metrics/http_server.hpp"
 #include "config/option_table.hpp"
 #include "config/values.hpp"
 
@@ -25,62 +20,33 @@ using Clock = std::chrono::steady_clock;
 constexpr auto sample_pause = 10ms;
 constexpr auto reading_interval = 1s;
 
-template <typename Object>
-using Owned = std::unique_ptr<Object, void (*)(Object*)>;
+volatile std::sig_atomic_t stop_requested = 0;
 
-template <typename Object>
-Owned<Object> own(Object* object, void (*release)(Object*)) {
-    if (object == nullptr) {
-        throw Failure(ExitCode::failure, fmt::format("cannot start the server: {}", std::strerror(errno)));
-    }
-    return {object, release};
-}
-
-/// One thread samples, reads and answers. A request gets the latest reading, so a flood of them costs NVML
-/// nothing.
+/// Takes a reading each second. A request gets the latest, so a flood of them costs NVML nothing.
 class Exporter {
 public:
     explicit Exporter(Monitor& monitor) : monitor_(monitor) {}
 
-    void listen(Address& address) {
-        evhttp_set_allowed_methods(http_.get(), EVHTTP_REQ_GET | EVHTTP_REQ_HEAD);
-        evhttp_set_timeout(http_.get(), 10);
-        evhttp_set_max_headers_size(http_.get(), 16384);
-        evhttp_set_max_body_size(http_.get(), 0);
-        evhttp_set_gencb(http_.get(), on_request, this);
-        errno = 0;
-        evhttp_bound_socket* bound =
-            evhttp_bind_socket_with_handle(http_.get(), address.host.c_str(), address.port);
-        if (bound == nullptr) {
-            throw Failure(ExitCode::failure,
-                          fmt::format("cannot listen on {}: {}; give --listen another address",
-                                      address.text(), errno != 0 ? std::strerror(errno) : "no such host"));
+    /// Returns the pause until the next call.
+    std::chrono::nanoseconds sample() {
+        if (Clock::now() >= next_reading_) {
+            read();
         }
-        sockaddr_in6 chosen{};  // Both families keep the port in one place.
-        socklen_t size = sizeof chosen;
-        getsockname(evhttp_bound_socket_get_fd(bound), reinterpret_cast<sockaddr*>(&chosen), &size);
-        address.port = ntohs(chosen.sin6_port);
+        return monitor_.sample(sample_pause);
     }
 
-    void run() {
-        for (event* stop : {interrupt_.get(), terminate_.get()}) {
-            event_add(stop, nullptr);
+    std::shared_ptr<const std::string> text() {
+        if (!text_) {
+            text_ = std::make_shared<const std::string>(exposition_text(families_of(usage_)));
         }
-        while (event_base_got_break(base_.get()) == 0) {
-            if (Clock::now() >= next_reading_) {
-                read();
-            }
-            const timeval pause{0, monitor_.sample(sample_pause) / 1us};
-            event_base_loopexit(base_.get(), &pause);
-            event_base_dispatch(base_.get());
-        }
+        return text_;
     }
 
 private:
     void read() {
         usage_ = monitor_.read();
         next_reading_ = Clock::now() + reading_interval;
-        text_.clear();
+        text_.reset();
         std::set<std::string> problems(usage_.problems.begin(), usage_.problems.end());
         problems.insert(usage_.nvml_problem);
         for (const std::string& problem : problems) {
@@ -91,47 +57,24 @@ private:
         reported_ = std::move(problems);
     }
 
-    static void on_request(evhttp_request* request, void* exporter) noexcept {
-        auto& self = *static_cast<Exporter*>(exporter);
-        const char* const path = evhttp_uri_get_path(evhttp_request_get_evhttp_uri(request));
-        if (path == nullptr || std::string_view(path) != "/metrics") {
-            evhttp_send_error(request, HTTP_NOTFOUND, "Not Found; see /metrics");
-            return;
-        }
-        try {
-            if (self.text_.empty()) {
-                self.text_ = exposition_text(families_of(self.usage_));
-            }
-        } catch (const std::exception&) {
-            evhttp_send_error(request, HTTP_INTERNAL, nullptr);
-            return;
-        }
-        evhttp_add_header(evhttp_request_get_output_headers(request), "Content-Type",
-                          "text/plain; version=0.0.4; charset=utf-8");
-        if (evhttp_request_get_command(request) == EVHTTP_REQ_GET) {
-            evbuffer_add(evhttp_request_get_output_buffer(request), self.text_.data(), self.text_.size());
-        }
-        evhttp_send_reply(request, HTTP_OK, "OK", nullptr);
-    }
-
-    /// The first process of a container gets no signal that it does not handle.
-    Owned<event> stop_at(int signal) {
-        const auto stop = [](evutil_socket_t, short, void* base) {
-            event_base_loopbreak(static_cast<event_base*>(base));
-        };
-        return own(evsignal_new(base_.get(), signal, stop, base_.get()), event_free);
-    }
-
     Monitor& monitor_;
-    Owned<event_base> base_ = own(event_base_new(), event_base_free);
-    Owned<evhttp> http_ = own(evhttp_new(base_.get()), evhttp_free);
-    Owned<event> interrupt_ = stop_at(SIGINT);
-    Owned<event> terminate_ = stop_at(SIGTERM);
     Usage usage_;
-    std::string text_;  ///< Of `usage_`, once it was asked for.
+    std::shared_ptr<const std::string> text_;  ///< Of `usage_`, once it was asked for.
     Clock::time_point next_reading_;
     std::set<std::string> reported_;
 };
+
+HttpServer listen(const Address& address, Exporter& exporter) {
+    try {
+        return {
+            address.host, address.port, {"/metrics", "text/plain; version=0.0.4; charset=utf-8", [&exporter] {
+                                             return exporter.text();
+                                         }}};
+    } catch (const std::runtime_error& error) {
+        throw Failure(ExitCode::failure, fmt::format("cannot listen on {}: {}; give --listen another address",
+                                                     address.text(), error.what()));
+    }
+}
 
 }  // namespace
 
@@ -162,12 +105,19 @@ std::string Address::text() const {
 }
 
 void serve(Monitor& monitor, Address address) {
-    std::signal(SIGPIPE, SIG_IGN);
-    event_set_log_callback([](int, const char*) {});  // Its failures come back as results.
+    // The first process of a container gets no signal that it does not handle.
+    for (const int signal : {SIGINT, SIGTERM}) {
+        std::signal(signal, [](int) { stop_requested = 1; });
+    }
     Exporter exporter(monitor);
-    exporter.listen(address);
+    HttpServer server = listen(address, exporter);
+    address.port = server.port();
     complain(fmt::format("serving http://{}/metrics", address.text()));
-    exporter.run();
+    while (stop_requested == 0) {
+        const auto pause = exporter.sample();
+        server.poll();
+        std::this_thread::sleep_for(pause);
+    }
 }
 
 }  // namespace deft::cli::metrics

@@ -123,7 +123,7 @@ build_targets() {
 }
 
 configure_deft() {
-    ensure_packages g++ cmake ninja-build libfmt-dev libcli11-dev nlohmann-json3-dev libncurses-dev libevent-dev \
+    ensure_packages g++ cmake ninja-build libfmt-dev libcli11-dev nlohmann-json3-dev libncurses-dev libboost-dev \
         "$(catch2_package)"
     local option header_options=() generator=(-G Ninja)
     for option in "$@"; do

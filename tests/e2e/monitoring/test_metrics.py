@@ -3,10 +3,14 @@
 import contextlib
 import getpass
 import json
+import os
 import re
+import resource
 import signal
 import socket
 import urllib.error
+import urllib.parse
+from pathlib import Path
 
 import pytest
 from harness import TIMEOUT, wait_until
@@ -22,6 +26,10 @@ USER = getpass.getuser()
 def exporter(rig):
     with contextlib.ExitStack() as stack:
         yield lambda *address: stack.enter_context(contextlib.closing(Exporter(rig, *address)))
+
+
+def connect(server):
+    return socket.create_connection(("127.0.0.1", urllib.parse.urlsplit(server.url).port), TIMEOUT)
 
 
 def test_the_counters_are_those_of_the_status(rig):
@@ -162,6 +170,60 @@ def test_a_silent_client_or_a_wrong_request_does_not_stop_it(rig, exporter):
         assert server.value("deft_build_info") == 1
     done = rig.deft("metrics", "--listen", port, check=False)
     assert (done.returncode, "Address already in use" in done.stderr) == (1, True)
+
+
+def test_head_gives_the_length_without_the_text(exporter):
+    with connect(exporter()) as client, client.makefile("rb") as answer:
+        client.sendall(b"HEAD /metrics HTTP/1.0\r\n\r\n")
+        head, _, body = answer.read().partition(b"\r\n\r\n")
+    assert re.search(rb" 200 OK.*Content-Length: [1-9]", head, re.DOTALL) and not body
+
+
+@pytest.mark.parametrize(
+    ("start", "repeated"),
+    [
+        (b"", b"GET /metrics HTTP/1.1\r\nHost: a\r\n\r\n"),
+        (b"GET /metrics HTTP/1.1\r\n", b"Header: value\r\n"),
+        (b"GET /", b"a"),
+        (b"GET /metrics HTTP/1.1\r\nTransfer-Encoding: chunked\r\n\r\n", b"1\r\na\r\n"),
+    ],
+    ids=["requests", "headers", "path", "body"],
+)
+def test_a_client_that_sends_without_end_is_cut_off(exporter, start, repeated):
+    server = exporter()
+    megabyte = repeated * ((1 << 20) // len(repeated))
+    with connect(server) as client, pytest.raises(ConnectionError):
+        client.sendall(start)
+        for _ in range(64):  # Far more than the kernel buffers.
+            client.sendall(megabyte)
+    assert server.value("deft_build_info") == 1
+
+
+def test_many_silent_clients_hold_few_descriptors_and_keep_nobody_out(exporter):
+    server = exporter()
+    with contextlib.ExitStack() as stack:
+        for _ in range(100):
+            stack.enter_context(connect(server))
+        assert server.value("deft_build_info") == 1
+        assert len(os.listdir(f"/proc/{server.process.pid}/fd")) < 50
+
+
+def test_it_does_not_spin_when_it_has_no_descriptor_for_a_client(exporter):
+    server = exporter()
+    server.scrape()
+    pid = server.process.pid
+
+    def sleeps():
+        status = Path(f"/proc/{pid}/status").read_text()
+        return int(re.search(r"^voluntary_ctxt_switches:\s+(\d+)", status, re.MULTILINE)[1])
+
+    usual = resource.prlimit(pid, resource.RLIMIT_NOFILE)
+    resource.prlimit(pid, resource.RLIMIT_NOFILE, (3, usual[1]))
+    with connect(server):
+        before = sleeps()
+        wait_until(lambda: sleeps() > before + 20, timeout=5)
+    resource.prlimit(pid, resource.RLIMIT_NOFILE, usual)
+    assert server.value("deft_build_info") == 1
 
 
 def test_a_damaged_table_is_counted_and_the_rest_is_served(rig, exporter):
