@@ -42,7 +42,7 @@ struct QuietExit : std::exception {
 
 /// One line on stderr. Messages quote names and paths, so all of it is made safe for the terminal.
 inline void complain(std::string_view message) {
-    write_to_stderr(fmt::format("deft: {}\n", printable(message)), std::chrono::seconds(2));
+    write_to_stderr(fmt::format("deft: {}\n", printable(message)), std::chrono::seconds(1));
 }
 
 }  // namespace deft::cli

@@ -1,6 +1,7 @@
 // deft report: run a command, and say where its time went.
 #include <unistd.h>
 
+#include <csignal>
 #include <cstring>
 #include <memory>
 
@@ -87,6 +88,7 @@ void make_report(const ReportFlags& flags, const std::vector<std::string>& comma
 
     const bool as_json = flags.json->count() > 0;
     const RunReport run = run_and_record(command, as_json && !file);
+    std::signal(SIGXFSZ, SIG_IGN);  // Only now, since the command would have inherited it.
     const std::string text = as_json ? report_json(run) : report_text(run);
     if (file) {
         file->write(text);
