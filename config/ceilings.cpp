@@ -3,10 +3,11 @@
 #include <algorithm>
 #include <array>
 #include <optional>
+#include <set>
 
 #include "config/option_table.hpp"
+#include "config/scope.hpp"
 #include "config/values.hpp"
-#include "support/account.hpp"
 #include "support/text.hpp"
 
 namespace deft {
@@ -58,25 +59,8 @@ Store find_store(std::string_view name) {
     return found != table.end() ? found->second : nullptr;
 }
 
-/// Weakest first.
-enum class Audience : std::uint8_t { all, group, user, unreadable };
-
-struct Scope {
-    Audience audience = Audience::all;
-    std::string_view name;
-};
-
-Scope scope_of(std::string_view text) {
-    if (text.empty()) {
-        return {};
-    }
-    const std::size_t dot = text.find('.');
-    const std::string kind = lower_case(text.substr(0, dot));
-    const std::string_view name = dot != std::string_view::npos ? bare_value(text.substr(dot + 1)) : "";
-    if (name.empty() || (kind != "user" && kind != "group")) {
-        return {Audience::unreadable, {}};
-    }
-    return {kind == "user" ? Audience::user : Audience::group, name};
+bool sets_ceiling(const ConfigLine& line) {
+    return is_ceiling(line.name) && !bare_value(line.value).empty();
 }
 
 }  // namespace
@@ -87,27 +71,44 @@ bool is_ceiling(std::string_view name) {
 
 void store_ceilings(const std::vector<ConfigLine>& lines, Ceilings& ceilings,
                     std::vector<std::string>& errors) {
-    for (const Audience audience : {Audience::all, Audience::group, Audience::user, Audience::unreadable}) {
-        std::vector<std::string> own_names;  // Looked up only if a line needs them.
-        for (const ConfigLine& line : lines) {
-            const Store store = find_store(line.name);
-            const Scope scope = scope_of(line.scope);
-            if (store == nullptr || scope.audience != audience || bare_value(line.value).empty()) {
-                continue;
+    OwnAccounts own;
+    std::vector<std::pair<Audience::Kind, const ConfigLine*>> own_lines;
+    for (const ConfigLine& line : lines) {
+        if (!sets_ceiling(line)) {
+            continue;
+        }
+        const std::vector<Audience> audiences = parse_scope(line.scope);
+        if (audiences.empty()) {
+            errors.push_back(fmt::format("{0} is for nobody; write {1}.user.NAME or {1}.group.NAME",
+                                         line.source, line.name));
+        } else if (Ceilings unused; auto error = find_store(line.name)(line, unused)) {
+            errors.push_back(std::move(*error));
+        }
+        for (const Audience& audience : audiences) {
+            if (own.belongs_to(audience)) {
+                own_lines.emplace_back(audience.kind, &line);
             }
-            if (audience == Audience::unreadable) {
-                errors.push_back(fmt::format("{0} is for nobody; write {1}.user.NAME or {1}.group.NAME",
-                                             line.source, line.name));
-                continue;
-            }
-            if (audience != Audience::all && own_names.empty()) {
-                own_names = audience == Audience::user ? own_user_names() : own_group_names();
-            }
-            Ceilings of_others;
-            const bool own =
-                audience == Audience::all || std::ranges::find(own_names, scope.name) != own_names.end();
-            if (auto error = store(line, own ? ceilings : of_others)) {
-                errors.push_back(std::move(*error));
+        }
+    }
+    std::ranges::sort(own_lines);  // By kind, and then by place in the file, so the last one stored wins.
+    for (const auto& [kind, line] : own_lines) {
+        find_store(line->name)(*line, ceilings);
+    }
+}
+
+void warn_of_unknown_accounts(const std::vector<ConfigLine>& lines, std::vector<std::string>& warnings) {
+    // A name that does not exist is the slowest to look up, and only the first few messages are shown.
+    constexpr std::size_t enough = 20;
+    std::set<std::pair<Audience::Kind, std::string>> seen;
+    for (const ConfigLine& line : lines) {
+        for (const Audience& audience :
+             sets_ceiling(line) ? parse_scope(line.scope) : std::vector<Audience>{}) {
+            if (warnings.size() < enough && seen.emplace(audience.kind, audience.name).second &&
+                !exists(audience)) {
+                warnings.push_back(fmt::format(
+                    "{}: there is no {} \"{}\", so its {} binds nobody; create it, or correct the name",
+                    line.place, audience.kind == Audience::Kind::user ? "user" : "group",
+                    printable(audience.name), line.name));
             }
         }
     }

@@ -17,4 +17,7 @@ bool is_ceiling(std::string_view name);
 void store_ceilings(const std::vector<ConfigLine>& lines, Ceilings& ceilings,
                     std::vector<std::string>& errors);
 
+/// Adds a warning for each user or group that has a ceiling but does not exist. It looks each one up.
+void warn_of_unknown_accounts(const std::vector<ConfigLine>& lines, std::vector<std::string>& warnings);
+
 }  // namespace deft

@@ -1,9 +1,11 @@
 #include "config/config_file.hpp"
 
 #include <fmt/format.h>
-#include <iconv.h>
+#include <unistd.h>
 
 #include <algorithm>
+#include <boost/locale/encoding_utf.hpp>
+#include <cstring>
 #include <stdexcept>
 
 #include "config/option_table.hpp"
@@ -17,36 +19,14 @@ namespace {
 constexpr std::size_t most_bytes = 1U << 20U;
 constexpr std::string_view byte_order_mark = "\ufeff";
 
-std::string from_utf16(std::string bytes) {
-    std::string text(2 * bytes.size(), '\0');
-    char* in = bytes.data();
-    char* out = text.data();
-    std::size_t in_left = bytes.size();
-    std::size_t out_left = text.size();
-    if (iconv_t converter = ::iconv_open("UTF-8", "UTF-16");
-        reinterpret_cast<std::intptr_t>(converter) != -1) {
-        ::iconv(converter, &in, &in_left, &out, &out_left);
-        ::iconv_close(converter);
-    }
-    if (in_left != 0) {
-        throw std::runtime_error("its UTF-16 cannot be decoded; save it as UTF-8");
-    }
-    text.resize(text.size() - out_left);
-    return text;
-}
-
+/// The file is UTF-8, unless its byte-order mark says UTF-16, which PowerShell's redirection writes.
 std::string decoded(std::string bytes) {
-    // PowerShell's redirection and Notepad's "Unicode" write UTF-16.
-    if (bytes.starts_with("\xff\xfe") || bytes.starts_with("\xfe\xff")) {
-        bytes = from_utf16(std::move(bytes));
+    std::u16string units((bytes.size() + 1) / 2, u'\0');
+    std::memcpy(units.data(), bytes.data(), bytes.size());
+    if (units.starts_with(u'\ufffe')) {  // The mark, in the other byte order.
+        ::swab(bytes.data(), units.data(), static_cast<ssize_t>(bytes.size()));
     }
-    if (bytes.find('\0') != std::string::npos) {
-        throw std::runtime_error("it is not plain text; save it as UTF-8");
-    }
-    if (bytes.ends_with('\x1a')) {  // The end-of-file mark of `copy`.
-        bytes.pop_back();
-    }
-    return bytes;
+    return units.starts_with(u'\ufeff') ? boost::locale::conv::utf_to_utf<char>(units) : std::move(bytes);
 }
 
 std::string_view take_line(std::string_view& text) {
@@ -55,6 +35,12 @@ std::string_view take_line(std::string_view& text) {
     text.remove_prefix(text.starts_with("\r\n") ? 2 : std::min<std::size_t>(1, text.size()));
     // On any line, since files get joined.
     return bare_value(line.substr(line.starts_with(byte_order_mark) ? byte_order_mark.size() : 0));
+}
+
+/// With its quotes. A comment after them is dropped here, since a name keeps a # that is not.
+std::string_view value_text(std::string_view text) {
+    const std::string_view value = before_comment(text);
+    return bare_value(value) != value ? value : trimmed(text);
 }
 
 std::optional<ConfigLine> parse_line(std::string_view line, const std::string& place) {
@@ -75,42 +61,65 @@ std::optional<ConfigLine> parse_line(std::string_view line, const std::string& p
         return letter >= 'a' && letter <= 'z' ? static_cast<char>(letter - 'a' + 'A') : letter;
     });
     return ConfigLine{name, std::string(dot != std::string_view::npos ? key.substr(dot + 1) : ""),
-                      std::string(line.substr(equals + 1)), place,
+                      std::string(value_text(line.substr(equals + 1))), place,
                       fmt::format("{}: {}", place, printable(key))};
 }
 
-std::vector<ConfigLine> parse_lines(std::string_view text, const std::string& path,
-                                    std::vector<std::string>& errors) {
-    std::vector<ConfigLine> lines;
+ConfigFile parse_lines(std::string_view text, const std::string& path) {
+    ConfigFile file;
     for (std::size_t number = 1; !text.empty(); ++number) {
         const std::string_view line = take_line(text);
         if (line.empty() || line.starts_with('#') || line.starts_with(';')) {
             continue;
         }
         const std::string place = fmt::format("{}:{}", printable(path), number);
-        if (auto parsed = parse_line(line, place)) {
-            lines.push_back(std::move(*parsed));
+        if (line.find('\0') != std::string_view::npos) {
+            file.errors.push_back(place + ": this line is not plain text; save the file as UTF-8");
+        } else if (auto parsed = parse_line(line, place)) {
+            file.lines.push_back(std::move(*parsed));
         } else {
-            errors.push_back(wrong_value(place + ": a line", "NAME=value, or a comment after #", line));
+            file.errors.push_back(wrong_value(place + ": a line", "NAME=value, or a comment after #", line));
         }
     }
-    return lines;
+    return file;
+}
+
+/// Whether a shell would make something else of the value than its text. A lone sign, as in R&D, is text.
+bool has_shell_syntax(std::string_view value) {
+    const auto has_any = [value](std::initializer_list<std::string_view> parts) {
+        return std::ranges::any_of(parts, [value](auto part) { return value.find(part) != value.npos; });
+    };
+    const bool opens_quote = value.starts_with('"') || value.starts_with('\'');
+    const bool quoted = opens_quote && value.find(value.front(), 1) == value.size() - 1;
+    if (quoted) {
+        return value.starts_with('"') && has_any({"$", "`"});
+    }
+    return opens_quote || value.ends_with(';') || value.ends_with('\\') ||
+           has_any({"$", "`", "; ", "&&", "||", "\\ ", " DEFT_", ";DEFT_"});
 }
 
 }  // namespace
 
-std::vector<ConfigLine> read_config(const std::string& path, Presence presence,
-                                    std::vector<std::string>& errors) {
+ConfigFile read_config(const std::string& path, Presence presence) {
     try {
         auto bytes = read_file(path, most_bytes);
         if (!bytes && presence == Presence::required) {
             throw std::runtime_error("there is no such file; correct DEFT_CONFIG");
         }
-        return parse_lines(decoded(std::move(bytes).value_or("")), path, errors);
+        return parse_lines(decoded(std::move(bytes).value_or("")), path);
     } catch (const std::runtime_error& error) {
-        errors.push_back(fmt::format("cannot use the settings in {}: {}", printable(path), error.what()));
-        return {};
+        return {.lines = {},
+                .errors = {fmt::format("cannot use the settings in {}: {}", printable(path), error.what())},
+                .readable = false};
     }
+}
+
+std::optional<std::string> apply_default(const ConfigLine& line, Options& options) {
+    const OptionSpec& option = *find_option(line.name);
+    if (has_shell_syntax(before_comment(line.value))) {
+        return wrong_value(line.source, "one plain value, since no shell reads this file", line.value);
+    }
+    return apply_option(option, line.source, line.value, options);
 }
 
 }  // namespace deft

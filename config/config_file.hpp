@@ -2,8 +2,11 @@
 #pragma once
 
 #include <cstdint>
+#include <optional>
 #include <string>
 #include <vector>
+
+#include "config/options.hpp"
 
 namespace deft {
 
@@ -19,8 +22,16 @@ struct ConfigLine {
 
 enum class Presence : std::uint8_t { optional, required };
 
-/// Adds to `errors` each line that it leaves out, or why it read none.
-std::vector<ConfigLine> read_config(const std::string& path, Presence presence,
-                                    std::vector<std::string>& errors);
+struct ConfigFile {
+    std::vector<ConfigLine> lines;
+    std::vector<std::string> errors;  ///< One for each line that is left out, or why none was read.
+    bool readable = true;
+};
+
+ConfigFile read_config(const std::string& path, Presence presence);
+
+/// Like apply_option(), for a line that names an option. It also refuses a value that only a shell would
+/// understand, which a name or a path would otherwise take literally.
+std::optional<std::string> apply_default(const ConfigLine& line, Options& options);
 
 }  // namespace deft

@@ -46,12 +46,18 @@ bool store_mode(std::string_view value, Options& options) {
                        {"false", Mode::off}});
 }
 
+/// Where times are mostly milliseconds, "20m" is more likely a slip than minutes.
+std::optional<std::chrono::nanoseconds> parse_short_time(std::string_view value) {
+    const std::string given = lower_case(value);
+    return given.ends_with('m') ? std::nullopt : parse_duration(given);
+}
+
 bool store_spacing(std::string_view value, Options& options) {
     if (const auto count = parse_count(value); count && *count >= 1 && *count <= 1'000'000) {
         options.spacing = {.kernels = *count};
         return true;
     }
-    if (const auto time = parse_duration(lower_case(value)); time && *time >= 1us && *time <= 60s) {
+    if (const auto time = parse_short_time(value); time && *time >= 1us && *time <= 60s) {
         options.spacing = {.time = *time};
         return true;
     }
@@ -60,7 +66,7 @@ bool store_spacing(std::string_view value, Options& options) {
 
 bool store_slo(std::string_view value, Options& options) {
     const std::string given = lower_case(value);
-    if (const auto time = parse_duration(given); time && *time >= 1us && *time <= Deadline::longest) {
+    if (const auto time = parse_short_time(value); time && *time >= 1us && *time <= Deadline::longest) {
         options.slo = {.time = *time};
         return true;
     }
@@ -88,8 +94,8 @@ bool store_name(std::string_view value, Options& options) {
 
 template <std::string Options::*Field>
 bool store_path(std::string_view value, Options& options) {
-    // Taken literally, an unexpanded ~ or a comment would quietly give the process a folder of its own.
-    if (value.starts_with('~') || without_comment(value) != value) {
+    // Taken literally, an unexpanded ~ or $HOME, or a comment, would give the process a folder of its own.
+    if (value.starts_with('~') || value.starts_with('$') || without_comment(value) != value) {
         return false;
     }
     options.*Field = value;
@@ -215,7 +221,7 @@ constexpr std::array table{
     OptionSpec{"DEFT_EXCLUSIVE", "--exclusive", "", "The process has its devices alone", takes_switch, "off",
                allow_comment<store_switch<&Options::exclusive>>},
     OptionSpec{"DEFT_GPU_WAIT", "--gpu-wait", "TIME", "How long to queue for a device",
-               "a time such as 30s, 10min or 2h, forever, or 0", "0", allow_comment<store_gpu_wait>},
+               "a time such as 30s, 10m or 1h30m, forever, or 0", "0", allow_comment<store_gpu_wait>},
     OptionSpec{"DEFT_MEMORY_REQUEST", "--memory-request", "SIZE", "Device memory to reserve at placement",
                takes_memory, "none", allow_comment<store_memory<&Options::memory_request>>},
     OptionSpec{"DEFT_MEMORY_LIMIT", "--memory-limit", "SIZE",
@@ -225,22 +231,22 @@ constexpr std::array table{
                "off", allow_comment<store_switch<&Options::lean>>},
     OptionSpec{"DEFT_PARK_AFTER", "--park-after", "TIME",
                "How long the process may be idle before it hands all its device memory back",
-               "a time of at least 100ms such as 30s or 10min, or never", "never",
+               "a time of at least 100ms such as 30s, 10m or 1h30m, or never", "never",
                allow_comment<store_park_after>},
     OptionSpec{"DEFT_DIR", "--dir", "DIR", "The folder of the priority tables; gates need it on tmpfs",
-               "a path, with no leading ~ and no trailing # comment",
+               "a path, with no leading ~ or $ and no trailing # comment",
                "/run/deft if it exists, else /dev/shm/deft", store_path<&Options::dir>},
     OptionSpec{"DEFT_PROFILE_DIR", "--profile-dir", "DIR", "The folder of saved profiles",
-               "a path, with no leading ~ and no trailing # comment",
+               "a path, with no leading ~ or $ and no trailing # comment",
                "$XDG_CACHE_HOME/deft, else $HOME/.cache/deft", store_path<&Options::profile_dir>},
     OptionSpec{"DEFT_CONFIG", "--config", "FILE", "The file of defaults",
-               "a path, with no leading ~ and no trailing # comment", "/etc/deft.conf",
+               "a path, with no leading ~ or $ and no trailing # comment", "/etc/deft.conf",
                store_path<&Options::config>},
     OptionSpec{"DEFT_LOG", "--log", "LEVEL", "How much the library writes to stderr",
                "off, error, warn, info or debug", "warn", allow_comment<store_log>},
     OptionSpec{"DEFT_TRACE", "--trace", "FILE", "The file for a timeline of bursts and holds, for Perfetto",
-               "a path, in which %p is the PID, with no leading ~ and no trailing # comment; or off", "off",
-               store_trace},
+               "a path, in which %p is the PID, with no leading ~ or $ and no trailing # comment; or off",
+               "off", store_trace},
 };
 
 }  // namespace

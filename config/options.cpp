@@ -100,14 +100,14 @@ bool stops_cuda_if_wrong(const OptionSpec& option) {
     return option.variable == "DEFT_MEMORY_LIMIT";
 }
 
-void store(const OptionSpec& option, std::string_view source, std::string_view value, Options& options,
-           std::vector<std::string>& errors, std::string_view fallback = "") {
-    auto error = apply_option(option, source, value, options);
+/// Records the outcome of storing `value`, which `error` is.
+void note_outcome(const OptionSpec& option, std::string_view value, std::optional<std::string> error,
+                  Options& options, std::vector<std::string>& errors, std::string_view consequence) {
     if (stops_cuda_if_wrong(option) && !bare_value(value).empty()) {
         options.memory_limit_unreadable = error.has_value();
     }
     if (error) {
-        errors.push_back(error->append(stops_cuda_if_wrong(option) ? "" : fallback));
+        errors.push_back(error->append(stops_cuda_if_wrong(option) ? "" : consequence));
     }
 }
 
@@ -120,7 +120,8 @@ void store_defaults(const std::vector<ConfigLine>& lines, LoadedOptions& loaded)
     for (const ConfigLine& line : lines) {
         if (const OptionSpec* option = find_option(line.name);
             option != nullptr && option->variable != "DEFT_CONFIG" && line.scope.empty()) {
-            store(*option, line.source, line.value, loaded.options, loaded.config_errors);
+            note_outcome(*option, line.value, apply_default(line, loaded.options), loaded.options,
+                         loaded.config_errors, "; the line is skipped");
         } else if (option != nullptr) {
             loaded.warnings.push_back(fmt::format("{} is ignored; a file cannot set it{}", line.source,
                                                   line.scope.empty() ? "" : " by user or group"));
@@ -131,7 +132,7 @@ void store_defaults(const std::vector<ConfigLine>& lines, LoadedOptions& loaded)
     }
 }
 
-/// The wrong file would otherwise flood the output of every process.
+/// Another program's file, named by mistake, would otherwise flood the output of every process.
 void keep_first_few(std::vector<std::string>& messages) {
     constexpr std::size_t few = 5;
     if (const std::size_t count = messages.size(); count > few) {
@@ -150,14 +151,15 @@ void warn_of_strays(const char* const* environment, std::vector<std::string>& wa
             continue;
         }
         if (is_ceiling(name)) {
-            warnings.push_back(fmt::format("{} is ignored; a ceiling counts only in /etc/deft.conf", name));
+            warnings.push_back(
+                fmt::format("{} is ignored; a ceiling counts only in {}", name, system_config_path));
         } else if (const OptionSpec* meant = misspelt_option(name)) {
             warnings.push_back(not_an_option(name, meant));
         }
     }
 }
 
-/// A default above a ceiling is nobody's request, and is lowered without a word.
+/// Warns only of a value from the environment, since the user did not ask for a default.
 void apply_ceilings(const char* const* environment, LoadedOptions& loaded) {
     Options& options = loaded.options;
     if (auto warning = limit_priority(options.priority, options.ceilings);
@@ -172,6 +174,50 @@ void apply_ceilings(const char* const* environment, LoadedOptions& loaded) {
     options.min_share = std::min(options.min_share, options.ceilings.min_share);
 }
 
+std::vector<ConfigLine> lines_of(const std::string& path, Presence presence, LoadedOptions& loaded) {
+    ConfigFile file = read_config(path, presence);
+    loaded.config_errors.insert(loaded.config_errors.end(), file.errors.begin(), file.errors.end());
+    return std::move(file.lines);
+}
+
+LoadedOptions load(const char* const* environment, const std::string& system_config, bool check_accounts) {
+    const int saved_errno = errno;
+    LoadedOptions loaded;
+    Options& options = loaded.options;
+    options.profile_dir = default_profile_dir(environment);
+
+    // A wrong value is reported below, with the other variables.
+    apply_option(*find_option("DEFT_CONFIG"), "", value_in(environment, "DEFT_CONFIG"), options);
+    // Defaults come from the first file. Ceilings come from both, and the system's win.
+    std::vector<std::vector<ConfigLine>> files;
+    if (!options.config.empty() && options.config != system_config) {
+        files.push_back(lines_of(options.config, Presence::required, loaded));
+    }
+    files.push_back(lines_of(system_config, Presence::optional, loaded));
+    store_defaults(files.front(), loaded);
+    for (const auto& lines : files) {
+        store_ceilings(lines, options.ceilings, loaded.config_errors);
+        if (check_accounts) {
+            warn_of_unknown_accounts(lines, loaded.warnings);
+        }
+    }
+    keep_first_few(loaded.config_errors);
+    keep_first_few(loaded.warnings);
+
+    for (const OptionSpec& option : option_table()) {
+        const std::string_view value = value_in(environment, option.variable);
+        note_outcome(option, value, apply_option(option, option.variable, value, options), options,
+                     loaded.errors, "; using the default");
+    }
+    warn_of_strays(environment, loaded.warnings);
+    apply_ceilings(environment, loaded);
+    if (options.dir.empty()) {
+        options.dir = default_dir();
+    }
+    errno = saved_errno;
+    return loaded;
+}
+
 }  // namespace
 
 std::optional<std::string> limit_priority(int& priority, const Ceilings& ceilings) {
@@ -183,36 +229,11 @@ std::optional<std::string> limit_priority(int& priority, const Ceilings& ceiling
 }
 
 LoadedOptions load_options(const char* const* environment, const std::string& system_config) {
-    const int saved_errno = errno;
-    LoadedOptions loaded;
-    Options& options = loaded.options;
-    options.profile_dir = default_profile_dir(environment);
+    return load(environment, system_config, true);
+}
 
-    // A wrong value is reported below, with the other variables.
-    apply_option(*find_option("DEFT_CONFIG"), "", value_in(environment, "DEFT_CONFIG"), options);
-    const auto system_lines = read_config(system_config, Presence::optional, loaded.config_errors);
-    if (options.config.empty() || options.config == system_config) {
-        store_defaults(system_lines, loaded);
-    } else {
-        const auto own_lines = read_config(options.config, Presence::required, loaded.config_errors);
-        store_defaults(own_lines, loaded);
-        store_ceilings(own_lines, options.ceilings, loaded.config_errors);
-    }
-    store_ceilings(system_lines, options.ceilings, loaded.config_errors);
-    keep_first_few(loaded.config_errors);
-    keep_first_few(loaded.warnings);
-
-    for (const OptionSpec& option : option_table()) {
-        store(option, option.variable, value_in(environment, option.variable), options, loaded.errors,
-              "; using the default");
-    }
-    warn_of_strays(environment, loaded.warnings);
-    apply_ceilings(environment, loaded);
-    if (options.dir.empty()) {
-        options.dir = default_dir();
-    }
-    errno = saved_errno;
-    return loaded;
+Options load_options_silently(const char* const* environment) {
+    return load(environment, system_config_path, false).options;
 }
 
 }  // namespace deft

@@ -11,6 +11,8 @@
 
 namespace deft {
 
+constexpr const char* system_config_path = "/etc/deft.conf";
+
 /// The most that the administrator allows this user. load_options() applies the first two. The others
 /// depend on the device, or on what the user holds already, so their users apply them and warn.
 struct Ceilings {
@@ -49,13 +51,16 @@ struct LoadedOptions {
     Options options;                         ///< A wrong value leaves its default in place.
     std::vector<std::string> errors;         ///< One for each wrong value: what it takes, and what follows.
     std::vector<std::string> config_errors;  ///< The same for the files, and for a file that cannot be read.
-    std::vector<std::string> warnings;       ///< Of misspelt options, and of values lowered to a ceiling.
+    std::vector<std::string> warnings;       ///< Of misspelt names, and of values lowered to a ceiling.
 };
 
 /// Reads the DEFT_* variables of a null-terminated NAME=value array such as `environ`, over the defaults in
 /// the file that it names or else in `system_config`. The ceilings in `system_config` always count.
 LoadedOptions load_options(const char* const* environment,
-                           const std::string& system_config = "/etc/deft.conf");
+                           const std::string& system_config = system_config_path);
+
+/// The options alone. This is quicker, since it does not check that the users and groups in the file exist.
+Options load_options_silently(const char* const* environment);
 
 /// Lowers a priority to the ceiling. Returns a warning if it did.
 std::optional<std::string> limit_priority(int& priority, const Ceilings& ceilings);

@@ -6,10 +6,62 @@
 #include <cmath>
 #include <utility>
 
+#include "support/text.hpp"
+
 namespace deft {
 namespace {
 
 using namespace std::string_view_literals;
+
+template <typename Number>
+std::optional<Number> parse_all(std::string_view text) {
+    Number number{};
+    const char* const end = text.data() + text.size();
+    const auto [stop, error] = std::from_chars(text.data(), end, number);
+    if (error != std::errc{} || stop != end) {
+        return std::nullopt;
+    }
+    return number;
+}
+
+constexpr double most_that_fits = 9e18;
+constexpr std::string_view number_signs = "0123456789.";
+
+struct Quantity {
+    double number;
+    std::string_view unit;
+};
+
+std::optional<Quantity> parse_quantity(std::string_view text) {
+    const std::size_t unit_start = std::min(text.find_first_not_of(number_signs), text.size());
+    const auto number = parse_all<double>(text.substr(0, unit_start));
+    if (!number) {
+        return std::nullopt;
+    }
+    return Quantity{*number, trimmed(text.substr(unit_start))};
+}
+
+std::optional<double> nanoseconds_in(std::string_view unit) {
+    // The micro sign and the Greek mu look alike, and keyboards give either.
+    constexpr std::array units{
+        std::pair{"ns nsec nanosecond nanoseconds"sv, 1e0},
+        std::pair{"us \u00b5s \u03bcs usec usecs microsecond microseconds"sv, 1e3},
+        std::pair{"ms msec msecs millisecond milliseconds"sv, 1e6},
+        std::pair{"s sec secs second seconds"sv, 1e9},
+        std::pair{"m min mins minute minutes"sv, 60e9},
+        std::pair{"h hr hrs hour hours"sv, 3600e9},
+        std::pair{"d day days"sv, 24 * 3600e9},
+        std::pair{"w week weeks"sv, 7 * 24 * 3600e9},
+    };
+    for (const auto& [spellings, nanoseconds] : units) {
+        if (std::ranges::count(split(spellings, ' '), unit) != 0) {
+            return nanoseconds;
+        }
+    }
+    return std::nullopt;
+}
+
+}  // namespace
 
 std::string_view trimmed(std::string_view text) {
     // The last two are the no-break spaces that come with text copied from a page.
@@ -29,35 +81,6 @@ std::string_view trimmed(std::string_view text) {
     return text;
 }
 
-template <typename Number>
-std::optional<Number> parse_all(std::string_view text) {
-    Number number{};
-    const char* const end = text.data() + text.size();
-    const auto [stop, error] = std::from_chars(text.data(), end, number);
-    if (error != std::errc{} || stop != end) {
-        return std::nullopt;
-    }
-    return number;
-}
-
-constexpr double most_that_fits = 9e18;
-
-struct Quantity {
-    double number;
-    std::string_view unit;
-};
-
-std::optional<Quantity> parse_quantity(std::string_view text) {
-    const std::size_t unit_start = std::min(text.find_first_not_of("0123456789."), text.size());
-    const auto number = parse_all<double>(text.substr(0, unit_start));
-    if (!number) {
-        return std::nullopt;
-    }
-    return Quantity{*number, trimmed(text.substr(unit_start))};
-}
-
-}  // namespace
-
 std::string_view bare_value(std::string_view value) {
     constexpr std::array quotes{std::pair{R"(")"sv, R"(")"sv}, std::pair{"'"sv, "'"sv},
                                 std::pair{"\u201c"sv, "\u201d"sv}, std::pair{"\u2018"sv, "\u2019"sv}};
@@ -71,8 +94,16 @@ std::string_view bare_value(std::string_view value) {
     return value;
 }
 
+std::string_view before_comment(std::string_view value) {
+    const std::size_t start = std::min(value.find_first_not_of(" \t"), value.size());
+    const std::string_view rest = value.substr(start);
+    const bool quoted = rest.starts_with('"') || rest.starts_with('\'');
+    const std::size_t from = quoted ? value.find(rest.front(), start + 1) : 0;
+    return trimmed(value.substr(0, std::min(value.find(" #", from), value.find("\t#", from))));
+}
+
 std::string_view without_comment(std::string_view value) {
-    return bare_value(value.substr(0, std::min(value.find(" #"), value.find("\t#"))));
+    return bare_value(before_comment(value));
 }
 
 std::optional<std::uint32_t> parse_count(std::string_view text) {
@@ -80,23 +111,22 @@ std::optional<std::uint32_t> parse_count(std::string_view text) {
 }
 
 std::optional<std::chrono::nanoseconds> parse_duration(std::string_view text) {
-    // The micro sign and the Greek mu look alike, and keyboards give either.
-    constexpr std::array units{
-        std::pair{"ns"sv, 1e0},      std::pair{"us"sv, 1e3},   std::pair{"\u00b5s"sv, 1e3},
-        std::pair{"\u03bcs"sv, 1e3}, std::pair{"usec"sv, 1e3}, std::pair{"ms"sv, 1e6},
-        std::pair{"msec"sv, 1e6},    std::pair{"s"sv, 1e9},    std::pair{"sec"sv, 1e9},
-        std::pair{"min"sv, 6e10},    std::pair{"h"sv, 36e11}};
-    const auto quantity = parse_quantity(text);
-    if (!quantity) {
-        return std::nullopt;
-    }
-    const auto [number, given_unit] = *quantity;
-    for (const auto& [unit, nanoseconds] : units) {
-        if (given_unit == unit && number * nanoseconds < most_that_fits) {
-            return std::chrono::nanoseconds{std::llround(number * nanoseconds)};
+    double total = 0;
+    double last_unit = most_that_fits;
+    do {
+        const std::size_t end =
+            std::min(text.find_first_of(number_signs, text.find_first_not_of(number_signs)), text.size());
+        const auto part = parse_quantity(text.substr(0, end));
+        const auto unit = part ? nanoseconds_in(part->unit) : std::nullopt;
+        if (!part || !unit || *unit >= last_unit) {
+            return std::nullopt;
         }
-    }
-    return std::nullopt;
+        total += part->number * *unit;
+        last_unit = *unit;
+        text.remove_prefix(end);
+    } while (!text.empty());
+    return total < most_that_fits ? std::optional(std::chrono::nanoseconds{std::llround(total)})
+                                  : std::nullopt;
 }
 
 std::optional<std::uint64_t> parse_size(std::string_view text) {

@@ -8,10 +8,17 @@
 
 namespace deft {
 
+/// `text` without the spaces and line ends around it.
+std::string_view trimmed(std::string_view text);
+
 /// `value` without the spaces, carriage return and enclosing quotes that env files leave on it.
 std::string_view bare_value(std::string_view value);
 
-/// The bare value before a trailing " # comment", which Docker's env files pass on as part of the value.
+/// What comes before a trailing " # comment", which Docker's env files pass on as part of the value. It is
+/// trimmed, but keeps its quotes, within which no comment starts.
+std::string_view before_comment(std::string_view value);
+
+/// The bare value of that.
 std::string_view without_comment(std::string_view value);
 
 // These take a bare value in lower case, and give nothing for one that is wrong or ambiguous.
@@ -19,7 +26,7 @@ std::string_view without_comment(std::string_view value);
 /// Digits alone: "75".
 std::optional<std::uint32_t> parse_count(std::string_view text);
 
-/// A number and a unit: "200us", "20 ms", "0.02s".
+/// Numbers with units, the largest unit first: "200us", "0.02s", "10m", "2 hours", "1h30m".
 std::optional<std::chrono::nanoseconds> parse_duration(std::string_view text);
 
 /// In bytes: "8gib", "8gi" and "8 g" are powers of two, and "8gb" of ten.

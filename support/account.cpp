@@ -6,27 +6,36 @@
 
 #include <algorithm>
 #include <cerrno>
+#include <optional>
 
 namespace deft {
 namespace {
 
 using Names = std::vector<std::string>;
 
-/// Adds the number, and its name if it has one.
-template <typename Entry, typename Id>
-void add_names(Names& names, Id id, int (*look_up)(Id, Entry*, char*, std::size_t, Entry**),
-               char* Entry::*name) {
-    constexpr std::size_t largest_entry = 16U << 20U;  // A group's entry lists all its members.
-    names.push_back(std::to_string(id));
-    Entry entry{};
-    Entry* found = nullptr;
+template <typename Key, typename Record>
+using LookUp = int (*)(Key, Record*, char*, std::size_t, Record**);
+
+/// The name in the record of the user or group, if there is one.
+template <typename Key, typename Record>
+std::optional<std::string> find_name(Key key, LookUp<Key, Record> look_up, char* Record::*name) {
+    constexpr std::size_t largest_record = 16U << 20U;  // A group's record lists all its members.
+    Record record{};
+    Record* found = nullptr;
     std::vector<char> buffer(4096);
-    while (look_up(id, &entry, buffer.data(), buffer.size(), &found) == ERANGE &&
-           buffer.size() < largest_entry) {
+    while (look_up(key, &record, buffer.data(), buffer.size(), &found) == ERANGE &&
+           buffer.size() < largest_record) {
         buffer.resize(4 * buffer.size());
     }
-    if (found != nullptr) {
-        names.emplace_back(entry.*name);
+    return found != nullptr ? std::optional<std::string>(record.*name) : std::nullopt;
+}
+
+/// Adds the number, and its name if it has one.
+template <typename Id, typename Record>
+void add_names(Names& names, Id id, LookUp<Id, Record> look_up, char* Record::*name) {
+    names.push_back(std::to_string(id));
+    if (auto found = find_name(id, look_up, name)) {
+        names.push_back(std::move(*found));
     }
 }
 
@@ -48,6 +57,14 @@ Names own_group_names() {
         add_names(names, id, ::getgrgid_r, &group::gr_name);
     }
     return names;
+}
+
+bool user_exists(const std::string& name) {
+    return find_name(name.c_str(), ::getpwnam_r, &passwd::pw_name).has_value();
+}
+
+bool group_exists(const std::string& name) {
+    return find_name(name.c_str(), ::getgrnam_r, &group::gr_name).has_value();
 }
 
 }  // namespace deft

@@ -8,6 +8,7 @@
 #include <system_error>
 
 #include "cli/common/failure.hpp"
+#include "config/config_file.hpp"
 #include "config/values.hpp"
 
 namespace deft::cli {
@@ -17,8 +18,8 @@ constexpr std::string_view modes_with_points = "auto, gate or sync";
 
 }  // namespace
 
-OptionFlags::OptionFlags(CLI::App& command, std::span<const OptionSpec> options, bool needs_sound_defaults)
-    : needs_sound_defaults_(needs_sound_defaults) {
+OptionFlags::OptionFlags(CLI::App& command, std::span<const OptionSpec> options, bool starts_program)
+    : starts_program_(starts_program) {
     for (const OptionSpec& option : options) {
         const std::string help = fmt::format("{} ({}).\nTakes {}.\nDefault: {}.", option.meaning,
                                              option.variable, option.takes, option.default_text);
@@ -53,14 +54,20 @@ Options OptionFlags::apply() const {
             }
         }
     }
-    LoadedOptions loaded = load_options(environ);
-    auto& destination = needs_sound_defaults_ ? errors : loaded.warnings;
-    destination.insert(destination.end(), loaded.config_errors.begin(), loaded.config_errors.end());
+    const LoadedOptions loaded = load_options(environ);
+    if (starts_program_ && !loaded.options.config.empty()) {
+        if (const ConfigFile file = read_config(loaded.options.config, Presence::required); !file.readable) {
+            errors.push_back(file.errors.front());
+        }
+    }
     if (!errors.empty()) {
         throw Failure(ExitCode::usage, fmt::format("{}", fmt::join(errors, "; ")));
     }
-    for (const std::string& warning : loaded.warnings) {
-        complain("warning: " + warning);
+    // The user may be unable to correct the file, and its other lines still count.
+    for (const auto* messages : {&loaded.config_errors, &loaded.warnings}) {
+        for (const std::string& message : *messages) {
+            complain("warning: " + message);
+        }
     }
     return loaded.options;
 }

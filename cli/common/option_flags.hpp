@@ -13,20 +13,21 @@ namespace deft::cli {
 /// A subcommand's flags for some rows of the option table.
 class OptionFlags {
 public:
-    /// Every option's flag, for a command that starts a program. A fault in a file of defaults stops it.
+    /// Every option's flag, for a command that starts a program. An unreadable DEFT_CONFIG stops it.
     static OptionFlags all(CLI::App& command);
 
-    /// The flag of one option. A fault in a file of defaults is a warning.
+    /// The flag of one option.
     static OptionFlags only(CLI::App& command, std::string_view variable);
 
     /// Copies each flag that was given over its variable in the environment and returns the outcome.
-    /// Throws Failure if one of these options ends up with a wrong value.
+    /// Throws Failure if one of these options ends up with a wrong value. Wrong lines in the file of
+    /// defaults are warnings.
     Options apply() const;
 
 private:
-    OptionFlags(CLI::App& command, std::span<const OptionSpec> options, bool needs_sound_defaults);
+    OptionFlags(CLI::App& command, std::span<const OptionSpec> options, bool starts_program);
 
-    bool needs_sound_defaults_;
+    bool starts_program_;
     std::vector<std::pair<const OptionSpec*, const CLI::Option*>> flags_;
 };
 

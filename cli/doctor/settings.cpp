@@ -8,32 +8,29 @@
 #include "config/values.hpp"
 
 namespace deft::cli::doctor {
-namespace {
-
-/// An empty or wrong value leaves the one before it in place.
-void offer(const OptionSpec& option, std::string_view value, std::string_view source, Setting& setting) {
-    if (Options unused; !bare_value(value).empty() && !apply_option(option, source, value, unused)) {
-        setting = {option.variable, std::string(bare_value(value)), std::string(source)};
-    }
-}
-
-}  // namespace
 
 std::vector<Setting> trace_settings(const Options& options, bool dir_from_flag) {
-    std::vector<std::string> reported_elsewhere;
-    const auto lines = read_config(options.config.empty() ? "/etc/deft.conf" : options.config,
-                                   Presence::optional, reported_elsewhere);
+    const ConfigFile file =
+        read_config(options.config.empty() ? system_config_path : options.config, Presence::optional);
     std::vector<Setting> settings;
     for (const OptionSpec& option : option_table()) {
         Setting setting{option.variable, std::string(option.default_text), "default"};
-        for (const ConfigLine& line : lines) {
+        // An empty or wrong value leaves the one before it in place.
+        const auto offer = [&](std::string_view value, const std::string& source, bool is_wrong) {
+            if (!is_wrong && !bare_value(value).empty()) {
+                setting = {option.variable, std::string(bare_value(value)), source};
+            }
+        };
+        Options unused;
+        for (const ConfigLine& line : file.lines) {
             if (line.name == option.variable && line.scope.empty() && line.name != "DEFT_CONFIG") {
-                offer(option, line.value, line.place, setting);
+                offer(line.value, line.place, apply_default(line, unused).has_value());
             }
         }
         const bool is_dir = option.variable == "DEFT_DIR";
         if (const char* value = std::getenv(std::string(option.variable).c_str())) {
-            offer(option, value, is_dir && dir_from_flag ? "flag" : "environment", setting);
+            offer(value, is_dir && dir_from_flag ? "flag" : "environment",
+                  apply_option(option, option.variable, value, unused).has_value());
         }
         if (is_dir || option.variable == "DEFT_PROFILE_DIR") {
             setting.value = is_dir ? options.dir : options.profile_dir;

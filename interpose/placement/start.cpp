@@ -123,6 +123,7 @@ CUresult start_placed(PFN_cuInit_v2000 real, const Options& options, const Nvml&
 /// Empty if the process should start as it would without placement.
 std::optional<CUresult> try_to_place(PFN_cuInit_v2000 real, const Options& options, const Loaded& loaded) {
     const auto refuse = [](CUresult error, const char* reason) {
+        warn_of_wrong_settings();
         log(LogLevel::error, "CUDA is not started: {}", reason);
         return error;
     };

@@ -10,8 +10,7 @@ namespace {
 
 constinit std::atomic<bool> were_read{false};
 
-const Options* read_settings() {
-    were_read = true;
+Options load_and_warn() {
     const LoadedOptions loaded = load_options(current_environment());
     set_log_level(loaded.options.log);
     if (loaded.options.mode != Mode::off) {
@@ -21,7 +20,12 @@ const Options* read_settings() {
             }
         }
     }
-    return new Options(loaded.options);  // Never freed: hooks run after destructors too.
+    return loaded.options;
+}
+
+const Options* read_settings() {
+    were_read = true;
+    return new Options(load_and_warn());  // Never freed: hooks run after destructors too.
 }
 
 }  // namespace
@@ -32,7 +36,13 @@ const Options& settings() {
 }
 
 Options settings_so_far() {
-    return were_read.load() ? settings() : load_options(current_environment()).options;
+    return were_read.load() ? settings() : load_options_silently(current_environment());
+}
+
+void warn_of_wrong_settings() {
+    if (!were_read.load()) {
+        load_and_warn();
+    }
 }
 
 bool settings_ask_for(bool (*feature)(const Options&)) {

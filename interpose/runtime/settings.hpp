@@ -17,6 +17,9 @@ Options settings_so_far();
 /// The same for one question, which costs next to nothing once they are fixed. False with DEFT_MODE=off.
 bool settings_ask_for(bool (*feature)(const Options&));
 
+/// For a process that will not get as far as settings(), perhaps because of a wrong value.
+void warn_of_wrong_settings();
+
 /// Set for good: by DEFT_MODE=off, after a fault, at exit, and in a forked child.
 inline constinit std::atomic<bool> passing_through{false};
 

@@ -56,7 +56,7 @@ TEST_CASE_METHOD(Files, "Defaults are read as people and Windows editors write t
     for (const std::string& text : {
              "DEFT_PRIORITY=low\nDEFT_GPU=auto\n"s,
              "\ufeffDEFT_PRIORITY=low\r\n\r\nDEFT_GPU=auto"s,
-             "DEFT_PRIORITY=low\rDEFT_GPU=auto\r\x1a"s,
+             "DEFT_PRIORITY=low\rDEFT_GPU=auto\r"s,
              "# Lab\n; caf\xe9\n  deft_priority = \"Low\"  # at night\n\texport DEFT_GPU='auto'\n"s,
              "DEFT_PRIORITY=high\nSET DEFT_PRIORITY=low\nDEFT_LOG=\n\ufeffDEFT_GPU=auto\n"s,
              in_utf16("DEFT_PRIORITY=low\r\nDEFT_GPU=auto\r\n", true),
@@ -90,6 +90,32 @@ TEST_CASE_METHOD(Files, "A wrong line is named, and the others count") {
     CHECK(loaded.options.priority == 50);
 }
 
+TEST_CASE_METHOD(Files, "A line that is not text is named, and the others count") {
+    const std::string line = "DEFT_PRIORITY=low\n";
+    for (const std::string& text : {line + "DEFT_DIR=/a\0b"s, in_utf16(line, true) + "DEFT_GPU=auto\n"}) {
+        CHECK_THAT(error_of(text), StartsWith(system + ":2: "));
+        CHECK(load(text).options.priority == 25);
+    }
+    CHECK(error_of(in_utf16("DEFT_PRIORITY=low", true).substr(2)).ends_with("save the file as UTF-8"));
+}
+
+TEST_CASE_METHOD(Files, "What only a shell would understand is named, and never taken literally") {
+    for (const std::string value : {"$HOME/deft", "/run/${USER}", "\"/run/$USER\"", "/run/$(id -u)",
+                                    "/run/`id -u`", "/a; export DEFT_DIR", "/a;", "/a && true",
+                                    "/a DEFT_GPU=auto", "/my\\ dir", "/a \\", "\"/a", "'/a'/'b'"}) {
+        CAPTURE(value);
+        const std::string text = "DEFT_DIR=/kept\nDEFT_DIR=" + value + "\nDEFT_PRIORITY=low";
+        CHECK_THAT(error_of(text), StartsWith(system + ":2: DEFT_DIR takes one plain value, since no shell"));
+        CHECK(load(text).options.dir == "/kept");
+        CHECK(load(text).options.priority == 25);
+    }
+    CHECK(load("DEFT_MEMORY_LIMIT=$LIMIT").options.memory_limit_unreadable);
+    CHECK(accepted("DEFT_PRIORITY=low # costs $5; really").priority == 25);
+    CHECK(accepted("DEFT_NAME='$5; a'").name == "$5; a");
+    CHECK(accepted("DEFT_NAME=Bob's R&D run #3").name == "Bob's R&D run #3");
+    CHECK(accepted("DEFT_NAME=\"run #3\"  # the third").name == "run #3");
+}
+
 TEST_CASE_METHOD(Files, "Another program's file gives only a few messages") {
     std::string text;
     for (int line = 0; line < 100; ++line) {
@@ -100,14 +126,12 @@ TEST_CASE_METHOD(Files, "Another program's file gives only a few messages") {
     CHECK(loaded.warnings.back().ends_with("(and 95 more lines)"));
 }
 
-TEST_CASE_METHOD(Files, "A file that is too large, no text or no regular file is refused whole") {
+TEST_CASE_METHOD(Files, "A file that is too large or no regular file is refused whole") {
     const std::string line = "DEFT_PRIORITY=low\n";
     const std::string largest = line + std::string((1U << 20U) - line.size(), '\n');
     CHECK(accepted(largest).priority == 25);
     CHECK(error_of(largest + "\n").ends_with("over the limit of 1 MiB"));
     CHECK(load(largest + "\n").options.priority == 50);
-    CHECK(error_of(in_utf16(line, true).substr(2)).ends_with("save it as UTF-8"));
-    CHECK(error_of(in_utf16(line, true) + "x").ends_with("save it as UTF-8"));
 
     const std::string pipe = dir() + "/pipe";
     REQUIRE(::mkfifo(pipe.c_str(), 0600) == 0);
@@ -121,13 +145,44 @@ TEST_CASE_METHOD(Files, "An unreadable memory limit is remembered until a readab
 }
 
 TEST_CASE_METHOD(Files, "A ceiling for the user wins over one for a group, and that over one for all") {
-    const std::string all = "DEFT_MAX_PRIORITY=10\nDEFT_MAX_PRIORITY.user.somebody else=99\n";
+    const std::string all = "DEFT_MAX_PRIORITY=10\nDEFT_MAX_PRIORITY.user.4242=99\n";
     const std::string group = fmt::format("DEFT_MAX_PRIORITY.group.{}=20\n", own_group_names().back());
     const std::string user = fmt::format("deft_max_priority.User.{} = 30\n", ::geteuid());
     CHECK(accepted(all).priority == 10);
     CHECK(accepted(group + all).priority == 20);
     CHECK(accepted(user + group + all).priority == 30);
     CHECK(accepted(fmt::format("DEFT_MAX_PRIORITY.user.{}=5", own_user_names().back())).priority == 5);
+}
+
+TEST_CASE_METHOD(Files, "A ceiling takes lists, and the marks of limits.conf and sudoers") {
+    const auto priority_under = [&](const char* scope) {
+        const std::string text =
+            fmt::format(fmt::runtime(scope), own_user_names().back(), own_group_names().back());
+        return accepted("DEFT_MAX_PRIORITY." + text + "=low").priority;
+    };
+    for (const char* own : {"user.4242,{0}", "users.{0}, 4242", "user.*", "*", "group.@{1}", "group.%{1}",
+                            "@{1}", "user.4242,@{1}", "groups.4242,{1}"}) {
+        CAPTURE(own);
+        CHECK(priority_under(own) == 25);
+    }
+    CHECK(priority_under("user.4242,4243,@4244") == 50);
+    for (const std::string unreadable : {"user", "user.", "user.4242,,4243", "group.@", "team.root"}) {
+        CHECK_THAT(error_of("DEFT_MAX_PRIORITY." + unreadable + "=low"),
+                   StartsWith(system + ":1: DEFT_MAX_PRIORITY." + unreadable + " is for nobody"));
+    }
+    // A group in a list of users is as specific as any group.
+    CHECK(accepted(fmt::format("DEFT_MAX_PRIORITY.user.{}=30\nDEFT_MAX_PRIORITY.user.@{}=20", ::geteuid(),
+                               ::getegid()))
+              .priority == 30);
+}
+
+TEST_CASE_METHOD(Files, "A user or group that does not exist is named, and the rest of its list counts") {
+    const LoadedOptions loaded = load(fmt::format(
+        "DEFT_MAX_PRIORITY.user.no such user,{}=low\nDEFT_MAX_EXCLUSIVE.group.studnets=0", ::geteuid()));
+    REQUIRE(loaded.warnings.size() == 2);
+    CHECK_THAT(loaded.warnings[0], StartsWith(system + ":1: there is no user \"no such user\""));
+    CHECK_THAT(loaded.warnings[1], StartsWith(system + ":2: there is no group \"studnets\""));
+    CHECK(loaded.options.priority == 25);
 }
 
 TEST_CASE_METHOD(Files, "A request above a ceiling is lowered, with a warning") {

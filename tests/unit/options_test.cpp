@@ -159,7 +159,7 @@ TEST_CASE("A share needs its percent sign, except zero") {
 TEST_CASE("Names and folders keep their case and inner spaces") {
     CHECK(accepted("DEFT_NAME=\"Bob's Model=2\"\r").name == "Bob's Model=2");
     CHECK(accepted("DEFT_DIR= /dev/shm/My Table\r").dir == "/dev/shm/My Table");
-    check_rejected("DEFT_DIR", {"~/deft", "/dev/shm/deft # shared"});
+    check_rejected("DEFT_DIR", {"~/deft", "$HOME/deft", "/dev/shm/deft # shared"});
     CHECK(accepted("DEFT_NAME=worker #2").name == "worker #2");
 }
 
@@ -218,7 +218,20 @@ TEST_CASE("The options of placement take words, counts and times") {
     CHECK(accepted("DEFT_GPU_WAIT=2h").gpu_wait == 2h);
     CHECK(accepted("DEFT_GPU_WAIT=0").gpu_wait == 0s);
     CHECK(accepted("DEFT_GPU_WAIT=forever").gpu_wait == std::chrono::nanoseconds::max());
-    check_rejected("DEFT_GPU_WAIT", {"10", "10m"});
+    check_rejected("DEFT_GPU_WAIT", {"10", "1h30", "30m1h", "1m1m", "h", "1.5.2h", "1:30:00", "2 hourz", "1y",
+                                     "-1h", "99999w"});
+}
+
+TEST_CASE("Times are read as Kubernetes, Prometheus, systemd and timeout write them") {
+    const std::vector<std::pair<std::string, std::chrono::nanoseconds>> times{
+        {"10m", 10min}, {"10 Minutes", 10min}, {"10mins", 10min},    {"1d", 24h},        {"1.5 days", 36h},
+        {"2w", 336h},   {"2hr", 2h},           {"2 hours", 2h},      {"1h30m", 90min},   {"1h 30min", 90min},
+        {"1h0m0s", 1h}, {"30 seconds", 30s},   {"1m0.5s", 60'500ms}, {"1s500ms", 1500ms}};
+    for (const auto& [text, time] : times) {
+        CHECK(accepted("DEFT_GPU_WAIT=" + text).gpu_wait == time);
+        CHECK(accepted("DEFT_PARK_AFTER=" + text).park_after == time);
+    }
+    CHECK(accepted("DEFT_SLO=1m30s").slo == Deadline{.time = 90s});
 }
 
 }  // namespace

@@ -1,5 +1,6 @@
 """The file of defaults and ceilings, in the library and in the command."""
 
+import json
 import subprocess
 import sys
 
@@ -50,14 +51,36 @@ def test_a_ceiling_binds_the_library_and_deft_set(rig, config):
     assert client.status()["priority"] == 60
 
 
-def test_a_wrong_line_stops_deft_run_but_only_warns_elsewhere(rig, config):
-    config.write_text("DEFT_MODE=sync\nDEFT_PRIORITY=hgih\n")
-    message = f"{config}:2: DEFT_PRIORITY takes"
-    refused = rig.deft("run", "true", check=False)
-    assert (refused.returncode, message in refused.stderr) == (2, True)
-    assert message in rig.deft("status").stderr
+@pytest.mark.parametrize(
+    ("line", "message"),
+    [
+        ("DEFT_PRIORITY=hgih", "DEFT_PRIORITY takes"),
+        ("DEFT_PROFILE_DIR=/scratch/$USER", "DEFT_PROFILE_DIR takes one plain value"),
+        ("DEFT_MAX_PRIORITY.group.studnets=low", 'there is no group "studnets"'),
+    ],
+)
+def test_a_wrong_line_is_named_everywhere_and_the_others_count(rig, config, line, message):
+    config.write_text(f"DEFT_MODE=sync\n{line}\nDEFT_MAX_PRIORITY=40\n")
+    message = f"{config}:2: {message}"
+    assert message in rig.deft("run", "true").stderr
+    checks = json.loads(rig.deft("doctor", "--json", check=False).stdout)["checks"]
+    assert any(message in str(value) for check in checks for value in check.values())
     client = rig.start()
-    assert (client.status()["mode"], client.stderr().count(message)) == ("sync", 1)
+    assert (client.status()["mode"], client.status()["priority"]) == ("sync", 40)
+    assert client.stderr().count(message) == 1
+
+
+def test_deft_run_stops_if_the_file_that_it_was_given_is_missing(rig, config):
+    refused = rig.deft("run", "true", check=False)
+    assert (refused.returncode, f"{config}: there is no such file" in refused.stderr) == (2, True)
+
+
+@pytest.mark.sim_only
+def test_a_wrong_wait_is_named_when_the_process_gets_no_device(rig):
+    rig.start(gpu="auto", exclusive="1")
+    second = rig.start(gpu="auto", exclusive="1", gpu_wait="600", devices=())
+    assert second.result_of("open") != 0
+    assert second.stderr().count("DEFT_GPU_WAIT takes") == 1
 
 
 @pytest.mark.parametrize(("flag", "value"), [("--exclusive", "true"), ("--exclusive=no", "no")])

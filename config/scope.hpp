@@ -1,0 +1,37 @@
+// Whom a line of the file of defaults is for: the part of NAME.scope=value after the first dot.
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <string_view>
+#include <vector>
+
+namespace deft {
+
+/// Everybody, a group or a user.
+struct Audience {
+    /// From the least specific to the most.
+    enum class Kind : std::uint8_t { everybody, group, user };
+
+    Kind kind = Kind::everybody;
+    std::string name;  ///< Or a number.
+};
+
+/// Reads "user.alice,bob" and "group.staff", and the "@staff", "%staff" and "*" of limits.conf and sudoers.
+/// An empty scope is for everybody. Gives nothing for a scope that it cannot read.
+std::vector<Audience> parse_scope(std::string_view scope);
+
+/// False only for a name that the system does not know. A number needs no account.
+bool exists(const Audience& audience);
+
+/// Tells whether this process belongs to an audience, and looks its names up only when it needs them.
+class OwnAccounts {
+public:
+    bool belongs_to(const Audience& audience);
+
+private:
+    std::vector<std::string> users_;
+    std::vector<std::string> groups_;
+};
+
+}  // namespace deft
