@@ -5,7 +5,7 @@ import subprocess
 c = get_config()  # type: ignore[name-defined]  # noqa: F821
 
 # A spawner reads no login profile. With the preload alone, a kernel takes a GPU only once it starts CUDA.
-preload = subprocess.check_output(["deft", "run", "--gpu", "off", "--", "printenv", "LD_PRELOAD"], text=True)
+preload = subprocess.check_output(["deft", "run", "--mode", "off", "--", "printenv", "LD_PRELOAD"], text=True)
 
 c.Spawner.environment.update(
     {

@@ -26,7 +26,10 @@ def preload_after_login(rig, shell, **variables):
 
 @pytest.fixture
 def server(rig):
-    rig.env |= {"DEFT_CONFIG": str(LAB / "deft.conf")} | STRICT
+    """By its number, the group "serving" need not exist on this machine."""
+    config = rig.root / "deft.conf"
+    config.write_text((LAB / "deft.conf").read_text().replace(".group.serving", ".group.4242"))
+    rig.env |= {"DEFT_CONFIG": str(config)} | STRICT
     return rig
 
 
@@ -62,10 +65,24 @@ def test_a_login_goes_on_when_deft_is_missing_or_fails(server, shell, tmp_path):
     assert preload_after_login(server, shell).stdout == "unset\n"
 
 
+def test_a_wrong_line_or_variable_leaves_the_ceilings_in_force(server):
+    with open(server.env["DEFT_CONFIG"], "a") as config:
+        config.write("DEFT_PARK_AFTER=soon\n")
+    client = server.start(deft=False, prefix=login("bash"), priority="high", slo="quick")
+    assert client.status()["priority"] == 50
+    assert "DEFT_PARK_AFTER takes" in client.stderr()
+
+
+def test_nobody_may_raise_the_minimum_share(server):
+    student = server.start(deft=False, prefix=login("bash"), min_share="50%")
+    assert student.status()["min_share"] == pytest.approx(0.01)
+
+
 def test_only_the_serving_group_may_be_urgent(server, tmp_path):
+    server.env["DEFT_CONFIG"] = str(LAB / "deft.conf")
     other = server.start(deft=False, prefix=login("bash"), priority="high")
     assert other.status()["priority"] == 50
-    assert "DEFT_MAX_PRIORITY" in other.stderr()
+    assert "lowered to 50" in other.stderr()
     groups = tmp_path / "group"
     groups.write_text("serving:x:4242:\n")
     member = ["bwrap", "--dev-bind", "/", "/", "--ro-bind", groups, "/etc/group", "setpriv", "--groups=4242"]
