@@ -16,11 +16,6 @@ constexpr const char* pci_order = "PCI_BUS_ID";
 constexpr const char* reservation_variable = "DEFT_RESERVATION";  // COUNT;EXCLUSIVE;ENTRY;GENERATION;FOLDER
 constexpr const char* choice_variable = "DEFT_CHOICE";  // CHOICE;KIND;LIST, the last two as they were before.
 
-std::optional<std::string> variable(const char* name) {
-    const char* value = std::getenv(name);  // NOLINT(concurrency-mt-unsafe)
-    return value != nullptr ? std::optional<std::string>(value) : std::nullopt;
-}
-
 std::string_view take_field(std::string_view& text) {
     const std::string_view field = text.substr(0, text.find(';'));
     text.remove_prefix(std::min(field.size() + 1, text.size()));
@@ -28,6 +23,11 @@ std::string_view take_field(std::string_view& text) {
 }
 
 }  // namespace
+
+std::optional<std::string> variable(const char* name) {
+    const char* value = std::getenv(name);  // NOLINT(concurrency-mt-unsafe)
+    return value != nullptr ? std::optional<std::string>(value) : std::nullopt;
+}
 
 std::optional<std::string> visible_list() {
     return variable(visible_variable);

@@ -14,11 +14,13 @@ namespace deft::placement {
 
 inline constexpr const char* visible_variable = "CUDA_VISIBLE_DEVICES";
 
+std::optional<std::string> variable(const char* name);
+
 /// CUDA_VISIBLE_DEVICES as it stands.
 std::optional<std::string> visible_list();
 
-/// What limits a new choice: if the list is itself a choice of Deft's that still stands, then the one before
-/// it.
+/// The devices that a new choice is limited to. This is CUDA_VISIBLE_DEVICES, unless `deft run` set it for a
+/// reservation that still lasts: then it is the value that `deft run` found.
 policy::Visibility restriction();
 
 /// The variables for a command that shares reservation `id`, on the devices in `list`.

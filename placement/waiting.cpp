@@ -1,5 +1,6 @@
 #include "placement/waiting.hpp"
 
+#include <fmt/format.h>
 #include <poll.h>
 #include <pthread.h>
 
@@ -7,6 +8,8 @@
 #include <cerrno>
 #include <csignal>
 #include <exception>
+#include <stdexcept>
+#include <system_error>
 #include <thread>
 
 #include "shm/file/futex.hpp"
@@ -50,7 +53,15 @@ private:
 
 class Repeater {
 public:
-    explicit Repeater(const Attempt& attempt) : thread_([this, &attempt] { run(attempt); }) {}
+    explicit Repeater(const Attempt& attempt) {
+        try {
+            thread_ = std::thread([this, &attempt] { run(attempt); });
+        } catch (const std::system_error& error) {
+            throw std::runtime_error(fmt::format(
+                "cannot start the thread that waits for a device ({}); raise ulimit -u or ulimit -v",
+                error.what()));
+        }
+    }
     /// Also when the calling thread is cancelled.
     ~Repeater() { stop(); }
     Repeater(const Repeater&) = delete;

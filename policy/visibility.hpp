@@ -18,6 +18,8 @@ using Selection = std::vector<std::size_t>;
 struct Visibility {
     std::optional<std::string> list;  ///< CUDA_VISIBLE_DEVICES, if it is set.
     bool pci_order = false;           ///< CUDA_DEVICE_ORDER is PCI_BUS_ID.
+
+    bool operator==(const Visibility&) const = default;
 };
 
 /// The usable devices that it allows, in its order. A GPU stands for all of its MIG instances. Throws

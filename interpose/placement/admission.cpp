@@ -7,6 +7,7 @@
 #include "interpose/driver/api.hpp"
 #include "interpose/placement/start.hpp"
 #include "interpose/runtime/settings.hpp"
+#include "placement/environment.hpp"
 #include "placement/explain.hpp"
 #include "shm/reservations/ledger.hpp"
 
@@ -17,12 +18,7 @@ namespace {
 constinit std::atomic<std::uint64_t> admitted{0};
 constinit std::atomic<std::uint64_t> refused{0};
 
-std::optional<policy::Owner> exclusive_holder(CUdevice device, const Started& start) {
-    // The context may yet fail, which must leave the options open.
-    const Options options = settings_so_far();
-    if (options.mode == Mode::off) {
-        return std::nullopt;
-    }
+std::optional<policy::Owner> exclusive_holder(CUdevice device, const Started& start, const Options& options) {
     const policy::Claims claims = shm::read_claims(options.dir);
     for (const policy::Claim& holder : claims.holders) {
         if (holder.need.exclusive && holder.id != start.entry &&
@@ -31,6 +27,25 @@ std::optional<policy::Owner> exclusive_holder(CUdevice device, const Started& st
         }
     }
     return std::nullopt;
+}
+
+/// `deft run` hands its choice down in CUDA_VISIBLE_DEVICES, which many scripts overwrite.
+void warn_if_outside_reservation(CUdevice device) {
+    const auto inherited = join_inherited();
+    if (!inherited) {
+        return;
+    }
+    const std::string uuid = driver::uuid_of(device);
+    for (const policy::Claim& holder : shm::read_claims(inherited->dir).holders) {
+        if (holder.id == inherited->id.entry && !holder.covers(key_of(uuid))) {
+            const auto list = visible_list();
+            log(LogLevel::warn,
+                "this process has left the reservation that deft run made for it, and uses {}, which others "
+                "may be given too: CUDA_VISIBLE_DEVICES is {}; leave that variable as deft run sets it, or "
+                "set it before deft run to limit the choice",
+                uuid, list ? fmt::format("now \"{}\"", *list) : "no longer set");
+        }
+    }
 }
 
 }  // namespace
@@ -43,7 +58,13 @@ bool may_use(CUdevice device) {
         return true;
     }
     try {
-        if (const auto holder = exclusive_holder(device, *start)) {
+        // Not settings(): the context may yet fail, and the program may then still change its options.
+        const Options options = settings_so_far();
+        if (options.mode == Mode::off) {
+            admitted.fetch_or(bit, std::memory_order_relaxed);
+            return true;
+        }
+        if (const auto holder = exclusive_holder(device, *start, options)) {
             if ((refused.fetch_or(bit, std::memory_order_relaxed) & bit) == 0) {
                 log(LogLevel::error,
                     "CUDA device {} is held exclusively by {}; DEFT_GPU=auto picks a free one", device,
@@ -51,6 +72,7 @@ bool may_use(CUdevice device) {
             }
             return false;
         }
+        warn_if_outside_reservation(device);
     } catch (const std::exception& error) {
         log(LogLevel::debug, "cannot tell whether CUDA device {} is held exclusively: {}", device,
             error.what());

@@ -5,7 +5,8 @@
 
 namespace deft::placement {
 
-/// Asked before a context is made. Says who has the device if it may not be.
+/// Asked before a context is made on the device. It logs who holds the device if the answer is no, and warns
+/// if the device lies outside the reservation that this process inherited.
 bool may_use(CUdevice device);
 
 }  // namespace deft::placement

@@ -97,11 +97,10 @@ nvmlReturn_t count_devices(unsigned* count) {
     if (started() != nullptr) {
         return NVML_ERROR_NOT_SUPPORTED;
     }
-    if (static constinit std::atomic<bool> warned{false}; !warned.exchange(true)) {
-        log_line(LogLevel::warn,
-                 "until CUDA starts, this program counts more devices than DEFT_GPU will give it; list "
-                 "CUDA_VISIBLE_DEVICES in ascending order, or use deft run");
-    }
+    static constinit WarnOnce warn_once;
+    warn_once(
+        "until CUDA starts, this program counts more devices than DEFT_GPU will give it; list "
+        "CUDA_VISIBLE_DEVICES in ascending order, or use deft run");
     return result;
 }
 

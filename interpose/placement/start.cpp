@@ -1,5 +1,7 @@
 #include "interpose/placement/start.hpp"
 
+#include <dlfcn.h>
+
 #include <algorithm>
 #include <atomic>
 #include <cerrno>
@@ -8,6 +10,7 @@
 #include <mutex>
 #include <stdexcept>
 #include <tuple>
+#include <utility>
 
 #include "interpose/driver/api.hpp"
 #include "interpose/placement/keeping.hpp"
@@ -54,12 +57,8 @@ bool picks(const Options& options) {
     return options.gpus != 0 && options.mode != Mode::off && (!inherited_entry() || asks_for_more(options));
 }
 
-struct Attempt {
-    std::mutex mutex;
-    CUresult failure = CUDA_SUCCESS;  ///< It lasts, or each library that starts CUDA would wait once more.
-};
-
-/// All that needs the loader's lock, done before taking Deft's: a library's constructor may start CUDA too.
+/// Does what needs the dynamic loader's lock. It comes before Deft's own lock, since a library's constructor
+/// may start CUDA while it has the loader's.
 class Loaded {
 public:
     Loaded() {
@@ -88,59 +87,14 @@ bool driver_shows(const std::vector<DeviceKey>& picked) {
     std::vector<DeviceKey> shown;
     driver::device_count(&count);
     shown.reserve(picked.size());
-    for (CUdevice device = 0; device < count; ++device) {
-        shown.push_back(key_of(driver::uuid_of(device)));
+    try {
+        for (CUdevice device = 0; device < count; ++device) {
+            shown.push_back(key_of(driver::uuid_of(device)));
+        }
+    } catch (const std::runtime_error&) {
+        return false;
     }
     return std::is_permutation(shown.begin(), shown.end(), picked.begin(), picked.end());
-}
-
-CUresult start_placed(PFN_cuInit_v2000 real, const Options& options, const Nvml& nvml) {
-    const auto warn = [](const std::string& message) { log(LogLevel::warn, "{}", message); };
-    Placement placement = place(nvml, options, {program_name(), false, warn});
-    auto result = std::make_unique<Started>(Started{{}, placement.reservation->id().entry});
-    for (const std::size_t i : placement.chosen) {
-        result->picked.push_back(placement.devices[i].key());
-    }
-    const std::string list = policy::uuid_list(placement.devices, placement.chosen);
-    const ShownDevices shown(list);
-    if (const CUresult error = real(0); error != CUDA_SUCCESS) {
-        return error;
-    }
-    if (!driver_shows(result->picked)) {
-        throw Refusal(
-            fmt::format("CUDA does not show just the devices picked, {}; before R570 a driver shows one MIG "
-                        "instance at most",
-                        list));
-    }
-    log(LogLevel::info, "placed on {}", list);
-    note_reservation(options.dir, placement.reservation->id(), placement.reservation->ledger());
-    start_keeping_reservation();
-    std::ignore = placement.reservation.release();  // The kernel ends it with the process.
-    outcome.store(result.release(), std::memory_order_release);
-    return CUDA_SUCCESS;
-}
-
-/// Empty if the process should start as it would without placement.
-std::optional<CUresult> try_to_place(PFN_cuInit_v2000 real, const Options& options, const Loaded& loaded) {
-    const auto refuse = [](CUresult error, const char* reason) {
-        warn_of_wrong_settings();
-        log(LogLevel::error, "CUDA is not started: {}", reason);
-        return error;
-    };
-    try {
-        return start_placed(real, options, loaded.nvml());
-    } catch (const Refusal& refusal) {
-        return refuse(CUDA_ERROR_DEVICE_UNAVAILABLE, refusal.what());
-    } catch (const NoDevice& none) {
-        // An empty list is how a program is kept on the CPU, and the driver will say so itself.
-        return options.exclusive ? std::optional(refuse(CUDA_ERROR_NO_DEVICE, none.what())) : std::nullopt;
-    } catch (const std::exception& fault) {
-        if (options.exclusive) {
-            return refuse(CUDA_ERROR_DEVICE_UNAVAILABLE, fault.what());
-        }
-        log(LogLevel::warn, "running without placement: {}", fault.what());
-        return std::nullopt;
-    }
 }
 
 CUresult start_unplaced(PFN_cuInit_v2000 real) {
@@ -155,27 +109,178 @@ CUresult start_unplaced(PFN_cuInit_v2000 real) {
     return result;
 }
 
+/// What a pick depends on in the process itself. The program may change any of it and call cuInit again.
+struct Request {
+    policy::Visibility visibility;
+    std::uint32_t count = 0;
+    bool exclusive = false;
+    MemorySize memory;
+    std::chrono::nanoseconds wait{0};
+
+    bool operator==(const Request&) const = default;
+};
+
+/// Shared by the threads that are in cuInit at the same time, so that they reserve once.
+struct Pick {
+    CUresult refusal = CUDA_SUCCESS;
+    std::vector<DeviceKey> devices;  ///< Empty if the process starts without placement.
+    std::string list;
+    std::unique_ptr<shm::Claimant> reservation;
+    std::optional<ShownDevices> shown;
+};
+
+/// If the same request was `refused_before`, it neither waits nor explains itself again: each of a program's
+/// libraries calls cuInit.
+void reserve(Pick& pick, Options options, const Loaded& loaded, bool refused_before) {
+    const auto warn = [](const std::string& message) { log(LogLevel::warn, "{}", message); };
+    const auto refuse = [&](CUresult error, const char* reason) {
+        warn_of_wrong_settings();
+        log(refused_before ? LogLevel::debug : LogLevel::error, "CUDA is not started: {}", reason);
+        pick.refusal = error;
+    };
+    if (refused_before) {
+        options.gpu_wait = {};
+    }
+    try {
+        Placement placement = place(loaded.nvml(), options, {program_name(), false, warn});
+        std::vector<DeviceKey> devices;
+        for (const std::size_t i : placement.chosen) {
+            devices.push_back(placement.devices[i].key());
+        }
+        pick.list = policy::uuid_list(placement.devices, placement.chosen);
+        pick.shown.emplace(pick.list);
+        pick.devices = std::move(devices);
+        pick.reservation = std::move(placement.reservation);
+    } catch (const Refusal& refusal) {
+        refuse(CUDA_ERROR_DEVICE_UNAVAILABLE, refusal.what());
+    } catch (const NoDevice& none) {
+        // An empty list is how a program is kept on the CPU, and the driver will say so itself.
+        if (options.exclusive) {
+            refuse(CUDA_ERROR_NO_DEVICE, none.what());
+        }
+    } catch (const std::exception& fault) {
+        if (options.exclusive) {
+            refuse(CUDA_ERROR_DEVICE_UNAVAILABLE, fault.what());
+        } else {
+            static constinit WarnOnce warn_once;
+            warn_once("running without placement: {}", fault.what());
+        }
+    }
+}
+
+/// One thread's attempt to start CUDA on picked devices. The threads take a lock to share one pick, but each
+/// calls the driver without it.
+class PlacedStart {
+public:
+    explicit PlacedStart(const Options& options) : options_(options) { in_progress = true; }
+
+    /// The last thread to leave a pick that came to nothing ends its reservation.
+    ~PlacedStart() {
+        if (pick_) {
+            const std::lock_guard lock(shared_.mutex);
+            pick_.reset();
+        }
+        in_progress = false;
+    }
+    PlacedStart(const PlacedStart&) = delete;
+    PlacedStart& operator=(const PlacedStart&) = delete;
+
+    CUresult run(PFN_cuInit_v2000 real) {
+        join_or_make_pick();
+        if (!pick_) {
+            return real(0);
+        }
+        if (pick_->refusal != CUDA_SUCCESS) {
+            return pick_->refusal;
+        }
+        wait_for_constructors();
+        if (pick_->devices.empty()) {
+            return start_unplaced(real);
+        }
+        const CUresult result = real(0);
+        return result == CUDA_SUCCESS ? confirm() : result;
+    }
+
+    /// On this thread. A signal handler may call exit() meanwhile, and an exit handler cuInit.
+    static inline constinit thread_local bool in_progress = false;
+
+private:
+    struct Shared {
+        std::mutex mutex;
+        std::weak_ptr<Pick> pick;
+        std::optional<Request> refused;
+    };
+
+    /// Leaves no pick if another thread has started CUDA meanwhile.
+    void join_or_make_pick() {
+        const std::lock_guard lock(shared_.mutex);
+        if (started() != nullptr) {
+            return;
+        }
+        pick_ = shared_.pick.lock();
+        if (!pick_) {
+            shared_.pick = pick_ = std::make_shared<Pick>();
+            const Request request{restriction(), options_.gpus, options_.exclusive, options_.memory_request,
+                                  options_.gpu_wait};
+            reserve(*pick_, options_, loaded_, shared_.refused == request);
+            shared_.refused = pick_->refusal != CUDA_SUCCESS ? std::optional(request) : std::nullopt;
+        }
+    }
+
+    /// A library's constructor may have been waiting for this pick, with the loader's lock held. It must get
+    /// through the driver's cuInit first, because that loads libraries too. dladdr takes the loader's lock.
+    static void wait_for_constructors() {
+        Dl_info unused{};
+        ::dladdr(&outcome, &unused);
+    }
+
+    CUresult confirm() {
+        if (!driver_shows(pick_->devices)) {
+            log(LogLevel::error,
+                "CUDA is not started: it does not show just the devices picked, {}; before R570 a driver "
+                "shows one MIG instance at most",
+                pick_->list);
+            return CUDA_ERROR_DEVICE_UNAVAILABLE;
+        }
+        {
+            const std::lock_guard lock(shared_.mutex);
+            if (!pick_->reservation) {
+                return CUDA_SUCCESS;  // Another thread was first.
+            }
+            const shm::Claimant& reservation = *pick_->reservation;
+            auto made = std::make_unique<Started>(Started{pick_->devices, reservation.id().entry});
+            note_reservation(options_.dir, reservation.id(), reservation.ledger());
+            pick_->shown.reset();
+            std::ignore = pick_->reservation.release();  // The kernel ends it with the process.
+            outcome.store(made.release(), std::memory_order_release);
+        }
+        start_keeping_reservation();
+        log(LogLevel::info, "placed on {}", pick_->list);
+        return CUDA_SUCCESS;
+    }
+
+    const Options& options_;
+    const Loaded loaded_;
+    Shared& shared_ = per_process<Shared>();
+    std::shared_ptr<Pick> pick_;
+};
+
 CUresult start_first(PFN_cuInit_v2000 real) {
+    if (PlacedStart::in_progress) {
+        return CUDA_ERROR_DEVICE_UNAVAILABLE;
+    }
     const Options options = settings_so_far();
     if (options.mode != Mode::off) {
         set_log_level(options.log);
     }
-    if (!picks(options)) {
-        const CUresult result = start_unplaced(real);
-        if (const auto warning = needs_placement(options);
-            warning && result == CUDA_SUCCESS && options.mode != Mode::off) {
-            log(LogLevel::warn, "{}", *warning);
-        }
-        return result;
+    if (picks(options)) {
+        return PlacedStart(options).run(real);
     }
-    const Loaded loaded;
-    auto& attempt = per_process<Attempt>();
-    const std::lock_guard lock(attempt.mutex);
-    if (attempt.failure == CUDA_SUCCESS && started() == nullptr) {
-        const auto result = try_to_place(real, options, loaded);
-        attempt.failure = result ? *result : start_unplaced(real);
+    const CUresult result = start_unplaced(real);
+    if (const auto warning = needs_placement(options); warning && result == CUDA_SUCCESS) {
+        log(LogLevel::warn, "{}", *warning);
     }
-    return attempt.failure;
+    return result;
 }
 
 }  // namespace

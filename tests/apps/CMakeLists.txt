@@ -11,15 +11,18 @@ add_library(cuda_imports MODULE imports.cpp)
 target_link_libraries(cuda_imports PRIVATE cuda_headers simcuda)
 target_link_options(cuda_imports PRIVATE -Wl,--no-as-needed)
 
+add_library(cuda_at_load MODULE start_at_load.cpp)
+target_link_libraries(cuda_at_load PRIVATE cuda_headers simcuda)
+
 file(GLOB commands CONFIGURE_DEPENDS *_commands.cpp)
 add_executable(cuda_client client.cpp driver.cpp main.cpp ${commands})
 target_include_directories(cuda_client PRIVATE ${CMAKE_CURRENT_BINARY_DIR})
 target_link_libraries(cuda_client PRIVATE
   cuda_headers CLI11::CLI11 nlohmann_json::nlohmann_json Threads::Threads ${CMAKE_DL_LIBS})
 target_compile_options(cuda_client PRIVATE -O0)  # It only forwards calls, and builds much faster this way.
-add_dependencies(cuda_client cuda_imports)
+add_dependencies(cuda_client cuda_imports cuda_at_load)
 
-foreach(target cuda_client cuda_imports)
+foreach(target cuda_client cuda_imports cuda_at_load)
   target_compile_definitions(${target} PRIVATE __CUDA_API_VERSION_INTERNAL)
   # No run path: LD_LIBRARY_PATH alone chooses between the simulated and the real driver.
   set_target_properties(${target} PROPERTIES SKIP_BUILD_RPATH ON

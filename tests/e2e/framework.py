@@ -37,6 +37,10 @@ def device_through_nvml(device):
     return int(nvml_uuid(int(listed()[device]))[4:6], 16) - 0x51
 
 
+def init_result():
+    return ctypes.CDLL("libcuda.so.1").cuInit(0)
+
+
 def start_cuda():
     """The indices of the GPUs that CUDA shows."""
     cuda = ctypes.CDLL("libcuda.so.1")

@@ -2,6 +2,7 @@
 #include <pthread.h>
 
 #include <cstdio>
+#include <cstdlib>
 #include <cstring>
 
 #include "tests/sim/entry.hpp"
@@ -39,14 +40,17 @@ int attribute_value(CUdevice_attribute attribute) {
 
 SIM_LIST(cuInit, 2000, false, cuInit);
 extern "C" CUresult cuInit(unsigned flags) {
-    reenter_dlsym("cuLaunchKernel");
     if (driver().phase == Phase::forked) {
         return CUDA_ERROR_NOT_INITIALIZED;
     }
     if (flags != 0) {
         return CUDA_ERROR_INVALID_VALUE;
     }
+    if (std::getenv("SIMCUDA_NOT_READY") != nullptr) {
+        return CUDA_ERROR_SYSTEM_NOT_READY;
+    }
     const std::scoped_lock lock(driver().mutex);
+    reenter_dlsym("cuLaunchKernel");  // The real driver too loads libraries while it keeps other threads out.
     if (driver().phase == Phase::loaded) {
         for (const Part& part : visible_parts()) {
             driver().devices.push_back(

@@ -133,6 +133,89 @@ except KeyboardInterrupt:
     assert gpus(rig)["queue"] == []
 
 
+@pytest.mark.parametrize("variables", [{"LD_PRELOAD": ""}, {}, {"DEFT_EXCLUSIVE": "1"}])
+def test_cuda_starts_after_the_program_has_corrected_its_list(rig, variables):
+    program = "print(init_result()); os.environ['CUDA_VISIBLE_DEVICES'] = '2'; print(start_cuda())"
+    assert output(python(program), login(rig, CUDA_VISIBLE_DEVICES="9", **variables)) == "100\n[2]"
+
+
+def test_a_refused_program_may_ask_for_another_device(rig):
+    placed(rig, exclusive=1)
+    program = "print(init_result()); del os.environ['CUDA_VISIBLE_DEVICES']; print(start_cuda())"
+    assert output(python(program), login(rig, CUDA_VISIBLE_DEVICES="0")) == "46\n[1]"
+
+
+def test_retries_while_the_driver_is_not_ready_hold_nothing_and_leak_nothing(rig):
+    program = """
+libc = ctypes.CDLL(None)
+def footprint():
+    environment = ctypes.c_void_p.in_dll(libc, "environ").value
+    return environment, len(os.listdir("/proc/self/fd")), open("/proc/self/maps").read().count("ledger")
+init_result()
+before = footprint()
+print({init_result() for _ in range(100)}, footprint() == before, libc.getenv(b"CUDA_VISIBLE_DEVICES"))
+del os.environ["SIMCUDA_NOT_READY"]
+print(start_cuda())
+"""
+    assert (
+        output(python(program), login(rig, SIMCUDA_NOT_READY="1", DEFT_EXCLUSIVE="1")) == "{802} True 0\n[0]"
+    )
+
+
+def test_a_constructor_may_start_cuda_while_another_thread_waits_for_a_device(rig):
+    holder = placed(rig, gpu="auto:4", exclusive=1)
+    program = f"""
+import sys, threading
+waiter = threading.Thread(target=start_cuda)
+waiter.start()
+sys.stdin.readline()
+ctypes.CDLL("{BUILD}/tests/bin/libcuda_at_load.so")
+waiter.join()
+print(start_cuda(), flush=True)
+"""
+    environment = login(rig, DEFT_GPU_WAIT="forever", SIMCUDA_REENTER_DLSYM="1")
+    client = background(rig, python(program), environment)
+    wait_until(lambda: "waiting" in client.stderr())
+    client.send("load")
+    wait_until(lambda: "constructor" in client.stderr())
+    holder.kill()
+    assert client.process.wait(TIMEOUT) == 0
+    assert read_line(client) == "[0]"
+
+
+def test_a_signal_handler_may_exit_during_the_wait_though_an_exit_handler_starts_cuda(rig):
+    placed(rig, gpu="auto:4", exclusive=1)
+    program = """
+libc, cuda = ctypes.CDLL(None), ctypes.CDLL("libcuda.so.1")
+libc.__cxa_atexit(cuda.cuInit, None, None)
+libc.signal(15, libc.exit)
+start_cuda()
+"""
+    client = background(rig, python(program), login(rig, DEFT_GPU_WAIT="forever"))
+    wait_until(lambda: "waiting" in client.stderr())
+    client.process.terminate()
+    assert client.process.wait(TIMEOUT) == 15
+
+
+@pytest.mark.parametrize(
+    "exhaust",
+    [
+        "resource.setrlimit(resource.RLIMIT_NOFILE, (3, 3))",
+        "libc, attributes = ctypes.CDLL(None), ctypes.create_string_buffer(128); "
+        "libc.pthread_attr_setstacksize(attributes, ctypes.c_size_t(1 << 60)); "
+        "libc.pthread_setattr_default_np(attributes)",
+    ],
+    ids=["descriptors", "threads"],
+)
+def test_a_process_that_is_out_of_resources_runs_unplaced(rig, exhaust):
+    placed(rig, gpu="auto:4", memory_request="90%")
+    program = f"import resource; init = ctypes.CDLL('libcuda.so.1').cuInit; {exhaust}; print(init(0))"
+    client = background(rig, python(program), login(rig, DEFT_GPU_WAIT="forever", DEFT_MEMORY_REQUEST="50%"))
+    assert client.process.wait(TIMEOUT) == 0
+    assert read_line(client) == "0"
+    assert "running without placement" in client.stderr()
+
+
 def test_run_gives_the_command_and_its_children_one_reservation(rig):
     placed(rig)
     script = 'echo $$ $CUDA_VISIBLE_DEVICES $CUDA_DEVICE_ORDER; "$@"; "$@"; read line'
@@ -140,6 +223,21 @@ def test_run_gives_the_command_and_its_children_one_reservation(rig):
     shell = background(rig, [*command, *python("print(start_cuda())")], rig.env)
     assert [read_line(shell) for _ in range(3)] == [f"{shell.process.pid} 1 PCI_BUS_ID", "[1]", "[1]"]
     assert [(row["name"], row["with_children"]) for row in holders(rig)[1:]] == [("sh", True)]
+
+
+@pytest.mark.parametrize(
+    ("change", "device", "told"),
+    [
+        ("CUDA_VISIBLE_DEVICES=3", 0, True),
+        ("CUDA_VISIBLE_DEVICES=1", 0, False),
+        ("--unset=CUDA_VISIBLE_DEVICES", 2, True),
+        ("--unset=CUDA_VISIBLE_DEVICES", 0, False),
+    ],
+)
+def test_a_command_that_leaves_its_reservation_is_told_so(rig, change, device, told):
+    client = rig.start(deft=False, devices=(device,), prefix=[DEFT, "run", "--gpu=auto:2", "env", change])
+    assert client.stderr().count("has left the reservation") == told
+    assert (client.uuids[device] in client.stderr()) == told
 
 
 def test_a_command_may_use_its_own_exclusive_instance(rig):
