@@ -61,8 +61,10 @@ std::string device_text(const Snapshot& snapshot, std::size_t i) {
         return fmt::format("{} is held exclusively by {}", device.label(), fmt::join(users, " and "));
     }
     const auto room = policy::room_on(device, snapshot.occupancies[i]);
-    return fmt::format("{} is {}{}{}", device.label(), users.empty() ? "unused" : "used by ",
-                       fmt::join(users, " and "), room ? ", with " + size_text(*room) + " free" : "");
+    return fmt::format("{} is {}{}{}{}", device.label(),
+                       device.single_process ? "in exclusive-process mode and " : "",
+                       users.empty() ? "unused" : "used by ", fmt::join(users, " and "),
+                       room ? ", with " + size_text(*room) + " free" : "");
 }
 
 }  // namespace

@@ -1,6 +1,7 @@
 #include "placement/placer.hpp"
 
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 #include <unistd.h>
 
 #include <algorithm>
@@ -26,6 +27,10 @@ std::vector<DeviceKey> keys_of(const Snapshot& snapshot, const policy::Selection
         keys.push_back(snapshot.devices[i].key());
     }
     return keys;
+}
+
+std::uint64_t total_memory(const Device& device) {
+    return device.capacity().value_or(DeviceMemory{}).total;
 }
 
 class Placer {
@@ -84,7 +89,7 @@ private:
                 options_.ceilings.memory};
     }
 
-    /// Over the ceiling it shares its devices: a program may not work with fewer.
+    /// Over the ceiling on exclusive devices it gets shared ones, since a program may not work with fewer.
     [[nodiscard]] policy::Need lowered(const policy::Claims& claims) const {
         policy::Need need = asked();
         if (const auto most = options_.ceilings.exclusive_devices) {
@@ -98,17 +103,24 @@ private:
         policy::Selection allowed = policy::visible_devices(snapshot.devices, visibility_);
         const std::string within =
             visibility_.list ? fmt::format(" within CUDA_VISIBLE_DEVICES=\"{}\"", *visibility_.list) : "";
+        const std::string failures = snapshot.failures.empty() ? "" : "; " + snapshot.failures;
         if (allowed.empty()) {
-            throw NoDevice("there is no device to choose from" + within);
+            const std::string message = "there is no device to choose from" + within + failures;
+            if (!failures.empty() && visibility_.list != "") {
+                throw std::runtime_error(message);
+            }
+            throw NoDevice(message);
         }
         if (!policy::can_ever_fit(snapshot.devices, allowed, asked())) {
             std::uint64_t largest = 0;
             for (const std::size_t i : allowed) {
-                largest = std::max(largest, snapshot.devices[i].memory.value_or(DeviceMemory{}).total);
+                largest = std::max(largest, total_memory(snapshot.devices[i]));
             }
-            throw Refusal(fmt::format("cannot ever get {}: the choice{} is among {}{}", need_text(asked()),
-                                      within, allowed.size(),
-                                      largest != 0 ? ", of at most " + size_text(largest) : ""));
+            throw Refusal(fmt::format(
+                "cannot ever get {}: the choice{} is among {}, {}{}", need_text(asked()), within,
+                allowed.size(),
+                largest != 0 ? "of at most " + size_text(largest) : "whose memory NVML does not tell",
+                failures));
         }
         return allowed;
     }
@@ -139,7 +151,8 @@ private:
                             options_.gpu_wait == nanoseconds::max() ? "" : "up to " + wait_text() + " ",
                             need_text(need), holders_text(snapshot, allowed));
         }
-        // Nothing announces a death. Those far back look less often, so that a long queue costs little.
+        // A holder's death wakes nobody, so waiters poll. Those far back look less often, so that a long
+        // queue costs little.
         const auto ahead = static_cast<std::int64_t>(snapshot.claims.queue.size());
         return std::min<nanoseconds>({100ms * (ahead + 1), shm::queue_silence / 3, left});
     }
@@ -156,7 +169,7 @@ private:
                             options_.ceilings.exclusive_devices.value_or(0)));
         }
         for (const std::size_t i : result_.chosen) {
-            const std::uint64_t total = result_.devices[i].memory.value_or(DeviceMemory{}).total;
+            const std::uint64_t total = total_memory(result_.devices[i]);
             if (need.memory_on(total) < need.memory.of(total)) {
                 applicant_.warn(
                     fmt::format("DEFT_MEMORY_REQUEST is lowered to {}, the administrator's ceiling",
@@ -183,11 +196,22 @@ Placement place(const Nvml& nvml, const Options& options, const Applicant& appli
 }
 
 std::optional<std::string> needs_placement(const Options& options) {
-    if (options.gpus != 0 || (!options.exclusive && options.memory_request == MemorySize{})) {
+    std::vector<std::string_view> names;
+    if (options.exclusive) {
+        names.emplace_back("DEFT_EXCLUSIVE");
+    }
+    if (options.memory_request != MemorySize{}) {
+        names.emplace_back("DEFT_MEMORY_REQUEST");
+    }
+    // In the file of defaults it is meant for those who do ask for a device.
+    if (options.gpu_wait != 0ns && variable("DEFT_GPU_WAIT")) {
+        names.emplace_back("DEFT_GPU_WAIT");
+    }
+    if (options.gpus != 0 || options.mode == Mode::off || names.empty()) {
         return std::nullopt;
     }
-    return fmt::format("{} has no effect without DEFT_GPU=auto (--gpu auto)",
-                       options.exclusive ? "DEFT_EXCLUSIVE" : "DEFT_MEMORY_REQUEST");
+    return fmt::format("{} {} no effect without DEFT_GPU=auto (--gpu auto)", fmt::join(names, " and "),
+                       names.size() == 1 ? "has" : "have");
 }
 
 }  // namespace deft::placement

@@ -24,7 +24,10 @@ std::vector<shm::MemberInfo> members_of(const Device& device, const std::string&
 
 }  // namespace
 
-Snapshot::Snapshot(const Nvml& nvml, const std::string& dir) : devices(nvml.devices()) {
+Snapshot::Snapshot(const Nvml& nvml, const std::string& dir) {
+    Inventory inventory = nvml.inventory();
+    devices = std::move(inventory.devices);
+    failures = std::move(inventory.failures);
     for (const Device& device : devices) {
         members.push_back(members_of(device, dir));
     }

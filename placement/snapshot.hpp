@@ -12,6 +12,7 @@ namespace deft::placement {
 
 struct Snapshot {
     std::vector<Device> devices;
+    std::string failures;                               ///< Names the GPUs that have failed, or is empty.
     std::vector<std::vector<shm::MemberInfo>> members;  ///< For each device.
     policy::Claims claims;
     std::vector<policy::Occupancy> occupancies;  ///< For each device.

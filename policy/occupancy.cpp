@@ -57,8 +57,8 @@ private:
         // The table has the priority after any `deft set`.
         result_.urgent += is_urgent(started ? member->priority : holder.need.priority) ? 1U : 0U;
 
-        const std::uint64_t total = device_.memory ? device_.memory->total : 0;
-        const std::uint64_t request = std::min(holder.need.memory_on(total), total);
+        const std::uint64_t request =
+            std::min(request_on(device_, holder.need), device_.capacity().value_or(DeviceMemory{}).total);
         const auto listed = take_listed(owner.pid, owner.pid_namespace);
         if (started) {
             unmatched_.erase(member);
@@ -157,8 +157,23 @@ std::vector<Occupancy> occupancies(std::span<const Device> devices,
     return result;
 }
 
+std::uint64_t request_on(const Device& device, const Need& need) {
+    const DeviceMemory memory = device.capacity().value_or(DeviceMemory{});
+    std::uint64_t usable = memory.free;
+    if (device.processes) {
+        for (const DeviceProcess& process : *device.processes) {
+            usable += process.memory.value_or(0);
+        }
+    }
+    // More than the driver's part is missing only if NVML hides processes. A host's own use has no such
+    // bound.
+    const std::uint64_t least = device.memory ? nearly_all_of(memory.total) : 0;
+    return need.memory_on(std::clamp(usable, least, memory.total));
+}
+
 std::optional<std::uint64_t> room_on(const Device& device, const Occupancy& occupancy) {
-    return device.memory ? std::optional(excess(device.memory->free, occupancy.promised)) : std::nullopt;
+    const auto& memory = device.capacity();
+    return memory ? std::optional(excess(memory->free, occupancy.promised)) : std::nullopt;
 }
 
 }  // namespace deft::policy

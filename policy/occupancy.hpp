@@ -36,6 +36,15 @@ std::vector<Occupancy> occupancies(std::span<const Device> devices,
                                    std::span<const std::vector<Member>> members,
                                    std::span<const Claim> holders, std::uint64_t pid_namespace);
 
+/// The bytes that `need` asks of the device. A share is of the memory that processes can have, which is less
+/// than the total, so that shares which add up to 100% fit.
+std::uint64_t request_on(const Device& device, const Need& need);
+
+/// The least part of a device's memory that is left to processes; the driver keeps the rest.
+constexpr std::uint64_t nearly_all_of(std::uint64_t total) {
+    return total / 20 * 19;
+}
+
 /// Memory that is neither allocated nor promised.
 std::optional<std::uint64_t> room_on(const Device& device, const Occupancy& occupancy);
 

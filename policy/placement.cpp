@@ -9,15 +9,14 @@ namespace {
 
 constexpr std::uint64_t room_for_a_context = 600 * mebibyte;
 
-std::uint64_t request_on(const Device& device, const Need& need) {
-    return device.memory ? need.memory_on(device.memory->total) : 0;
-}
-
+/// Memory cannot be promised on a device of unknown size.
 bool large_enough(const Device& device, const Need& need) {
-    return !device.memory || request_on(device, need) <= device.memory->total;
+    const auto& memory = device.capacity();
+    return memory ? need.memory_on(memory->total) <= memory->total : need.memory == MemorySize{};
 }
 
-/// The first `count`, but one of each GPU instance, since CUDA shows a process no more. Or none.
+/// The first `count` devices, or none if there are too few. CUDA shows a process only one compute instance of
+/// each GPU instance, so the others are skipped.
 Selection first_of(std::span<const Device> devices, const Selection& ranked, std::uint32_t count) {
     Selection taken;
     for (const std::size_t i : ranked) {
@@ -30,10 +29,10 @@ Selection first_of(std::span<const Device> devices, const Selection& ranked, std
     return taken.size() == count ? taken : Selection{};
 }
 
-/// The devices, as one claim after another takes its share.
-class Market {
+/// Works out what is left of the devices after each claim in the queue has taken its part.
+class Allotment {
 public:
-    Market(std::span<const Device> devices, std::vector<Occupancy> occupancies)
+    Allotment(std::span<const Device> devices, std::vector<Occupancy> occupancies)
         : devices_(devices), occupancies_(std::move(occupancies)), kept_(devices.size()) {}
 
     [[nodiscard]] Selection best(Selection allowed, const Need& need) const {
@@ -55,7 +54,8 @@ public:
             occupy(i, waiter.need);
         }
         if (chosen.empty()) {
-            // It keeps those that would not drain otherwise, and on which no process outside Deft may stay.
+            // Later claims are kept off the devices that are likeliest to come free for it. One that is held
+            // exclusively admits nobody anyway, and one with a process outside Deft may never drain.
             const auto prospect = [&](std::size_t i) {
                 const Occupancy& occupancy = occupancies_[i];
                 return std::tuple(occupancy.foreign != 0 || occupancy.unseen, occupancy.exclusive,
@@ -76,12 +76,12 @@ private:
     [[nodiscard]] bool fits(std::size_t i, const Need& need) const {
         const Occupancy& occupancy = occupancies_[i];
         if (kept_[i] || occupancy.exclusive || !large_enough(devices_[i], need) ||
-            (need.exclusive && occupancy.load() != 0)) {
+            ((need.exclusive || devices_[i].single_process) && occupancy.load() != 0)) {
             return false;
         }
-        // The driver keeps some of the total, and yet a request for all of it must fit an empty device.
+        // The driver keeps some of the total, and yet a request for that many bytes must fit an empty device.
         const std::uint64_t request = request_on(devices_[i], need);
-        const std::uint64_t nearly_all = devices_[i].memory.value_or(DeviceMemory{}).total / 20 * 19;
+        const std::uint64_t nearly_all = nearly_all_of(devices_[i].capacity().value_or(DeviceMemory{}).total);
         return has_room(i, occupancy.load() == 0 ? std::min(request, nearly_all) : request);
     }
 
@@ -129,13 +129,13 @@ bool can_ever_fit(std::span<const Device> devices, const Selection& allowed, con
 
 Selection choose(std::span<const Device> devices, std::vector<Occupancy> occupancies,
                  const Selection& allowed, const Need& need, std::span<const Claim> ahead) {
-    Market market(devices, std::move(occupancies));
+    Allotment allotment(devices, std::move(occupancies));
     for (const Claim& waiter : ahead) {
         if (!waiter.stopped) {
-            market.serve(waiter);
+            allotment.serve(waiter);
         }
     }
-    const Selection best = market.best(allowed, need);
+    const Selection best = allotment.best(allowed, need);
     Selection chosen = allowed;
     std::erase_if(chosen,
                   [&](std::size_t i) { return std::find(best.begin(), best.end(), i) == best.end(); });

@@ -39,7 +39,7 @@ struct DeviceProcess {
 struct DeviceMemory {
     std::uint64_t total = 0;
     std::uint64_t free = 0;
-    std::optional<std::uint64_t> allocated;  ///< By processes that compute: not by the driver or a desktop.
+    std::optional<std::uint64_t> allocated;  ///< Without that of the driver, a desktop or an MPS server.
 };
 
 struct Device {
@@ -50,13 +50,22 @@ struct Device {
     std::uint32_t gpu_ordinal = 0;  ///< CUDA's in PCI order, which skips the GPUs that may not be opened.
     std::string gpu_name;
     std::optional<MigInstance> mig;
-    bool usable = true;  ///< Not if compute is prohibited, or MIG is on and has no instance to offer.
+    /// False if the GPU has failed, if compute is prohibited, or if MIG is on and has no instance to offer.
+    bool usable = true;
+    /// The driver admits one process at a time: the compute mode is exclusive-process, and MPS is not in use.
+    bool single_process = false;
 
     std::optional<DeviceMemory> memory;
-    std::optional<std::uint32_t> utilization;             ///< Percent.
+    std::optional<DeviceMemory> host_memory;   ///< Only for an integrated GPU, which has no `memory`.
+    std::optional<std::uint32_t> utilization;  ///< Percent.
     std::optional<std::vector<DeviceProcess>> processes;  ///< Without those of other PID namespaces.
 
     [[nodiscard]] DeviceKey key() const { return key_of(uuid); }
+
+    /// The memory that the device's allocations come from.
+    [[nodiscard]] const std::optional<DeviceMemory>& capacity() const {
+        return memory ? memory : host_memory;
+    }
 
     [[nodiscard]] bool shares_memory_with(const Device& other) const {
         return uuid == other.uuid || (gpu_uuid == other.gpu_uuid && mig && other.mig && mig->gpu_instance &&

@@ -1,13 +1,17 @@
+#define NVML_NO_UNVERSIONED_FUNC_DEFS  // Declares the _v2 process lists.
 #include "support/nvml.hpp"
 
 #include <dlfcn.h>
 #include <fmt/format.h>
 #include <nvml.h>
+#include <unistd.h>
 
 #include <algorithm>
 #include <array>
+#include <cstdlib>
 #include <stdexcept>
 
+#include "support/file.hpp"
 #include "support/nvml_function.hpp"
 
 namespace deft {
@@ -27,11 +31,13 @@ struct Nvml::Api {
     DEFT_NVML(nvmlDeviceGetMigDeviceHandleByIndex);
     DEFT_NVML(nvmlDeviceGetGpuInstanceId);
     DEFT_NVML(nvmlDeviceGetComputeInstanceId);
-    DEFT_NVML(nvmlDeviceGetComputeRunningProcesses_v3);
     DEFT_NVML(nvmlDeviceGetUtilizationRates);
     DEFT_NVML(nvmlDeviceGetMemoryInfo_v2);
     DEFT_NVML(nvmlDeviceGetMemoryInfo);
-    DEFT_NVML(nvmlDeviceGetGraphicsRunningProcesses_v3);
+    // Not _v3: the first R535 drivers write larger elements through it than nvml.h declares.
+    DEFT_NVML(nvmlDeviceGetComputeRunningProcesses_v2);
+    DEFT_NVML(nvmlDeviceGetMPSComputeRunningProcesses_v2);
+    DEFT_NVML(nvmlDeviceGetGraphicsRunningProcesses_v2);
     DEFT_NVML(nvmlInit_v2);
     DEFT_NVML(nvmlShutdown);
 #undef DEFT_NVML
@@ -39,9 +45,11 @@ struct Nvml::Api {
 
 namespace {
 
+using TextBuffer = std::array<char, NVML_DEVICE_UUID_V2_BUFFER_SIZE + 1>;
+
 template <typename Query>
 std::string text_of(Query query, nvmlDevice_t handle) {
-    std::array<char, NVML_DEVICE_UUID_V2_BUFFER_SIZE + 1> text{};
+    TextBuffer text{};
     return query(handle, text.data(), unsigned{text.size() - 1}) == NVML_SUCCESS ? text.data() : "";
 }
 
@@ -56,7 +64,7 @@ std::optional<std::vector<DeviceProcess>> processes_of(Query query, nvmlDevice_t
     constexpr unsigned spare = 64;
     constexpr unsigned most = 1U << 16U;
     unsigned count = 0;
-    std::vector<nvmlProcessInfo_t> found;
+    std::vector<nvmlProcessInfo_v2_t> found;
     nvmlReturn_t result = NVML_ERROR_INSUFFICIENT_SIZE;
     // The list can grow between two calls.
     for (int tries = 0; tries < 8 && result == NVML_ERROR_INSUFFICIENT_SIZE; ++tries) {
@@ -77,11 +85,43 @@ std::optional<std::vector<DeviceProcess>> processes_of(Query query, nvmlDevice_t
     return processes;
 }
 
+/// As CUDA decides it: by the control daemon's socket. The server itself starts only with its first client.
+bool mps_in_use() {
+    const char* const folder = std::getenv("CUDA_MPS_PIPE_DIRECTORY");  // NOLINT(concurrency-mt-unsafe)
+    return ::access(fmt::format("{}/control", folder != nullptr ? folder : "/tmp/nvidia-mps").c_str(),
+                    F_OK) == 0;
+}
+
+/// The server outlives its clients, and has only a little memory of its own. One that is listed with more is
+/// being charged for its clients, and stands for them.
+bool is_bare_mps_server(const DeviceProcess& process) {
+    constexpr std::uint64_t most_of_its_own = 256 * mebibyte;
+    return process.memory.value_or(0) <= most_of_its_own &&
+           read_file_or_empty(fmt::format("/proc/{}/comm", process.pid)) == "nvidia-cuda-mps\n";
+}
+
+std::optional<DeviceMemory> host_memory() {
+    const std::string text = read_file_or_empty("/proc/meminfo");
+    const auto bytes_of = [&](std::string_view label) -> std::uint64_t {
+        const std::size_t at = text.find(label);
+        return at != std::string::npos ? std::strtoull(&text[at + label.size()], nullptr, 10) * 1024 : 0;
+    };
+    const DeviceMemory memory{bytes_of("MemTotal:"), bytes_of("MemAvailable:"), std::nullopt};
+    return memory.total != 0 ? std::optional(memory) : std::nullopt;
+}
+
+/// For a process that is on the device, and is not one of its users.
+void leave_out_memory(const DeviceProcess& process, Device& device) {
+    if (device.memory && device.memory->allocated) {
+        *device.memory->allocated -= std::min(*device.memory->allocated, process.memory.value_or(0));
+    }
+}
+
 class Reader {
 public:
     Reader(const Nvml::Api& api, bool with_use) : api_(api), with_use_(with_use) {}
 
-    std::vector<Device> read() {
+    Inventory read() {
         unsigned count = 0;
         if (const nvmlReturn_t result = api_.nvmlDeviceGetCount_v2(&count); result != NVML_SUCCESS) {
             throw std::runtime_error(
@@ -89,24 +129,47 @@ public:
         }
         std::uint32_t ordinal = 0;
         for (unsigned index = 0; index < count; ++index) {
-            // The count includes GPUs that a cgroup keeps from this process.
-            if (nvmlDevice_t handle{}; api_.nvmlDeviceGetHandleByIndex_v2(index, &handle) == NVML_SUCCESS) {
+            nvmlDevice_t handle{};
+            const nvmlReturn_t result = api_.nvmlDeviceGetHandleByIndex_v2(index, &handle);
+            if (result == NVML_SUCCESS) {
                 add_gpu(handle, index, ordinal++);
+            } else if (result != NVML_ERROR_NO_PERMISSION) {  // Which is how a cgroup hides a GPU.
+                note_failure(fmt::format("GPU {}", index), result);
             }
         }
-        return std::move(devices_);
+        if (!failures_.empty()) {
+            failures_ += "; see what nvidia-smi and dmesg say";
+            if (devices_.empty()) {
+                throw std::runtime_error(failures_);
+            }
+        }
+        return {std::move(devices_), std::move(failures_)};
     }
 
 private:
+    void note_failure(const std::string& label, nvmlReturn_t result) {
+        failures_ +=
+            fmt::format("{}{} {} (NVML error {})", failures_.empty() ? "" : ", ", label,
+                        result == NVML_ERROR_GPU_IS_LOST ? "has fallen off the bus" : "does not answer",
+                        static_cast<int>(result));
+    }
+
     void add_gpu(nvmlDevice_t handle, std::uint32_t index, std::uint32_t ordinal) {
+        TextBuffer uuid{};
+        if (const nvmlReturn_t result =
+                api_.nvmlDeviceGetUUID(handle, uuid.data(), unsigned{uuid.size() - 1});
+            result != NVML_SUCCESS) {
+            note_failure(fmt::format("GPU {}", index), result);
+            return;
+        }
         Device gpu;
-        gpu.uuid = gpu.gpu_uuid = text_of(api_.nvmlDeviceGetUUID, handle);
+        gpu.uuid = gpu.gpu_uuid = uuid.data();
         gpu.name = gpu.gpu_name = text_of(api_.nvmlDeviceGetName, handle);
         gpu.gpu_index = index;
         gpu.gpu_ordinal = ordinal;
         nvmlComputeMode_t mode = NVML_COMPUTEMODE_DEFAULT;
         api_.nvmlDeviceGetComputeMode(handle, &mode);
-        gpu.usable = !gpu.uuid.empty() && mode != NVML_COMPUTEMODE_PROHIBITED;
+        gpu.usable = mode != NVML_COMPUTEMODE_PROHIBITED;
 
         unsigned current = 0;
         unsigned pending = 0;
@@ -117,6 +180,7 @@ private:
             }
             gpu.usable = false;
         }
+        gpu.single_process = mode == NVML_COMPUTEMODE_EXCLUSIVE_PROCESS && !mps_in_use();
         add(handle, std::move(gpu));
     }
 
@@ -142,36 +206,73 @@ private:
     void add(nvmlDevice_t handle, Device device) {
         if (with_use_) {
             // In this order, what a holder allocates in between counts twice, rather than not at all.
-            device.processes = processes_of(api_.nvmlDeviceGetComputeRunningProcesses_v3, handle);
-            device.memory = memory_of(handle);
+            device.processes = compute_processes(handle);
+            read_memory(handle, device);
             if (nvmlUtilization_t rates{};
                 api_.nvmlDeviceGetUtilizationRates(handle, &rates) == NVML_SUCCESS) {
                 device.utilization = rates.gpu;
             }
             leave_out_desktop(handle, device);
+            leave_out_mps_server(device);
         }
         devices_.push_back(std::move(device));
     }
 
-    std::optional<DeviceMemory> memory_of(nvmlDevice_t handle) const {
+    /// The clients of MPS have a list of their own, and may be in both.
+    std::optional<std::vector<DeviceProcess>> compute_processes(nvmlDevice_t handle) const {
+        auto processes = processes_of(api_.nvmlDeviceGetComputeRunningProcesses_v2, handle);
+        const auto clients = processes_of(api_.nvmlDeviceGetMPSComputeRunningProcesses_v2, handle);
+        if (processes && clients) {
+            for (const DeviceProcess& client : *clients) {
+                if (std::ranges::count(*processes, client.pid, &DeviceProcess::pid) == 0) {
+                    processes->push_back(client);
+                }
+            }
+        }
+        return processes;
+    }
+
+    /// This query also shows a GPU that has failed since NVML noted its handle and UUID. Such a GPU would
+    /// otherwise look unused, and attract every new process.
+    void read_memory(nvmlDevice_t handle, Device& device) {
         nvmlMemory_v2_t memory{};
         memory.version = nvmlMemory_v2;
         if (api_.nvmlDeviceGetMemoryInfo_v2(handle, &memory) == NVML_SUCCESS) {
-            return DeviceMemory{memory.total, memory.free, memory.used};
+            device.memory = {memory.total, memory.free, memory.used};
+            return;
         }
-        // Its "used" includes the driver's own share.
-        if (nvmlMemory_t old{}; api_.nvmlDeviceGetMemoryInfo(handle, &old) == NVML_SUCCESS) {
-            return DeviceMemory{old.total, old.free, std::nullopt};
+        nvmlMemory_t old{};
+        switch (const nvmlReturn_t result = api_.nvmlDeviceGetMemoryInfo(handle, &old)) {
+            case NVML_SUCCESS:  // Its "used" includes the driver's own share.
+                device.memory = {old.total, old.free, std::nullopt};
+                break;
+            case NVML_ERROR_NOT_SUPPORTED:  // An integrated GPU, such as the GB10.
+                device.host_memory = host_memory();
+                break;
+            case NVML_ERROR_NO_PERMISSION:
+            case NVML_ERROR_FUNCTION_NOT_FOUND:
+                break;
+            default:
+                note_failure(device.label(), result);
+                device.usable = false;
         }
-        return std::nullopt;
     }
 
     void leave_out_desktop(nvmlDevice_t handle, Device& device) const {
-        const auto drawing = processes_of(api_.nvmlDeviceGetGraphicsRunningProcesses_v3, handle);
-        if (drawing && device.memory && device.memory->allocated) {
-            std::uint64_t& allocated = *device.memory->allocated;
+        if (const auto drawing = processes_of(api_.nvmlDeviceGetGraphicsRunningProcesses_v2, handle)) {
             for (const DeviceProcess& process : *drawing) {
-                allocated -= std::min(allocated, process.memory.value_or(0));
+                leave_out_memory(process, device);
+            }
+        }
+    }
+
+    /// Unless the server takes the device's only place, and this process would not be its client.
+    static void leave_out_mps_server(Device& device) {
+        if (device.processes && !device.single_process) {
+            const auto server = std::ranges::find_if(*device.processes, is_bare_mps_server);
+            if (server != device.processes->end()) {
+                leave_out_memory(*server, device);
+                device.processes->erase(server);
             }
         }
     }
@@ -179,6 +280,7 @@ private:
     const Nvml::Api& api_;
     bool with_use_;
     std::vector<Device> devices_;
+    std::string failures_;
 };
 
 }  // namespace
@@ -204,12 +306,12 @@ Nvml::~Nvml() {
     api_->nvmlShutdown();
 }
 
-std::vector<Device> Nvml::devices() const {
+Inventory Nvml::inventory() const {
     return Reader(*api_, true).read();
 }
 
 std::vector<Device> Nvml::identities() const {
-    return Reader(*api_, false).read();
+    return Reader(*api_, false).read().devices;
 }
 
 }  // namespace deft

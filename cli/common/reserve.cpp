@@ -10,11 +10,14 @@
 namespace deft::cli {
 
 void reserve_for_command(const Options& options, const std::string& program, bool anew) {
+    const auto warn = [](const std::string& message) { complain("warning: " + message); };
+    if (const auto warning = placement::needs_placement(options)) {
+        warn(*warning);
+    }
     if (options.gpus == 0 || options.mode == Mode::off ||
         (!anew && !placement::asks_for_more(options) && placement::join_inherited())) {
         return;
     }
-    const auto warn = [](const std::string& message) { complain("warning: " + message); };
     try {
         const Nvml nvml;
         // The reservation lasts beyond this object, through a descriptor that the command inherits.

@@ -1,5 +1,7 @@
 #include <fmt/format.h>
 
+#include <algorithm>
+
 #include "cli/doctor/checks.hpp"
 #include "cli/doctor/probe.hpp"
 
@@ -50,13 +52,14 @@ void check_driver_and_gates(const Options& options, Findings& findings) {
 }
 
 void check_neighbours(const Usage& usage, Findings& findings) {
-    if (!usage.nvml_problem.empty()) {
-        findings.push_back(
-            finding_from("nvml", Verdict::warning, usage.nvml_problem, "see whether nvidia-smi works"));
+    findings.push_back(usage.nvml_problem.empty() ? Finding{"nvml", Verdict::ok, "it answers"}
+                                                  : finding_from("nvml", Verdict::warning, usage.nvml_problem,
+                                                                 "see whether nvidia-smi works"));
+    if (!usage.nvml_problem.empty() &&
+        std::ranges::none_of(usage.devices, [](const DeviceUse& use) { return use.device.has_value(); })) {
         findings.push_back({"neighbours", Verdict::skipped, "only NVML lists them"});
         return;
     }
-    findings.push_back({"nvml", Verdict::ok, "it answers"});
     const std::size_t before = findings.size();
     for (const DeviceUse& use : usage.devices) {
         if (const std::string outsiders = outsiders_on(use); !outsiders.empty()) {

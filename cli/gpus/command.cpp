@@ -1,5 +1,6 @@
 // deft gpus: the GPUs and MIG instances, who holds them, and who waits.
 #include "cli/commands.hpp"
+#include "cli/common/failure.hpp"
 #include "cli/common/option_flags.hpp"
 #include "cli/gpus/report.hpp"
 #include "shm/reservations/ledger.hpp"
@@ -12,6 +13,9 @@ void show_gpus(const Options& options, bool as_json) {
     snapshot.apply(shm::read_claims(options.dir));
     const GpusReport report = report_on(snapshot);
     fmt::print("{}", as_json ? gpus_json(report) : gpus_text(report));
+    if (!snapshot.failures.empty()) {
+        complain("warning: " + snapshot.failures);
+    }
 }
 
 }  // namespace

@@ -35,6 +35,7 @@ Json device_json(const DeviceReport& report) {
             {"gpu_uuid", valid_utf8(device.gpu_uuid)},
             {"mig_index", device.mig ? Json(device.mig->index) : Json()},
             {"state", state_name(report)},
+            {"single_process", device.single_process},
             {"memory_total_bytes", device.memory ? Json(device.memory->total) : Json()},
             {"memory_free_bytes", device.memory ? Json(device.memory->free) : Json()},
             {"memory_available_bytes", or_null(policy::room_on(device, report.occupancy))},

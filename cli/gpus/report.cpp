@@ -84,14 +84,14 @@ std::string_view state_name(const DeviceReport& report) {
         return "unusable";
     }
     if (report.occupancy.load() != 0) {
-        return report.occupancy.exclusive ? "exclusive" : "shared";
+        return report.occupancy.exclusive || report.device.single_process ? "exclusive" : "shared";
     }
     return report.device.memory || report.device.processes ? "free" : "unknown";
 }
 
 std::optional<std::uint64_t> reserved_bytes(const DeviceUser& user, const Device& device) {
     const std::uint64_t bytes =
-        user.claim ? user.claim->need.memory_on(device.memory.value_or(DeviceMemory{}).total) : 0;
+        user.claim ? user.claim->need.memory_on(device.capacity().value_or(DeviceMemory{}).total) : 0;
     return bytes != 0 ? std::optional(bytes) : std::nullopt;
 }
 

@@ -154,7 +154,7 @@ void add_process(Collector& out, const DeviceUse& device, const ProcessUse& proc
 
 std::vector<Family> families_of(const Usage& usage) {
     Collector out;
-    out.add("deft_nvml_up", "Whether NVML answers.", usage.nvml_problem.empty());
+    out.add("deft_nvml_up", "Whether NVML answers for every GPU.", usage.nvml_problem.empty());
     out.add("deft_unreadable_files", "Files in the table's folder that could not be read.",
             usage.problems.size());
     out.add("deft_queued_processes", "Processes that wait for a device.", usage.queued);

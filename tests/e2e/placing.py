@@ -31,6 +31,11 @@ def devices_in(answer):
     return [b[0] - 0x51 if b[1] == 0xA0 else (b[0] - 0x51, b[1] - 0xA1) for b in answer["uuids"]]
 
 
+def machine(rig, count, mig="", quirks="", denied=""):
+    rig.env |= {"SIMCUDA_DEVICES": str(count), "SIMCUDA_MIG": mig}
+    rig.env |= {"SIMNVML_QUIRKS": quirks, "SIMCUDA_DENIED": denied}
+
+
 def applicant(rig, **options):
     """A client that will be placed when it starts CUDA."""
     return rig.start(devices=(), **{"gpu": "auto"} | options)
@@ -41,6 +46,13 @@ def placed(rig, **options):
     client = applicant(rig, **options)
     client.devices = devices_in(client.do("init"))
     return client
+
+
+def refusal(rig, **options):
+    """What a client says when it can get no device."""
+    client = applicant(rig, **options)
+    assert client.result_of("init") == DEVICE_UNAVAILABLE
+    return client.stderr()
 
 
 def queued(rig, **options):

@@ -1,6 +1,7 @@
 // A simulated libnvidia-ml.so.1. It gives the answers and errors that nvml.h describes.
 #define NVML_NO_UNVERSIONED_FUNC_DEFS
 #include <nvml.h>
+#include <unistd.h>
 
 #include <algorithm>
 #include <atomic>
@@ -16,6 +17,12 @@ namespace {
 constexpr unsigned places = 7;
 
 std::atomic<int> clients{0};
+std::atomic<bool> began_after_reload{false};
+
+bool driver_was_reloaded() {
+    const char* const folder = std::getenv("SIMCUDA_DIR");
+    return folder != nullptr && access((std::string(folder) + "/reloaded").c_str(), F_OK) == 0;
+}
 
 nvmlDevice_t handle_of(const Part& part) {
     return reinterpret_cast<nvmlDevice_t>(static_cast<std::uintptr_t>(part.number()) + 1);
@@ -28,6 +35,11 @@ const Board& board_of(const Part& part) {
 /// Its memory and processes need privilege.
 bool is_mig_parent(const Part& part) {
     return part.instance < 0 && board_of(part).mig;
+}
+
+/// NVML still knows its handle, name and UUID.
+bool was_lost(const Part& part) {
+    return has_quirk("lost_later") && part.gpu == 0;
 }
 
 template <typename Out, typename Body>
@@ -59,15 +71,31 @@ nvmlReturn_t give_text(char* out, unsigned size, const std::string& text) {
 }
 
 nvmlReturn_t give_memory(const Part& part, nvmlMemory_v2_t& memory) {
-    if (is_mig_parent(part) || has_quirk("no_memory")) {
-        return is_mig_parent(part) ? NVML_ERROR_NO_PERMISSION : NVML_ERROR_NOT_SUPPORTED;
+    if (was_lost(part)) {
+        return NVML_ERROR_GPU_IS_LOST;
+    }
+    if (is_mig_parent(part) || has_quirk("secret_memory")) {
+        return NVML_ERROR_NO_PERMISSION;
+    }
+    if (has_quirk("no_memory")) {
+        return NVML_ERROR_NOT_SUPPORTED;
     }
     const Memory known = memory_of(part);
     memory = {memory.version, known.total, known.reserved, known.free(), known.used};
     return NVML_SUCCESS;
 }
 
-nvmlReturn_t give_processes(const Part& part, unsigned& count, nvmlProcessInfo_t* infos) {
+/// What the _v3 lists of the first R535 drivers are made of.
+struct LongProcessInfo {
+    nvmlProcessInfo_v2_t known;
+    unsigned long long protected_memory = 0;
+};
+
+template <typename Info>
+nvmlReturn_t give_processes(const Part& part, unsigned& count, Info* infos) {
+    if (was_lost(part)) {
+        return NVML_ERROR_GPU_IS_LOST;
+    }
     if (is_mig_parent(part) || has_quirk("no_processes")) {
         return NVML_ERROR_NO_PERMISSION;
     }
@@ -75,7 +103,7 @@ nvmlReturn_t give_processes(const Part& part, unsigned& count, nvmlProcessInfo_t
     const bool fits = users.size() <= count;
     count = static_cast<unsigned>(users.size());
     for (std::size_t i = 0; fits && i < users.size(); ++i) {
-        infos[i] = {users[i].pid, users[i].memory, ~0U, ~0U};
+        infos[i] = Info{nvmlProcessInfo_v2_t{users[i].pid, users[i].memory, ~0U, ~0U}};
     }
     return fits ? NVML_SUCCESS : NVML_ERROR_INSUFFICIENT_SIZE;
 }
@@ -107,7 +135,9 @@ nvmlReturn_t nvmlInit_v2() {
     if (has_quirk("no_driver")) {
         return NVML_ERROR_DRIVER_NOT_LOADED;
     }
-    ++clients;
+    if (clients++ == 0) {
+        began_after_reload = driver_was_reloaded();
+    }
     return NVML_SUCCESS;
 }
 
@@ -128,6 +158,12 @@ nvmlReturn_t nvmlDeviceGetCount_v2(unsigned* count) {
 nvmlReturn_t nvmlDeviceGetHandleByIndex_v2(unsigned index, nvmlDevice_t* device) {
     return on_device(
         index < boards().size() ? handle_of({static_cast<int>(index)}) : nullptr, device, [&](Part part) {
+            if (began_after_reload != driver_was_reloaded()) {
+                return NVML_ERROR_UNKNOWN;
+            }
+            if (has_quirk("lost_at_start") && part.gpu == 0) {
+                return NVML_ERROR_GPU_IS_LOST;
+            }
             return board_of(part).denied ? NVML_ERROR_NO_PERMISSION : give(device, handle_of(part));
         });
 }
@@ -156,8 +192,11 @@ nvmlReturn_t nvmlDeviceGetName(nvmlDevice_t device, char* name, unsigned size) {
 
 nvmlReturn_t nvmlDeviceGetComputeMode(nvmlDevice_t device, nvmlComputeMode_t* mode) {
     return on_device(device, mode, [&](Part part) {
-        return give(mode, has_quirk("prohibited") && part.gpu == 0 ? NVML_COMPUTEMODE_PROHIBITED
-                                                                   : NVML_COMPUTEMODE_DEFAULT);
+        if (has_quirk("prohibited") && part.gpu == 0) {
+            return give(mode, NVML_COMPUTEMODE_PROHIBITED);
+        }
+        return give(mode, has_quirk("exclusive_process") ? NVML_COMPUTEMODE_EXCLUSIVE_PROCESS
+                                                         : NVML_COMPUTEMODE_DEFAULT);
     });
 }
 
@@ -235,9 +274,27 @@ nvmlReturn_t nvmlDeviceGetTemperature(nvmlDevice_t device, nvmlTemperatureSensor
     return on_device(device, celsius, [&](Part part) { return give(celsius, 41U, part.instance < 0); });
 }
 
+nvmlReturn_t nvmlDeviceGetComputeRunningProcesses_v2(nvmlDevice_t device, unsigned* count,
+                                                     nvmlProcessInfo_v2_t* infos) {
+    return on_device(device, count, [&](Part part) {
+        return has_quirk("only_mps_list") ? give(count, 0U) : give_processes(part, *count, infos);
+    });
+}
+
 nvmlReturn_t nvmlDeviceGetComputeRunningProcesses_v3(nvmlDevice_t device, unsigned* count,
                                                      nvmlProcessInfo_t* infos) {
-    return on_device(device, count, [&](Part part) { return give_processes(part, *count, infos); });
+    return on_device(device, count, [&](Part part) {
+        return has_quirk("early_r535")
+                   ? give_processes(part, *count, reinterpret_cast<LongProcessInfo*>(infos))
+                   : give_processes(part, *count, infos);
+    });
+}
+
+nvmlReturn_t nvmlDeviceGetMPSComputeRunningProcesses_v2(nvmlDevice_t device, unsigned* count,
+                                                        nvmlProcessInfo_v2_t* infos) {
+    return on_device(device, count, [&](Part part) {
+        return has_quirk("mps_list") ? give_processes(part, *count, infos) : give(count, 0U);
+    });
 }
 
 }  // extern "C"

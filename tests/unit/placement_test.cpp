@@ -55,6 +55,29 @@ TEST_CASE("all of a device can be requested, though the driver keeps some") {
     CHECK_FALSE(can_ever_fit(machine.devices, {0}, {.memory = {.bytes = 11 * gib}}));
 }
 
+TEST_CASE("shares are of the memory that the driver leaves, so that they add up") {
+    Machine machine(1);
+    constexpr std::uint64_t left = 10 * gib - 300 * mebibyte;
+    machine.devices[0].memory = {10 * gib, left - gib, gib};
+    machine.devices[0].processes = {{1, gib}};
+    machine.holders = {{.owner = {.pid = 1, .pid_namespace = here},
+                        .need = {.memory = {.fraction = 0.5}},
+                        .devices = {machine.devices[0].key()}}};
+    CHECK(machine.pick({.memory = {.fraction = 0.5}}) == Selection{0});
+    CHECK(machine.pick({.memory = {.fraction = 0.501}}).empty());
+    CHECK(machine.pick({.memory = {.bytes = 5 * gib}}).empty());
+}
+
+TEST_CASE("an integrated GPU has the memory that the host has left") {
+    Machine machine(1);
+    machine.devices[0].memory.reset();
+    machine.devices[0].host_memory = {10 * gib, 6 * gib, std::nullopt};
+    CHECK(machine.pick({.memory = {.bytes = 7 * gib}}).empty());
+    machine.holders = {{.need = {.memory = {.fraction = 0.5}}, .devices = {machine.devices[0].key()}}};
+    CHECK(machine.pick({.memory = {.fraction = 0.5}}) == Selection{0});
+    CHECK(machine.pick({.memory = {.bytes = 4 * gib}}).empty());
+}
+
 TEST_CASE("a command and its child count once, and so does the memory that the child has taken") {
     Machine machine(1);
     machine.holders = {{.owner = {.pid = 1, .pid_namespace = here, .with_children = true},

@@ -24,6 +24,15 @@ DeviceUse& use_for(const shm::TableFile& table, std::vector<DeviceUse>& devices)
     return devices.back();
 }
 
+/// Starts a session if there is none: at boot, an exporter may start before the driver.
+Inventory inventory_from(std::optional<Nvml>& session) {
+    try {
+        return (session ? *session : session.emplace()).inventory();
+    } catch (const std::runtime_error& error) {
+        return {{}, error.what()};
+    }
+}
+
 ProcessUse member_use(Process process) {
     ProcessUse use;
     use.pid = process.identity.pid;
@@ -58,15 +67,19 @@ std::string Monitor::user_text(std::uint32_t uid) {
 }
 
 std::vector<Device> Monitor::read_devices(std::string& problem) {
-    try {
-        if (!nvml_) {  // Tried each time: at boot, an exporter may start before the driver.
-            nvml_.emplace();
-        }
-        return nvml_->devices();
-    } catch (const std::runtime_error& error) {
-        problem = error.what();
-        return {};
+    // A session that has gone bad stays bad, so a problem is tried again in a new one. That takes a while,
+    // and does not help a GPU that has failed, so it is not done at every reading.
+    constexpr std::chrono::seconds restart_interval{3};
+    const bool had_session = nvml_.has_value();
+    Inventory inventory = inventory_from(nvml_);
+    if (const auto now = std::chrono::steady_clock::now();
+        had_session && !inventory.failures.empty() && now >= next_restart_) {
+        next_restart_ = now + restart_interval;
+        nvml_.reset();
+        inventory = inventory_from(nvml_);
     }
+    problem = std::move(inventory.failures);
+    return std::move(inventory.devices);
 }
 
 void Monitor::add_outsiders(DeviceUse& use, const std::vector<DeviceProcess>& listed) {
@@ -145,6 +158,13 @@ Usage Monitor::read() {
     // A table outlasts its GPU or instance.
     std::erase_if(usage.devices, [&](const DeviceUse& use) {
         return !use.device && use.processes.empty() && usage.nvml_problem.empty();
+    });
+
+    // MIG instances get a new UUID whenever they are made.
+    std::erase_if(followed_, [&](const auto& followed) {
+        return !followed.second.watch && usage.nvml_problem.empty() &&
+               std::ranges::none_of(usage.devices,
+                                    [&](const DeviceUse& use) { return key_of(use.uuid) == followed.first; });
     });
 
     const auto now = std::chrono::steady_clock::now();

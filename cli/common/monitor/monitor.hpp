@@ -38,6 +38,7 @@ private:
 
     std::filesystem::path dir_;
     std::optional<Nvml> nvml_;
+    std::chrono::steady_clock::time_point next_restart_;  ///< The earliest time for a new NVML session.
     SensorReader sensors_;
     UserNames user_names_;
     std::map<DeviceKey, Followed> followed_;

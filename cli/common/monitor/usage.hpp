@@ -85,7 +85,7 @@ struct Usage {
     double seconds = 0;  ///< Since the reading before. 0 in the first, which has no shares or rates.
     std::vector<DeviceUse> devices;
     std::size_t queued = 0;             ///< Processes that wait for a device.
-    std::string nvml_problem;           ///< Empty if NVML works.
+    std::string nvml_problem;           ///< Empty if NVML answers for every GPU.
     std::vector<std::string> problems;  ///< One for each file that could not be read.
 };
 

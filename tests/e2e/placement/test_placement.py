@@ -14,24 +14,15 @@ from placing import (
     devices_in,
     gpus,
     holders,
+    machine,
     placed,
     queued,
+    refusal,
     start_together,
     uuid_of,
 )
 
 pytestmark = pytest.mark.sim_only
-
-
-def machine(rig, count, mig="", quirks="", denied=""):
-    rig.env |= {"SIMCUDA_DEVICES": str(count), "SIMCUDA_MIG": mig}
-    rig.env |= {"SIMNVML_QUIRKS": quirks, "SIMCUDA_DENIED": denied}
-
-
-def refusal(rig, **options):
-    client = applicant(rig, **options)
-    assert client.result_of("init") == DEVICE_UNAVAILABLE
-    return client.stderr()
 
 
 def test_fourteen_exclusive_starts_get_an_instance_each_and_the_next_gets_a_killed_holders(rig):
@@ -153,6 +144,15 @@ def test_requested_memory_is_kept_and_counted_once(rig, quirks):
     assert "of at most 10.0 GiB" in refusal(rig, memory_request="11GiB", gpu_wait="forever")
 
 
+@pytest.mark.parametrize("quirks", ["", "hidden_pids"])
+@pytest.mark.parametrize("shares", [[50, 50], [70, 20, 10]])
+def test_shares_that_add_up_to_the_whole_device_fit_and_no_more(rig, quirks, shares):
+    machine(rig, 1, quirks=quirks)
+    for share in shares:
+        placed(rig, memory_request=f"{share}%").open()
+    assert "cannot get 1 device with 5% free" in refusal(rig, memory_request="5%")
+
+
 def test_urgent_processes_are_kept_apart(rig):
     machine(rig, 2)
     assert placed(rig, priority="high").devices == [0]
@@ -220,6 +220,13 @@ def test_a_wait_ends_in_time_and_is_not_repeated(rig):
     assert waiter.result_of("init") == DEVICE_UNAVAILABLE
     assert waiter.stderr().count("cannot get 1 device in 0.2 s: GPU 0 is held exclusively") == 1
     assert gpus(rig)["queue"] == []
+
+
+def test_a_refused_process_gets_a_device_that_has_come_free(rig):
+    holder, client = placed(rig, exclusive=1), applicant(rig)
+    assert client.result_of("init") == DEVICE_UNAVAILABLE
+    holder.kill()
+    assert devices_in(client.do("init")) == [0]
 
 
 def test_a_stopped_holder_keeps_its_device_and_a_forked_child_does_not(rig):
@@ -298,5 +305,15 @@ def test_without_placement_nothing_changes(rig, options):
     assert not (rig.dir / "placement.ledger").exists()
 
 
-def test_exclusive_without_placement_is_not_ignored_silently(rig):
-    assert "DEFT_EXCLUSIVE has no effect without DEFT_GPU" in rig.start(exclusive=1).stderr()
+@pytest.mark.parametrize(
+    ("option", "value"), [("exclusive", 1), ("memory_request", "1GiB"), ("gpu_wait", "5s")]
+)
+def test_an_option_of_placement_is_not_ignored_silently(rig, option, value):
+    warning = f"DEFT_{option.upper()} has no effect without DEFT_GPU"
+    assert warning in rig.deft("run", f"--{option.replace('_', '-')}={value}", "true").stderr
+    assert warning in rig.start(**{option: value}).stderr()
+
+
+def test_a_default_wait_troubles_nobody_who_asks_for_no_device(rig):
+    (rig.root / "deft.conf").write_text("DEFT_GPU_WAIT=10min\n")
+    assert rig.start(config=rig.root / "deft.conf").stderr() == ""
