@@ -33,6 +33,14 @@ std::uint64_t total_memory(const Device& device) {
     return device.capacity().value_or(DeviceMemory{}).total;
 }
 
+/// Whether processes are at work whose reservations may have been lost with an earlier ledger. They show as
+/// Deft processes that hold nothing, or as strangers if the priority tables were lost too.
+bool may_have_lost_holders(const Snapshot& snapshot, const policy::Selection& chosen) {
+    const std::vector<policy::Occupancy>& all = snapshot.occupancies;
+    return std::ranges::any_of(all, [](const policy::Occupancy& one) { return one.unreserved != 0; }) ||
+           std::ranges::any_of(chosen, [&](std::size_t i) { return all[i].load() > all[i].holders; });
+}
+
 class Placer {
 public:
     Placer(const Nvml& nvml, const Options& options, const Applicant& applicant)
@@ -48,7 +56,7 @@ public:
 private:
     std::optional<nanoseconds> attempt_from_queue() {
         const auto pause = attempt();
-        if (pause && !std::exchange(announced_, true)) {
+        if (pause && !announcement_.empty() && !std::exchange(announced_, true)) {
             applicant_.warn(announcement_);
         }
         return pause;
@@ -56,6 +64,9 @@ private:
 
     /// Reserves, or queues and gives the pause before the next attempt.
     std::optional<nanoseconds> attempt() {
+        if (const nanoseconds early = not_before_ - shm::now(); early > 0ns) {
+            return early;
+        }
         if (result_.reservation && result_.reservation->withdraw_if_disturbed()) {
             result_.reservation.reset();
             applicant_.warn(
@@ -74,6 +85,14 @@ private:
                 policy::choose(snapshot.devices, snapshot.occupancies, allowed, need, snapshot.claims.queue);
             if (chosen.empty()) {
                 return queue(snapshot, allowed, need);
+            }
+            if (const nanoseconds left = claimant.recovery_left();
+                left > 0ns && may_have_lost_holders(snapshot, chosen) &&
+                !std::exchange(waited_for_holders_, true)) {
+                claimant.withdraw();  // A holder may need this very entry.
+                result_.reservation.reset();
+                not_before_ = shm::now() + left;
+                return left;
             }
             if (claimant.reserve(need, keys_of(snapshot, chosen))) {
                 result_.devices = std::move(snapshot.devices);
@@ -186,6 +205,8 @@ private:
     const nanoseconds start_ = shm::now();
     std::string announcement_;
     bool announced_ = false;
+    bool waited_for_holders_ = false;
+    nanoseconds not_before_{0};
     Placement result_;
 };
 

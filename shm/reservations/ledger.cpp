@@ -241,6 +241,8 @@ Claimant::Claimant(const std::string& dir, const policy::Owner& owner)
         }
     }
     occupy(owner);
+    std::uint64_t never = 0;
+    ledger_->header.first_used.compare_exchange_strong(never, to_word(now()), relaxed);
     if (owner.with_children && file.try_lock(entry_offset(id_.entry), Lock::shared)) {
         file.keep_across_exec();
     }
@@ -260,8 +262,20 @@ bool Claimant::withdraw_if_disturbed() {
         EntryState{entry().state.load()}.generation() == id_.generation && !is_cut_off(ledger_.get())) {
         return false;
     }
-    entry().state.store(0);  // A descriptor that was kept for the children still locks the entry.
+    withdraw();
     return true;
+}
+
+void Claimant::withdraw() {
+    const BusUnblocked unblocked;
+    entry().state.store(0);  // A descriptor that was kept for the children still locks the entry.
+}
+
+std::chrono::nanoseconds Claimant::recovery_left() const {
+    constexpr auto recovery = std::chrono::nanoseconds(ReservationKeeper::interval) * 3 / 2;
+    const BusUnblocked unblocked;
+    const auto used_for = age(ledger_->header.first_used.load(relaxed), now());
+    return used_for.count() >= 0 && used_for < recovery ? recovery - used_for : std::chrono::nanoseconds(0);
 }
 
 policy::Claims Claimant::look() {

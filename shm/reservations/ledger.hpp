@@ -76,6 +76,12 @@ public:
     /// more use.
     bool withdraw_if_disturbed();
 
+    /// Leaves the entry to others. This object is then of no more use.
+    void withdraw();
+
+    /// If this ledger is new or was wiped: how much longer the holders of a lost one may take to come back.
+    [[nodiscard]] std::chrono::nanoseconds recovery_left() const;
+
     [[nodiscard]] ReservationId id() const { return id_; }
     [[nodiscard]] const Ledger& ledger() const { return *ledger_; }
 

@@ -97,8 +97,11 @@ struct alignas(cache_line) LedgerHeader {
     std::atomic<std::uint64_t> arrivals;  ///< Whoever joins the queue. Relaxed: it only counts.
     std::atomic<std::uint32_t>
         entries_used;  ///< Newcomers raise it: no entry from here on ever had an owner.
+    std::array<std::byte, 4> padding;
+    /// A time, or 0. The first claimant to find 0 sets it. Relaxed: it publishes nothing else.
+    std::atomic<std::uint64_t> first_used;
 
-    std::array<std::byte, 4060> reserved;
+    std::array<std::byte, 4048> reserved;
 };
 
 struct Ledger {

@@ -5,7 +5,7 @@ import os
 import signal
 
 import pytest
-from harness import CudaError, stays, wait_until
+from harness import DEFT, CudaError, stays, wait_until
 from placing import (
     DEVICE_UNAVAILABLE,
     FOURTEEN_INSTANCES,
@@ -288,6 +288,15 @@ def test_a_ledger_full_of_noise_still_works(rig):
     assert len(gpus(rig)["queue"]) == 1
     holder.kill()
     waiter.receive()
+
+
+@pytest.mark.parametrize("lose", [os.unlink, lambda path: os.truncate(path, 0)], ids=["deleted", "emptied"])
+def test_a_newcomer_lets_the_holders_of_a_lost_ledger_come_back_first(rig, lose):
+    holder = rig.start(deft=False, prefix=[DEFT, "run", "--gpu=auto", "--exclusive", "--name=owner"])
+    newcomer = applicant(rig)
+    lose(rig.dir / "placement.ledger")
+    assert newcomer.result_of("init") == DEVICE_UNAVAILABLE
+    assert f"held exclusively by owner (PID {holder.pid}" in newcomer.stderr()
 
 
 def test_the_ledger_is_open_to_all_whatever_the_umask(rig):
