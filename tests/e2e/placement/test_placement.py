@@ -262,7 +262,7 @@ def test_ceilings_lower_requests_with_a_warning(rig):
     assert all("DEFT_MEMORY_REQUEST is lowered to 8.0 GiB" in client.stderr() for client in clients)
 
 
-@pytest.mark.parametrize("fault", ["nvml", "version", "empty"])
+@pytest.mark.parametrize("fault", ["nvml", "version", "foreign"])
 def test_after_a_fault_only_an_exclusive_process_fails(rig, fault):
     machine(rig, 2)
     placed(rig).kill()
@@ -270,7 +270,7 @@ def test_after_a_fault_only_an_exclusive_process_fails(rig, fault):
     if fault == "nvml":
         rig.env["SIMNVML_QUIRKS"] = "no_driver"
     else:
-        ledger.write_bytes(b"DEFTLDGR\2" + ledger.read_bytes()[9:] if fault == "version" else b"")
+        ledger.write_bytes(b"DEFTLDGR\2" + ledger.read_bytes()[9:] if fault == "version" else b"other data")
     client = placed(rig)
     client.open()
     assert client.devices == [0, 1]
