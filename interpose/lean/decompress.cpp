@@ -20,9 +20,9 @@ Function* find(const char* library, const char* symbol) {
     void* const function = handle != nullptr ? ::dlsym(handle, symbol) : nullptr;
     known = function;
     ::dlerror();  // A miss must not be left for the application to find.
-    if (static constinit std::atomic<bool> warned{false}; function == nullptr && !warned.exchange(true)) {
-        log(LogLevel::warn, "DEFT_LEAN saves nothing without {}, which reads compressed kernels; install it",
-            library);
+    if (function == nullptr) {
+        static constinit WarnOnce warn;
+        warn("DEFT_LEAN saves nothing without {}, which reads compressed kernels; install it", library);
     }
     return reinterpret_cast<Function*>(function);
 }

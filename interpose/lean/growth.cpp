@@ -36,7 +36,9 @@ CUresult launch_with_frame(std::size_t bytes) {
     CUmodule module = nullptr;  // It ends with the context: unloading would wait for the whole device.
     CUfunction kernel = nullptr;
     CUstream stream = nullptr;
-    CUresult result = driver::module_load(&module, fmt::format(kernel_with_frame, bytes).c_str());
+    std::array<char, 1024> source{};  // Not on the heap, which may be full.
+    fmt::format_to_n(source.data(), source.size() - 1, kernel_with_frame, bytes);
+    CUresult result = driver::module_load(&module, source.data());
     result = result == CUDA_SUCCESS ? driver::module_function(&kernel, module, "deft_grow_stack") : result;
     result = result == CUDA_SUCCESS ? driver::stream_create(&stream, CU_STREAM_NON_BLOCKING) : result;
     if (result == CUDA_SUCCESS) {

@@ -28,7 +28,7 @@ struct FatHeader {
     std::uint64_t size;
 };
 
-struct EntryHeader {
+struct CodeHeader {
     static constexpr std::uint16_t ptx = 1;
     static constexpr std::uint16_t cubin = 2;
     static constexpr std::uint64_t lz4_flag = 0x2000;
@@ -47,8 +47,9 @@ struct EntryHeader {
     std::uint64_t unpacked_size;
 };
 
-struct Entry {
-    EntryHeader header;
+/// One cubin or PTX text in a fat binary.
+struct Code {
+    CodeHeader header;
     std::string_view payload;
 };
 
@@ -63,46 +64,46 @@ std::size_t cubin_size(const char* start) {
     return size;
 }
 
-std::vector<Entry> entries_of(std::string_view image) {
+std::vector<Code> codes_in(std::string_view image) {
     const auto fat = read_at<FatHeader>(image, 0);
-    std::vector<Entry> entries;
+    std::vector<Code> codes;
     for (std::string_view rest = image.substr(fat.header_size, fat.size); !rest.empty();) {
-        const auto header = read_at<EntryHeader>(rest, 0);
+        const auto header = read_at<CodeHeader>(rest, 0);
         if (fat.version != 1 || header.header_size < sizeof header) {
             throw std::out_of_range(unreadable);
         }
         rest = rest.substr(header.header_size);
-        entries.push_back({header, rest.substr(0, header.size)});
+        codes.push_back({header, rest.substr(0, header.size)});
         rest = rest.substr(header.size);
     }
-    return entries;
+    return codes;
 }
 
-Risk risk_in_code(std::string_view code) {
+Risk risk_in_plain_code(std::string_view code) {
     return code.starts_with(ELFMAG) ? risk_in_cubin(code) : risk_in_ptx(code);
 }
 
-Risk risk_in_entry(const Entry& entry) {
-    const EntryHeader& header = entry.header;
-    if ((header.flags & (EntryHeader::lz4_flag | EntryHeader::zstd_flag)) == 0) {
-        return risk_in_code(entry.payload);
+Risk risk_in_code(const Code& code) {
+    const CodeHeader& header = code.header;
+    if ((header.flags & (CodeHeader::lz4_flag | CodeHeader::zstd_flag)) == 0) {
+        return risk_in_plain_code(code.payload);
     }
-    const auto code = decompress((header.flags & EntryHeader::zstd_flag) != 0 ? Codec::zstd : Codec::lz4,
-                                 entry.payload.substr(0, header.packed_size), header.unpacked_size);
-    return code ? risk_in_code(*code) : unreadable;
+    const auto plain = decompress((header.flags & CodeHeader::zstd_flag) != 0 ? Codec::zstd : Codec::lz4,
+                                  code.payload.substr(0, header.packed_size), header.unpacked_size);
+    return plain ? risk_in_plain_code(*plain) : unreadable;
 }
 
 /// Machine code runs on later devices of its generation. PTX is compiled only where there is none.
-void choose_for(Capability device, const std::vector<Entry>& entries, std::vector<const Entry*>& chosen) {
+void choose_for(Capability device, const std::vector<Code>& codes, std::vector<const Code*>& chosen) {
     bool found = false;
-    for (const std::uint16_t kind : {EntryHeader::cubin, EntryHeader::ptx}) {
-        for (const Entry& entry : entries) {
-            const Capability built_for = entry.header.capability;
-            if (entry.header.kind == kind && built_for <= device &&
-                (kind == EntryHeader::ptx || built_for / 10 == device / 10)) {
+    for (const std::uint16_t kind : {CodeHeader::cubin, CodeHeader::ptx}) {
+        for (const Code& code : codes) {
+            const Capability built_for = code.header.capability;
+            if (code.header.kind == kind && built_for <= device &&
+                (kind == CodeHeader::ptx || built_for / 10 == device / 10)) {
                 found = true;
-                if (std::ranges::find(chosen, &entry) == chosen.end()) {
-                    chosen.push_back(&entry);
+                if (std::ranges::find(chosen, &code) == chosen.end()) {
+                    chosen.push_back(&code);
                 }
             }
         }
@@ -113,13 +114,13 @@ void choose_for(Capability device, const std::vector<Entry>& entries, std::vecto
 }
 
 Risk risk_in_fat_binary(std::string_view image, std::span<const Capability> devices) {
-    const std::vector<Entry> entries = entries_of(image);
-    std::vector<const Entry*> chosen;
+    const std::vector<Code> codes = codes_in(image);
+    std::vector<const Code*> chosen;
     for (const Capability device : devices) {
-        choose_for(device, entries, chosen);
+        choose_for(device, codes, chosen);
     }
-    for (const Entry* entry : chosen) {
-        if (const Risk risk = risk_in_entry(*entry)) {
+    for (const Code* code : chosen) {
+        if (const Risk risk = risk_in_code(*code)) {
             return risk;
         }
     }
@@ -148,7 +149,8 @@ Risk risk_in_image(std::string_view image, std::span<const Capability> devices) 
         return "Deft does not know this GPU's machine code";
     }
     try {
-        return image.starts_with(FatHeader::magic) ? risk_in_fat_binary(image, devices) : risk_in_code(image);
+        return image.starts_with(FatHeader::magic) ? risk_in_fat_binary(image, devices)
+                                                   : risk_in_plain_code(image);
     } catch (const std::out_of_range&) {
         return unreadable;
     }

@@ -9,6 +9,7 @@
 
 #include "interpose/driver/api.hpp"
 #include "interpose/lean/growth.hpp"
+#include "interpose/runtime/helper_thread.hpp"
 #include "interpose/runtime/settings.hpp"
 #include "support/locked.hpp"
 #include "support/per_process.hpp"
@@ -30,8 +31,11 @@ struct Stack {
 /// By the serials of their contexts.
 using Stacks = std::map<std::uint64_t, std::shared_ptr<Stack>>;
 
-Locked<Stacks>& stacks() {
-    return per_process<Locked<Stacks>>();
+/// An exit handler may need the stack, so no signal handler may begin the exit while the lock is held.
+template <typename Action>
+auto with_stacks(Action action) {
+    const scheduling::AllSignalsBlocked blocked;
+    return per_process<Locked<Stacks>>().with(action);
 }
 
 /// Why contexts need their full stack, or null. It is set before `given_up` is read, and read after that is
@@ -40,14 +44,20 @@ constinit std::atomic<Risk> reason_for_full_stack{nullptr};
 /// Spares a process that is not lean all other work.
 constinit std::atomic<bool> ever_shrunk{false};
 
-std::shared_ptr<Stack> find_stack(std::uint64_t serial) {
+/// Null if there is none with a higher serial.
+std::shared_ptr<Stack> stack_after(std::uint64_t serial) {
     if (!ever_shrunk.load()) {
         return nullptr;
     }
-    return stacks().with([serial](const Stacks& all) {
-        const auto found = all.find(serial);
+    return with_stacks([serial](const Stacks& all) {
+        const auto found = all.upper_bound(serial);
         return found != all.end() ? found->second : nullptr;
     });
+}
+
+std::shared_ptr<Stack> find_stack(std::uint64_t serial) {
+    const auto stack = stack_after(serial - 1);
+    return stack != nullptr && stack->context.life.serial() == serial ? stack : nullptr;
 }
 
 /// A green context has the limit of its primary one.
@@ -110,11 +120,10 @@ CUresult need_full_stack(Risk reason) {
     if (Risk none = nullptr; reason_for_full_stack.compare_exchange_strong(none, reason) && wanted()) {
         log(LogLevel::info, "contexts keep their full stack from now on: {}", reason);
     }
-    if (ever_shrunk.load()) {
-        for (const auto& [serial, stack] : stacks().with([](const Stacks& all) { return all; })) {
-            if (const CUresult result = restore_if_needed(*stack); result != CUDA_SUCCESS) {
-                return result;
-            }
+    // One at a time and with no copy of the list, so that it works when the host is out of memory.
+    for (auto stack = stack_after(0); stack != nullptr; stack = stack_after(stack->context.life.serial())) {
+        if (const CUresult result = restore_if_needed(*stack); result != CUDA_SUCCESS) {
+            return result;
         }
     }
     return CUDA_SUCCESS;
@@ -124,10 +133,10 @@ void context_begins(const contexts::Context& context) {
     if (!context.began_empty || !wanted()) {
         return;
     }
-    ever_shrunk = true;
     const auto made = std::make_shared<Stack>(context);
-    const auto stack = stacks().with(
-        [&](Stacks& all) { return all.try_emplace(context.life.serial(), made).first->second; });
+    const auto stack =
+        with_stacks([&](Stacks& all) { return all.try_emplace(context.life.serial(), made).first->second; });
+    ever_shrunk = true;
     const std::lock_guard lock(stack->shrinking);
     if (!std::exchange(stack->tried, true)) {
         shrink(*stack);
@@ -142,7 +151,7 @@ void context_survived(const contexts::Context& context) {
 
 void context_ended(const contexts::Context& context) {
     if (ever_shrunk.load()) {
-        stacks().with([&context](Stacks& all) { all.erase(context.life.serial()); });
+        with_stacks([&context](Stacks& all) { all.erase(context.life.serial()); });
     }
 }
 

@@ -42,9 +42,10 @@ CUresult refuse(bool in_doubt, const DriverCall& call, Handle* out, Undo& undo) 
 template <typename Handle>
 CUresult admit(Cap& cap, const DriverCall& call, Kind kind, const Handle* out, SharedCharge charge,
                Owner owner = no_owner) {
+    Holdings::Record record = Holdings::prepare(std::move(charge), owner);
     const CUresult result = call();
     if (result == CUDA_SUCCESS && out != nullptr) {
-        cap.holdings.add(kind, id_of(*out), std::move(charge), owner);
+        cap.holdings.add(kind, id_of(*out), std::move(record));
     }
     return result;
 }

@@ -56,7 +56,7 @@ Retention Budget::close(Source& source) {
     return std::exchange(source.retention, {});
 }
 
-void Budget::reopen(Source& source, Retention retention) {
+void Budget::open(Source& source, Retention retention) {
     const std::lock_guard lock(mutex_);
     source.retention = std::move(retention);
 }

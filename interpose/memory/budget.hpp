@@ -12,7 +12,8 @@
 
 namespace deft::memory {
 
-/// How to ask about a source that keeps freed memory, as a pool does. Both run under the budget's lock.
+/// How to ask about a source that keeps freed memory, as a pool does. Both run under the budget's lock, so
+/// neither may wait for the GPU. The driver's trims do not: they leave alone what unfinished work may use.
 struct Retention {
     std::function<std::optional<std::uint64_t>()> measure{};  ///< Empty leaves the last figure in force.
     std::function<void()> trim{};
@@ -54,7 +55,8 @@ public:
 
     /// Trims and measures it for the last time, and returns the means of doing so.
     Retention close(Source& source);
-    void reopen(Source& source, Retention retention);
+    /// Gives it the means of being measured and trimmed.
+    void open(Source& source, Retention retention);
 
     /// Null if it does not fit, even with the sources trimmed. Without a source, the memory is the kind that
     /// goes back to the device when it is freed.

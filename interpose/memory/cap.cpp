@@ -1,7 +1,5 @@
 #include "interpose/memory/cap.hpp"
 
-#include <pthread.h>
-
 #include <algorithm>
 #include <atomic>
 
@@ -9,23 +7,33 @@
 #include "interpose/memory/retention.hpp"
 #include "interpose/runtime/contexts.hpp"
 #include "interpose/runtime/settings.hpp"
+#include "support/per_process.hpp"
 
 namespace deft::memory {
 namespace {
 
-constinit std::atomic<Cap*> with_limit{nullptr};
-constinit std::atomic<Cap*> without_limit{nullptr};
+template <bool Limited>
+struct CapOfProcess : Cap {
+    CapOfProcess() : Cap(Limited) {}
+};
+
+enum class Need : std::uint8_t { unknown, nothing, count, limit };
+
+/// It only rises: a program may set a limit after its first calls, until the options are fixed.
+constinit std::atomic<Need> need{Need::unknown};
 constinit std::atomic<bool> count_is_partial{false};
 
-Cap* make(std::atomic<Cap*>& instance) {
-    driver::resolve_all();
-    auto created = std::make_unique<Cap>(&instance == &with_limit);
-    if (Cap* winner = nullptr; !instance.compare_exchange_strong(winner, created.get())) {
-        return winner;
+void raise_need(Need to) {
+    for (Need seen = need.load(); seen < to && !need.compare_exchange_weak(seen, to);) {
     }
-    // A child starts afresh: it has none of this memory, and may have inherited a lock that is held.
-    ::pthread_atfork(nullptr, nullptr, [] { with_limit = without_limit = nullptr; });
-    return created.release();
+}
+
+/// Null for less than a count.
+Cap* cap_for(Need known) {
+    if (known == Need::limit) {
+        return &per_process<CapOfProcess<true>>();
+    }
+    return known == Need::count ? &per_process<CapOfProcess<false>>() : nullptr;
 }
 
 bool wants_cap(const Options& options) {
@@ -42,10 +50,9 @@ std::uint64_t limit_on(std::uint64_t total, const Options& options) {
     };
     const std::uint64_t asked = bytes(options.memory_limit);
     const std::uint64_t ceiling = bytes(options.ceilings.memory);
-    static constinit std::atomic<bool> warned{false};
-    if (options.memory_limit != MemorySize{} && asked > ceiling && !warned.exchange(true)) {
-        log(LogLevel::warn, "DEFT_MEMORY_LIMIT is lowered to {} MiB, this user's DEFT_MAX_MEMORY",
-            ceiling >> 20U);
+    if (options.memory_limit != MemorySize{} && asked > ceiling) {
+        static constinit WarnOnce warn;
+        warn("DEFT_MEMORY_LIMIT is lowered to {} MiB, this user's DEFT_MAX_MEMORY", ceiling >> 20U);
     }
     return std::min(asked, ceiling);
 }
@@ -56,8 +63,8 @@ Device::Device(CUdevice device, std::uint64_t limit)
     : ordinal(device), budget(limit), graph_memory(budget.add_source(retention_of_graphs(device))) {}
 
 std::optional<std::uint64_t> allocated_on(CUdevice device) {
-    Cap* const cap = with_limit.load() != nullptr ? with_limit.load() : without_limit.load();
-    if (cap == nullptr || count_is_partial.load()) {
+    Cap* const cap = count_is_partial.load() || contexts::closed() ? nullptr : cap_for(need.load());
+    if (cap == nullptr) {
         return std::nullopt;
     }
     return cap->devices.with([device](auto& all) {
@@ -70,20 +77,33 @@ Cap* Cap::get(Counting counting) {
     if (counting == Counting::uncountable && !count_is_partial.load()) {
         count_is_partial = true;
     }
-    if (Cap* cap = with_limit.load()) {
-        return cap;
-    }
-    // A runtime asks for the size of each device as it starts, which must not fix the options of a program
-    // that has no cap.
-    if (settings_ask_for(wants_cap) && wants_cap(settings())) {
-        return make(with_limit);
-    }
-    if (counting != Counting::counted || passing_through.load()) {
+    if (contexts::closed()) {
         return nullptr;
     }
-    Cap* const cap = without_limit.load();
-    return cap == nullptr && settings_ask_for([](const Options&) { return true; }) ? make(without_limit)
-                                                                                   : cap;
+    if (need.load() != Need::limit) {
+        // A runtime asks for the size of each device as it starts, which must not fix the options of a
+        // program that has no cap.
+        if (settings_ask_for(wants_cap) && wants_cap(settings())) {
+            raise_need(Need::limit);
+        } else if (counting == Counting::counted && settings_ask_for([](const Options&) { return true; })) {
+            raise_need(Need::count);
+        } else {
+            raise_need(Need::nothing);
+            return nullptr;
+        }
+    }
+    driver::resolve_all();
+    return cap_for(need.load());
+}
+
+bool Cap::fails_without_host_memory() {
+    if (const Need known = need.load(); known == Need::limit || known == Need::unknown) {
+        return true;
+    }
+    count_is_partial = true;
+    static constinit WarnOnce warn;
+    warn("the host is out of memory, so Deft no longer counts this process's allocations");
+    return false;
 }
 
 Device* Cap::device(CUdevice ordinal) {
@@ -108,6 +128,9 @@ Device* Cap::device_of(CUcontext context) {
 }
 
 Device* Cap::device_at(const CUmemLocation& location) {
+    if (location.type == CU_MEM_LOCATION_TYPE_DEVICE_LOCALITY_DOMAIN) {
+        return device(location.localized.deviceId);
+    }
     return location.type == CU_MEM_LOCATION_TYPE_DEVICE ? device(location.id) : nullptr;
 }
 

@@ -40,10 +40,13 @@ std::optional<std::uint64_t> allocated_on(CUdevice device);
 
 class Cap {
 public:
-    explicit Cap(bool limited) : limited_(limited) {}
-
-    /// Null if such a call need not be followed. Never destroyed: hooks run after destructors.
+    /// Null if such a call need not be followed, as at exit and in a child. Never destroyed: hooks run after
+    /// destructors.
     static Cap* get(Counting counting);
+
+    /// Call when the host had no memory to follow a call. True if the call must fail, since letting it pass
+    /// would lift a limit. Otherwise the count stops, with a warning.
+    static bool fails_without_host_memory();
 
     /// Each is null if the driver rejects the device or context, as it then will the application's call.
     Device* device(CUdevice ordinal);
@@ -56,19 +59,25 @@ public:
     Locked<std::map<CUdevice, Device>> devices;
     Locked<std::map<CUmemoryPool, Pool>> pools;  ///< Only those that take memory from a device.
 
+protected:
+    explicit Cap(bool limited) : limited_(limited) {}
+
 private:
     bool limited_;
 };
 
 /// Makes the call through `accounted(cap, call, args...)`, or directly if it need not be followed.
+/// `accounted` may throw only before it has made a call that takes or frees memory.
 template <typename Accounted, typename Call, typename... Args>
 CUresult through_cap(Counting counting, Accounted accounted, const Call& call, Args... args) {
     try {
         if (Cap* cap = Cap::get(counting)) {
             return accounted(*cap, std::cref(call), args...);
         }
-    } catch (const std::exception&) {  // The host is out of memory. Passing the call on would lift the cap.
-        return CUDA_ERROR_OUT_OF_MEMORY;
+    } catch (const std::exception&) {
+        if (Cap::fails_without_host_memory()) {
+            return CUDA_ERROR_OUT_OF_MEMORY;
+        }
     }
     return call();
 }

@@ -44,12 +44,12 @@ CUresult instantiate(Cap& cap, const DriverCall& call, CUgraphExec* executable, 
         find_allocations(cap, graph, found);
     }
     const auto context = found.empty() ? std::nullopt : contexts::find(driver::current_context());
-    std::vector<SharedCharge> charges;
+    std::vector<Holdings::Record> records;
     for (auto& [device, ranges] : found) {
         // Nodes that reuse each other's memory have the same addresses.
-        charges.push_back(
-            device->budget.charge(footprint(covered_bytes(std::move(ranges))), device->graph_memory));
-        if (charges.back() == nullptr) {
+        SharedCharge charge =
+            device->budget.charge(footprint(covered_bytes(std::move(ranges))), device->graph_memory);
+        if (charge == nullptr) {
             // Unless it uploads, the call takes none of that memory, so the driver may judge it.
             const bool uploads =
                 parameters != nullptr && (parameters->flags & CUDA_GRAPH_INSTANTIATE_FLAG_UPLOAD) != 0;
@@ -59,12 +59,12 @@ CUresult instantiate(Cap& cap, const DriverCall& call, CUgraphExec* executable, 
             }
             return result;
         }
+        records.push_back(Holdings::prepare(std::move(charge), context ? context->owner : no_owner));
     }
     const CUresult result = call();
     if (result == CUDA_SUCCESS && executable != nullptr) {
-        for (SharedCharge& charge : charges) {
-            cap.holdings.add(Kind::executable, id_of(*executable), std::move(charge),
-                             context ? context->owner : no_owner);
+        for (Holdings::Record& record : records) {
+            cap.holdings.add(Kind::executable, id_of(*executable), std::move(record));
         }
     }
     return result;

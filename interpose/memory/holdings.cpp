@@ -4,19 +4,27 @@
 
 namespace deft::memory {
 
-void Holdings::add(Kind kind, std::uint64_t id, SharedCharge charge, Owner owner) {
-    const std::lock_guard lock(mutex_);
-    all_.insert({{kind, id}, {std::move(charge), owner}});
+Holdings::Record Holdings::prepare(SharedCharge charge, Owner owner) {
+    Taken one;
+    return one.extract(one.insert({{}, {std::move(charge), owner}}));
 }
 
-void Holdings::map(std::uint64_t address, std::uint64_t length, std::uint64_t handle) {
+void Holdings::add(Kind kind, std::uint64_t id, Record record) {
+    record.key() = {kind, id};
+    const std::lock_guard lock(mutex_);
+    all_.insert(std::move(record));
+}
+
+void Holdings::map(std::uint64_t address, std::uint64_t length, std::uint64_t handle, Record record) {
     const std::lock_guard lock(mutex_);
     if (const auto found = all_.find({Kind::handle, handle}); found != all_.end()) {
-        all_.insert({{Kind::mapping, address}, {found->second.charge, no_owner, length}});
+        record.key() = {Kind::mapping, address};
+        record.mapped() = {found->second.charge, no_owner, length};
+        all_.insert(std::move(record));
     }
 }
 
-void Holdings::retain(std::uint64_t handle, std::uint64_t mapped_address) {
+void Holdings::retain(std::uint64_t handle, std::uint64_t mapped_address, Record record) {
     const std::lock_guard lock(mutex_);
     const auto after = all_.upper_bound({Kind::mapping, mapped_address});
     if (after == all_.begin()) {
@@ -24,7 +32,9 @@ void Holdings::retain(std::uint64_t handle, std::uint64_t mapped_address) {
     }
     const auto& [key, mapping] = *std::prev(after);
     if (key.first == Kind::mapping && mapped_address - key.second < mapping.length) {
-        all_.insert({{Kind::handle, handle}, {mapping.charge}});
+        record.key() = {Kind::handle, handle};
+        record.mapped() = {mapping.charge};
+        all_.insert(std::move(record));
     }
 }
 

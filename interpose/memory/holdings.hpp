@@ -29,12 +29,16 @@ public:
     /// as soon as it has. They count until this is dropped.
     using Taken = std::multimap<std::pair<Kind, std::uint64_t>, Holding>;
 
-    void add(Kind kind, std::uint64_t id, SharedCharge charge, Owner owner = no_owner);
+    /// The record of a holding. Only making it can fail, so that is done before the driver's call.
+    using Record = Taken::node_type;
+    static Record prepare(SharedCharge charge = nullptr, Owner owner = no_owner);
+
+    void add(Kind kind, std::uint64_t id, Record record);
 
     /// Virtual memory lives while any reference to its handle, or any mapping of it, does. Both ignore memory
     /// that was never added, such as imported memory.
-    void map(std::uint64_t address, std::uint64_t length, std::uint64_t handle);
-    void retain(std::uint64_t handle, std::uint64_t mapped_address);
+    void map(std::uint64_t address, std::uint64_t length, std::uint64_t handle, Record record);
+    void retain(std::uint64_t handle, std::uint64_t mapped_address, Record record);
 
     /// Of a handle, one reference.
     Taken take(Kind kind, std::uint64_t id);

@@ -74,16 +74,17 @@ CUresult allocate_from(Cap& cap, const DriverCall& call, CUdeviceptr* address, s
         if (charge == nullptr) {
             break;
         }
+        Holdings::Record record = Holdings::prepare(std::move(charge));
         const Budget::Trial trial(budget);
         if (const CUresult result = call(); result != CUDA_SUCCESS) {
             return result;
         }
         if (budget.enforce()) {
-            cap.holdings.add(Kind::pointer, *address, std::move(charge));
+            cap.holdings.add(Kind::pointer, *address, std::move(record));
             return CUDA_SUCCESS;
         }
         take_back(*address, stream);
-        charge.reset();
+        record = {};
         budget.enforce();
     }
     const auto undo = [&](CUdeviceptr given) {
@@ -96,9 +97,18 @@ CUresult allocate_from(Cap& cap, const DriverCall& call, CUdeviceptr* address, s
 }  // namespace
 
 CUresult create_pool(Cap& cap, const DriverCall& call, CUmemoryPool* pool, const CUmemPoolProps* properties) {
+    Device* const device = properties != nullptr ? cap.device_at(properties->location) : nullptr;
+    if (device == nullptr) {
+        return call();
+    }
+    // Made first, so that a lack of host memory cannot leave a pool that the cap does not know.
+    std::map<CUmemoryPool, Pool> made{{nullptr, {device, device->budget.add_source({})}}};
+    auto record = made.extract(made.begin());
     const CUresult result = call();
     if (result == CUDA_SUCCESS) {
-        note_pool(cap, *pool, cap.device_at(properties->location));
+        record.key() = *pool;
+        device->budget.open(*record.mapped().source, retention_of_pool(*pool));
+        cap.pools.with([&record](auto& pools) { pools.insert(std::move(record)); });
     }
     return result;
 }
@@ -130,7 +140,7 @@ CUresult destroy_pool(Cap& cap, const DriverCall& call, CUmemoryPool pool) {
     Retention retention = budget.close(*known.mapped().source);
     const CUresult result = call();
     if (result != CUDA_SUCCESS) {
-        budget.reopen(*known.mapped().source, std::move(retention));
+        budget.open(*known.mapped().source, std::move(retention));
         cap.pools.with([&known](auto& pools) { pools.insert(std::move(known)); });
     }
     return result;

@@ -24,9 +24,10 @@ CUresult create_handle(Cap& cap, const DriverCall& call, CUmemGenericAllocationH
 
 CUresult retain_handle(Cap& cap, const DriverCall& call, CUmemGenericAllocationHandle* handle,
                        void* address) {
+    Holdings::Record record = Holdings::prepare();
     const CUresult result = call();
     if (result == CUDA_SUCCESS) {
-        cap.holdings.retain(*handle, id_of(address));
+        cap.holdings.retain(*handle, id_of(address), std::move(record));
     }
     return result;
 }
@@ -37,9 +38,10 @@ CUresult release_handle(Cap& cap, const DriverCall& call, CUmemGenericAllocation
 
 CUresult map(Cap& cap, const DriverCall& call, CUdeviceptr address, std::size_t bytes, std::size_t /*offset*/,
              CUmemGenericAllocationHandle handle, unsigned long long /*flags*/) {
+    Holdings::Record record = Holdings::prepare();
     const CUresult result = call();
     if (result == CUDA_SUCCESS) {
-        cap.holdings.map(address, bytes, handle);
+        cap.holdings.map(address, bytes, handle, std::move(record));
     }
     return result;
 }

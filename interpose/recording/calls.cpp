@@ -154,4 +154,17 @@ void context_begins(const contexts::Context& context) {
     }
 }
 
+void context_about_to_end(const contexts::Context& context) {
+    if (Recorder* const recorder = Recorder::get();
+        recorder != nullptr && context.kind == contexts::Kind::green) {
+        recorder->destroy_events_in(context);
+    }
+}
+
+void context_ended(const contexts::Context& context) {
+    if (Recorder* const recorder = Recorder::get()) {
+        recorder->forget(context);
+    }
+}
+
 }  // namespace deft::recording

@@ -30,5 +30,7 @@ CUresult await_event(const DriverCall& call, CUevent event, CUstream stream);
 CUresult host_call(const DriverCall& call, report::Part part);
 
 void context_begins(const contexts::Context& context);
+void context_about_to_end(const contexts::Context& context);
+void context_ended(const contexts::Context& context);
 
 }  // namespace deft::recording

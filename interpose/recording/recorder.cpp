@@ -39,7 +39,7 @@ void add_to(report::Counts& sum, const report::Counts& more) {
 }  // namespace
 
 Recorder* Recorder::get() {
-    // A forked child passes through, and so never writes into its parent's recording.
+    // Asked again after each call of the application's, during which the exit may have begun.
     return passing_through.load(std::memory_order_relaxed) ? nullptr : instance.load();
 }
 
@@ -56,12 +56,37 @@ void Recorder::context_begins(const scheduling::Context& context, bool is_new) {
     }
 }
 
-Recorder::ContextState& Recorder::state_of(const scheduling::Context& context,
-                                           std::unique_lock<std::mutex>& lock, bool is_new) {
-    ContextState*& state = contexts_[&context];
-    const auto usable = [&] { return state != nullptr && !state->stopwatch.ended(); };
-    if (usable()) {
-        return *state;
+void Recorder::destroy_events_in(const contexts::Context& context) {
+    std::vector<EventPair> events;
+    std::unique_lock lock(mutex_);
+    if (const auto state = find_state(context.handle)) {
+        events.swap(state->spare_events);
+        for (const Sample& sample : std::exchange(state->pending, {})) {
+            events.push_back(sample.events);
+            --state->samples_out;
+        }
+    }
+    lock.unlock();
+    const driver::Scope scope(context.handle);
+    for (const EventPair& pair : events) {
+        for (CUevent event : {pair.start, pair.end}) {
+            if (event != nullptr) {
+                driver::event_destroy(event);
+            }
+        }
+    }
+}
+
+void Recorder::forget(const contexts::Context& context) {
+    const std::lock_guard lock(mutex_);
+    contexts_.erase(context.life.serial());
+}
+
+std::shared_ptr<Recorder::ContextState> Recorder::state_of(const scheduling::Context& context,
+                                                           std::unique_lock<std::mutex>& lock, bool is_new) {
+    const contexts::Life life = context.life;
+    if (const auto known = contexts_.find(life.serial()); known != contexts_.end()) {
+        return known->second;
     }
     lock.unlock();
     const Stopwatch stopwatch(context, is_new && can_time_);
@@ -78,15 +103,13 @@ Recorder::ContextState& Recorder::state_of(const scheduling::Context& context,
         gpu->record->name.assign(model);
     }
     gpu->record->timing_overhead = stopwatch.overhead().value_or(gpu->record->timing_overhead);
-    if (!usable()) {
-        state = new ContextState{*gpu, stopwatch, context.life};
-    }
-    return *state;
+    const auto made = std::make_shared<ContextState>(ContextState{*gpu, stopwatch, life});
+    return life.ended() ? made : contexts_.try_emplace(life.serial(), made).first->second;
 }
 
-Recorder::ContextState* Recorder::find_state(CUcontext context) {
-    for (const auto& [known, state] : contexts_) {
-        if (state != nullptr && state->stopwatch.context() == context && !state->stopwatch.ended()) {
+std::shared_ptr<Recorder::ContextState> Recorder::find_state(CUcontext context) {
+    for (const auto& [serial, state] : contexts_) {
+        if (state->stopwatch.context() == context && !state->life.ended()) {
             return state;
         }
     }
@@ -116,23 +139,23 @@ Recorder::Submitting Recorder::begin_work(scheduling::Stream& stream, const sche
     Submitting submitting{&stream, work, kind};
     submitting.begin = shm::now();
     std::unique_lock lock(mutex_);
-    ContextState& context = state_of(stream.context, lock);
+    submitting.context = state_of(stream.context, lock);
+    ContextState& context = *submitting.context;
     const void* const function =
         work.function != nullptr ? static_cast<const void*>(work.function) : work.call;
-    WorkEntry& entry = work_.entry_for({context.gpu.place, kind == WorkKind::copy, function, work.shape});
-    submitting.context = &context;
-    submitting.entry = &entry;
+    WorkTally& tally = work_.tally_for({context.gpu.place, kind == WorkKind::copy, function, work.shape});
+    submitting.tally = &tally;
     submitting.backlog =
         std::max(timeline_of(context.gpu, submitting.begin).finish_of(&stream) - submitting.begin, 0ns);
 
-    const nanoseconds estimate = entry.record->duration(context.gpu.record->timing_overhead).value_or(0ns);
+    const nanoseconds estimate = tally.record->duration(context.gpu.record->timing_overhead).value_or(0ns);
     // Half of the room is kept for work that was never timed.
-    const std::size_t room = entry.samples_begun == 0 ? most_samples_out : most_samples_out / 2;
+    const std::size_t room = tally.samples_begun == 0 ? most_samples_out : most_samples_out / 2;
     if (!can_time_ || context.samples_out >= room ||
-        !work_.sample_is_due(entry, estimate, submitting.begin)) {
+        !work_.sample_is_due(tally, estimate, submitting.begin)) {
         return submitting;
     }
-    Sample sample{{}, &entry, &stream, submitting.begin, 0ns, context.gpu.held};
+    Sample sample{{}, &tally, &stream, submitting.begin, 0ns, context.gpu.held};
     if (!context.spare_events.empty()) {
         sample.events = context.spare_events.back();
         context.spare_events.pop_back();
@@ -144,7 +167,7 @@ Recorder::Submitting Recorder::begin_work(scheduling::Stream& stream, const sche
     const bool with_lead_in =
         kind == WorkKind::kernel && estimate < short_work && submitting.backlog < short_work;
     if (!context.stopwatch.start(sample.events, stream.handle, with_lead_in)) {
-        sample.entry = nullptr;
+        sample.tally = nullptr;
     }
     submitting.backlog += with_lead_in ? Stopwatch::lead_in_time : 0ns;
     sample.work_ends = submitting.begin + submitting.backlog + estimate;
@@ -173,7 +196,7 @@ void Recorder::end_work(Submitting& submitting, Part part, bool succeeded) {
         return;  // While this thread was held.
     }
     std::optional<Sample>& sample = submitting.sample;
-    const bool sampled = sample && sample->entry != nullptr && succeeded &&
+    const bool sampled = sample && sample->tally != nullptr && succeeded &&
                          context.stopwatch.stop(sample->events, submitting.stream->handle);
     if (sampled) {
         sample->ended_late = shm::now() > sample->work_ends;
@@ -181,13 +204,13 @@ void Recorder::end_work(Submitting& submitting, Part part, bool succeeded) {
     const bool loads_kernel = submitting.work.function != nullptr && !names_.find(submitting.work.function);
 
     std::unique_lock lock(mutex_);
-    WorkEntry& entry = *submitting.entry;
-    if (succeeded && (!entry.named || loads_kernel)) {
+    WorkTally& tally = *submitting.tally;
+    if (succeeded && (!tally.named || loads_kernel)) {
         lock.unlock();
         const std::string name = name_of(submitting);
         lock.lock();
-        if (!std::exchange(entry.named, true)) {
-            entry.record->name.assign(name);
+        if (!std::exchange(tally.named, true)) {
+            tally.record->name.assign(name);
         }
     }
     if (end - context.collected_at > collect_interval) {
@@ -207,11 +230,11 @@ void Recorder::end_work(Submitting& submitting, Part part, bool succeeded) {
     account_for({submitting.begin, end, loads_kernel ? Part::start_up : part});
     report::GpuRecord& record = *context.gpu.record;
     report::Timeline& timeline = timeline_of(context.gpu, end);
-    const auto duration = entry.record->duration(record.timing_overhead);
+    const auto duration = tally.record->duration(record.timing_overhead);
     const bool is_copy = submitting.kind == WorkKind::copy;
     timeline.add_work(submitting.stream, end, duration.value_or(0ns), is_copy);
-    entry.unestimated += duration ? 0 : 1;
-    ++entry.record->count;
+    tally.unestimated += duration ? 0 : 1;
+    ++tally.record->count;
     ++(is_copy ? record.counts.copies : record.counts.launches);
     if (submitting.kind == WorkKind::kernel && !loads_kernel && submitting.backlog < 1ms) {
         record.launch_times.add(call_time);
@@ -265,14 +288,14 @@ void Recorder::learn_from(const Sample& sample, ContextState& context, nanosecon
     // A sample that is shorter than the call had work before it which the timeline did not know of.
     const nanoseconds time =
         std::max(*sample.time > sample.host_time ? *sample.time - sample.host_time : *sample.time, 1ns);
-    report::WorkRecord& record = *sample.entry->record;
-    sample.entry->add_rough_sample(time);
+    report::WorkRecord& record = *sample.tally->record;
+    sample.tally->add_rough_sample(time);
     if (sample.host_time == 0ns && !sample.ended_late &&
         total_held(*context.gpu.gpu, now) <= sample.held_before) {
         ++record.clean_samples;
         record.clean_time += time;
     }
-    if (const std::int64_t count = std::exchange(sample.entry->unestimated, 0)) {
+    if (const std::int64_t count = std::exchange(sample.tally->unestimated, 0)) {
         const nanoseconds duration = record.duration(context.gpu.record->timing_overhead).value_or(0ns);
         timeline_of(context.gpu, now).add_late_estimate(sample.stream, sample.submitted, duration * count);
     }
@@ -280,7 +303,7 @@ void Recorder::learn_from(const Sample& sample, ContextState& context, nanosecon
 
 Recorder::Target Recorder::target_of(const scheduling::Stream& stream) {
     std::unique_lock lock(mutex_);
-    return {&state_of(stream.context, lock), &stream};
+    return {state_of(stream.context, lock), &stream};
 }
 
 Recorder::Target Recorder::target_of(CUcontext context) {
@@ -313,7 +336,7 @@ void Recorder::add_wait(const Target& target, const Wait& wait) {
 
 void Recorder::add_host_call(CUcontext context, const report::Call& call) {
     std::unique_lock lock(mutex_);
-    if (ContextState* const state = find_state(context)) {
+    if (const auto state = find_state(context)) {
         state->gpu.record->counts.allocations += call.part == Part::allocation ? 1 : 0;
         collect(*state, call.end, lock);  // A free waits for the GPU.
     }
@@ -327,13 +350,13 @@ Recorder::EventTime& Recorder::slot_of(CUevent event) {
 
 void Recorder::event_recorded(CUevent event, const scheduling::Stream& stream) {
     std::unique_lock lock(mutex_);
-    const auto& timeline = state_of(stream.context, lock).gpu.timeline;
+    const auto& timeline = state_of(stream.context, lock)->gpu.timeline;
     slot_of(event) = {event, timeline ? timeline->finish_of(&stream) : 0ns};
 }
 
 void Recorder::event_awaited(CUevent event, const scheduling::Stream& stream) {
     std::unique_lock lock(mutex_);
-    auto& timeline = state_of(stream.context, lock).gpu.timeline;
+    auto& timeline = state_of(stream.context, lock)->gpu.timeline;
     if (const EventTime& known = slot_of(event); timeline && known.event == event) {
         timeline->delay(&stream, known.time);
     }

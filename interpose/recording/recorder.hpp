@@ -5,6 +5,7 @@
 #include <array>
 #include <list>
 #include <map>
+#include <memory>
 #include <mutex>
 #include <optional>
 #include <vector>
@@ -25,7 +26,7 @@ class Recorder {
 
     struct Sample {
         EventPair events;
-        WorkEntry* entry = nullptr;
+        WorkTally* tally = nullptr;
         report::Timeline::StreamId stream = nullptr;
         nanoseconds submitted{0};
         nanoseconds host_time{0};    ///< For which the stream had to wait for the call.
@@ -41,8 +42,8 @@ public:
         scheduling::Stream* stream = nullptr;
         scheduling::Work work;
         scheduling::WorkKind kind = scheduling::WorkKind::kernel;
-        ContextState* context = nullptr;
-        WorkEntry* entry = nullptr;
+        std::shared_ptr<ContextState> context{};
+        WorkTally* tally = nullptr;
         nanoseconds backlog{0};  ///< Of its stream.
         std::optional<Sample> sample{};
         nanoseconds begin{0};
@@ -50,7 +51,7 @@ public:
 
     /// What a call waits for. It stays valid if another thread destroys the stream or the context meanwhile.
     struct Target {
-        ContextState* context = nullptr;
+        std::shared_ptr<ContextState> context{};
         report::Timeline::StreamId stream = nullptr;  ///< Null for the whole context.
     };
 
@@ -69,6 +70,10 @@ public:
     static void context_begins(const scheduling::Context& context, bool is_new);
 
     explicit Recorder(report::Recording& recording) : recording_(recording) {}
+
+    /// For a green context, whose events would outlive it.
+    void destroy_events_in(const contexts::Context& context);
+    void forget(const contexts::Context& context);
 
     Submitting begin_work(scheduling::Stream& stream, const scheduling::Work& work,
                           scheduling::WorkKind kind);
@@ -95,7 +100,7 @@ private:
         nanoseconds held{0};                         ///< The total at the last call.
     };
 
-    /// Never freed, and replaced when its context ends: another thread may still be using it.
+    /// Shared, since another thread may still be using it when its context ends.
     struct ContextState {
         GpuState& gpu;
         Stopwatch stopwatch;
@@ -112,11 +117,11 @@ private:
     };
 
     /// Each takes the lock that the caller holds, and may release it for a while.
-    ContextState& state_of(const scheduling::Context& context, std::unique_lock<std::mutex>& lock,
-                           bool is_new = false);
+    std::shared_ptr<ContextState> state_of(const scheduling::Context& context,
+                                           std::unique_lock<std::mutex>& lock, bool is_new = false);
     void collect(ContextState& context, nanoseconds now, std::unique_lock<std::mutex>& lock);
 
-    ContextState* find_state(CUcontext context);
+    std::shared_ptr<ContextState> find_state(CUcontext context);
     void learn_from(const Sample& sample, ContextState& context, nanoseconds now);
     void account_for(const report::Call& call);
     static report::Timeline& timeline_of(GpuState& gpu, nanoseconds now);
@@ -131,8 +136,8 @@ private:
     std::mutex mutex_;
     WorkTable work_{recording_};
     std::list<GpuState> gpus_;
-    std::map<const scheduling::Context*, ContextState*> contexts_;
-    std::array<EventTime, 1024> event_times_{};  ///< The latest, by hash.
+    std::map<std::uint64_t, std::shared_ptr<ContextState>> contexts_;  ///< By serial.
+    std::array<EventTime, 1024> event_times_{};                        ///< The latest, by hash.
 };
 
 }  // namespace deft::recording

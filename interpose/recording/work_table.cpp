@@ -26,7 +26,7 @@ std::uint64_t hash_of(const WorkTable::Key& key) {
 
 }  // namespace
 
-void WorkEntry::add_rough_sample(nanoseconds time) {
+void WorkTally::add_rough_sample(nanoseconds time) {
     latest[samples_taken++ % latest.size()] = time;
     auto sorted = latest;
     const std::span taken(sorted.data(), std::min(samples_taken, sorted.size()));
@@ -35,7 +35,7 @@ void WorkEntry::add_rough_sample(nanoseconds time) {
     record->rough_time = *middle;
 }
 
-WorkEntry& WorkTable::entry_for(const Key& key) {
+WorkTally& WorkTable::tally_for(const Key& key) {
     constexpr std::size_t capacity = decltype(report::Recording::work)::capacity;
     constexpr std::size_t kept_for_the_rest = 2 * decltype(report::Recording::gpus)::capacity;
     const std::array<std::pair<Key, std::size_t>, 3> choices{
@@ -43,33 +43,33 @@ WorkEntry& WorkTable::entry_for(const Key& key) {
          {{key.gpu, key.is_copy, key.function}, capacity - kept_for_the_rest},
          {{key.gpu, key.is_copy}, capacity}}};
     const auto& [chosen, limit] = *std::find_if(choices.begin(), choices.end() - 1, [&](const auto& choice) {
-        return entries_.size() < choice.second || entries_.contains(hash_of(choice.first));
+        return tallies_.size() < choice.second || tallies_.contains(hash_of(choice.first));
     });
-    WorkEntry& entry = entries_[hash_of(chosen)];
-    if (entry.record == nullptr) {
-        entry.record = &recording_.work.items.at(recording_.work.used++);
-        entry.record->gpu = key.gpu;
-        entry.record->is_copy = key.is_copy ? 1 : 0;
-        entry.record->name.assign("other kernels");
-        entry.named = limit == capacity;
+    WorkTally& tally = tallies_[hash_of(chosen)];
+    if (tally.record == nullptr) {
+        tally.record = &recording_.work.items.at(recording_.work.used++);
+        tally.record->gpu = key.gpu;
+        tally.record->is_copy = key.is_copy ? 1 : 0;
+        tally.record->name.assign("other kernels");
+        tally.named = limit == capacity;
     }
-    return entry;
+    return tally;
 }
 
-bool WorkTable::sample_is_due(WorkEntry& entry, nanoseconds estimate, nanoseconds now) {
-    entry.until_sample -= std::max(estimate, least_work);
+bool WorkTable::sample_is_due(WorkTally& tally, nanoseconds estimate, nanoseconds now) {
+    tally.until_sample -= std::max(estimate, least_work);
     const bool affordable = new_work_paid_until_ < now + new_work_burst;
-    if (entry.samples_begun < first_samples) {
+    if (tally.samples_begun < first_samples) {
         if (!affordable) {
             return false;
         }
         new_work_paid_until_ = std::max(new_work_paid_until_, now) + new_work_spacing;
-        ++entry.samples_begun;
-    } else if (entry.until_sample > 0ns) {
+        ++tally.samples_begun;
+    } else if (tally.until_sample > 0ns) {
         return false;
     }
     // At random, since a fixed spacing could keep step with a loop whose launches differ.
-    entry.until_sample = nanoseconds(random_() % (2 * sample_spacing.count()));
+    tally.until_sample = nanoseconds(random_() % (2 * sample_spacing.count()));
     return true;
 }
 

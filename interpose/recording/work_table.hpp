@@ -13,7 +13,7 @@ namespace deft::recording {
 
 using std::chrono::nanoseconds;
 
-struct WorkEntry {
+struct WorkTally {
     report::WorkRecord* record = nullptr;
     bool named = false;
     unsigned samples_begun = 0;
@@ -25,7 +25,7 @@ struct WorkEntry {
     void add_rough_sample(nanoseconds time);
 };
 
-/// Not thread-safe. Entries never move.
+/// Not thread-safe. Tallies never move.
 class WorkTable {
 public:
     struct Key {
@@ -37,15 +37,15 @@ public:
 
     explicit WorkTable(report::Recording& recording) : recording_(recording) {}
 
-    /// As the recording fills up, shapes share an entry, and then functions do.
-    WorkEntry& entry_for(const Key& key);
+    /// As the recording fills up, shapes share a tally, and then functions do.
+    WorkTally& tally_for(const Key& key);
 
     /// Call for each submission. Samples take a bounded share of the time, even if all work is new.
-    bool sample_is_due(WorkEntry& entry, nanoseconds estimate, nanoseconds now);
+    bool sample_is_due(WorkTally& tally, nanoseconds estimate, nanoseconds now);
 
 private:
     report::Recording& recording_;
-    std::unordered_map<std::uint64_t, WorkEntry> entries_;
+    std::unordered_map<std::uint64_t, WorkTally> tallies_;
     nanoseconds new_work_paid_until_{0};
     std::minstd_rand random_{1};  // NOLINT(bugprone-random-generator-seed): it only has to avoid a rhythm.
 };

@@ -15,10 +15,12 @@ struct LoadModule {
                          Options... options) {
         const CUresult result = real.function(module, source, options...);
         if (result == CUDA_SUCCESS && module != nullptr && source != nullptr) {
+            constexpr auto kind =
+                std::is_same_v<Handle, CUlibrary> ? lean::Kind::library : lean::Kind::module;
             if constexpr (std::is_same_v<Source, const char*>) {
-                lean::loaded_from_file(*module, source);
+                lean::loaded_from_file(*module, kind, source);
             } else {
-                lean::loaded(*module, source, preserves(options...));
+                lean::loaded(*module, kind, source, preserves(options...));
             }
         }
         return result;

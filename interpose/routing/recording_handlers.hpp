@@ -55,6 +55,9 @@ struct Recorded {
     template <typename... Args>
     static CUresult call(Real<Args...> real, Args... args) {
         const auto inner = [&] { return Handler::call(real, args...); };
+        if (contexts::closed()) {
+            return inner();
+        }
         const auto call = std::cref(inner);
         if constexpr (is_one_of<Handler, Launch, LaunchGraph>) {
             return recording::launch(call, stream_of(real, args...), describe(real.name, args...),

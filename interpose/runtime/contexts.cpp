@@ -4,6 +4,8 @@
 // it ended. From the start of a release until no such call is under way on the device, it has no Use.
 #include "interpose/runtime/contexts.hpp"
 
+#include <unistd.h>
+
 #include <algorithm>
 #include <chrono>
 #include <cstdlib>
@@ -22,8 +24,11 @@ namespace deft::contexts {
 namespace {
 
 constinit std::atomic<bool> is_closed{false};
-/// Set when a context may have ended while the registry was closed. A handle left behind is only a leak.
-constinit std::atomic<bool> all_ended{false};
+/// The process that made the first context, or 0. Unlike a fork handler, it tells every kind of child.
+constinit std::atomic<pid_t> first_process{0};
+/// The process in which a context may have ended while the registry was closed, or 0. All contexts count as
+/// ended there, since a handle left behind is only a leak. No flag, since a child may share this memory.
+constinit std::atomic<pid_t> all_ended_in{0};
 
 struct Record {
     Context context;
@@ -158,34 +163,48 @@ void note_survivors(Registry& registry, const OutlookOf& outlook_of) {
         [](const Context& context, LifeState& /*state*/) { tell(&Listener::survived, context); });
 }
 
-/// Null if it is closed, or there is no memory for it. A forked child gets an empty one.
+/// Null if it is closed, or if there is no memory for it, in which case it has known no context.
 Registry* open_registry() {
     Registry* registry = nullptr;
-    if (!is_closed.load()) {
+    if (!closed()) {
         guarded([&registry] { registry = &per_process<Registry>(); });
     }
     return registry;
 }
 
-/// Call when a context exists, which fixes the options. False with DEFT_MODE=off.
+/// Call when a context exists, which fixes the options. False if the registry is closed.
 bool start() {
     if (settings().mode == Mode::off) {
         passing_through = true;
         is_closed = true;
+    }
+    if (closed()) {
         return false;
     }
     driver::resolve_all();
     // Registered after the driver started, so it runs before the driver shuts down.
-    if (static constinit std::atomic<bool> started{false};
-        !started.exchange(true) && std::atexit([] { is_closed = true; }) != 0) {
+    const auto at_exit = [] {
+        if (!closed()) {  // A child may share this memory with its parent.
+            is_closed = true;
+        }
+    };
+    if (first_process.exchange(::getpid()) == 0 && std::atexit(at_exit) != 0) {
         throw std::bad_alloc();
     }
     return true;
 }
 
 CUresult end_unfollowed(const DriverCall& call) {
-    all_ended = true;
+    all_ended_in = ::getpid();
     return call();
+}
+
+/// Ask after a call that may have ended a context, since the exit may have begun while it waited.
+bool closed_meanwhile() {
+    if (is_closed.load()) {
+        all_ended_in = ::getpid();
+    }
+    return is_closed.load();
 }
 
 unsigned long long driver_id_of(CUcontext handle) {
@@ -247,7 +266,8 @@ public:
         }
     }
 
-    /// The calling thread holds a reference to it. `may_be_empty` is false if it has no handle to it.
+    /// The calling thread holds a reference to it. `may_be_empty` is false if a green context may have begun
+    /// it.
     Context retained(CUcontext handle, bool may_be_empty) {
         const unsigned long long driver_id = driver_id_of(handle);
         Context context{handle, device_, Kind::primary};
@@ -294,6 +314,9 @@ public:
             return last && record.context.kind != Kind::green ? Outlook::will_end : Outlook::may_end;
         });
         const CUresult result = call();
+        if (closed_meanwhile()) {
+            return result;
+        }
         if (result == CUDA_SUCCESS) {
             edit([&](Primary& /*primary*/) {
                 registry_.mark_ended([&](const Record& each) { return each.context.life == green_life; });
@@ -313,7 +336,7 @@ public:
             return record.ends_with_primary_of(device_) ? Outlook::will_end : Outlook::safe;
         });
         const CUresult result = call();
-        if (result == CUDA_SUCCESS) {
+        if (!closed_meanwhile() && result == CUDA_SUCCESS) {
             mark_ended(last_serial);
         }
         return result;
@@ -368,6 +391,9 @@ CUresult end_one(const DriverCall& call, CUcontext handle, const IsGone& is_gone
     prepare_for_end(*registry,
                     [&](const Record& each) { return is_it(each) ? Outlook::will_end : Outlook::safe; });
     const CUresult result = call();
+    if (closed_meanwhile()) {
+        return result;
+    }
     if (result == CUDA_SUCCESS && is_gone()) {
         const std::lock_guard lock(registry->mutex);
         registry->mark_ended(is_it);
@@ -383,7 +409,8 @@ CUresult end_one(const DriverCall& call, CUcontext handle, const IsGone& is_gone
 }  // namespace
 
 bool Life::ended() const {
-    return state_ != nullptr && (all_ended.load() || state_->serial.load() != serial_);
+    const pid_t process = all_ended_in.load();
+    return state_ != nullptr && (state_->serial.load() != serial_ || (process != 0 && process == ::getpid()));
 }
 
 Use::Use(const Life& life, Length length) {
@@ -403,7 +430,8 @@ Use::~Use() {
 }
 
 bool closed() {
-    return is_closed.load();
+    const pid_t first = first_process.load();
+    return is_closed.load() || (first != 0 && first != ::getpid());
 }
 
 std::optional<Context> known(CUcontext handle) {
@@ -418,7 +446,7 @@ std::optional<Context> known(CUcontext handle) {
 
 std::optional<Context> find(CUcontext handle) {
     std::optional<Context> context = known(handle);
-    Registry* const registry = context || handle == nullptr ? nullptr : open_registry();
+    Registry* const registry = context || handle == nullptr || closed() ? nullptr : &per_process<Registry>();
     const std::optional<CUdevice> device = registry != nullptr ? device_of(handle) : std::nullopt;
     if (!device || !start()) {
         return context;

@@ -110,7 +110,9 @@ std::optional<Context> known(CUcontext handle);
 /// DEFT_MODE=off, and at exit. May throw std::bad_alloc.
 std::optional<Context> find(CUcontext handle);
 
-/// True with DEFT_MODE=off from the first context on, and once the process has begun to exit.
+/// True from the first context on with DEFT_MODE=off, in any child of a process that has had a context, and
+/// once the process has begun to exit. Another thread may then hold any lock for good, so the listeners take
+/// none.
 bool closed();
 
 // Each makes the application's call, and returns its result. None throws.

@@ -22,7 +22,11 @@ target_link_libraries(cuda_client PRIVATE
 target_compile_options(cuda_client PRIVATE -O0)  # It only forwards calls, and builds much faster this way.
 add_dependencies(cuda_client cuda_imports cuda_at_load)
 
-foreach(target cuda_client cuda_imports cuda_at_load)
+add_library(heap_meter MODULE heap_meter.c)
+target_compile_options(heap_meter PRIVATE -fno-sanitize=all)
+add_dependencies(cuda_client heap_meter)
+
+foreach(target cuda_client cuda_imports cuda_at_load heap_meter)
   target_compile_definitions(${target} PRIVATE __CUDA_API_VERSION_INTERNAL)
   # No run path: LD_LIBRARY_PATH alone chooses between the simulated and the real driver.
   set_target_properties(${target} PROPERTIES SKIP_BUILD_RPATH ON

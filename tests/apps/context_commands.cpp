@@ -1,7 +1,10 @@
-// A context's stack, sharing its memory, and green contexts.
+// A context's stack, sharing its memory, green contexts, and objects that come and go.
 #include <dlfcn.h>
+#include <sys/wait.h>
+#include <unistd.h>
 
 #include <cstddef>
+#include <thread>
 
 #include "tests/apps/client.hpp"
 
@@ -119,6 +122,138 @@ Json context_id(const Request& request) {
     return {{"id", id}};
 }
 
+/// Makes a module and an allocation in the current context, and leaves them to end with it.
+void furnish(const Request& request) {
+    CUmodule module = nullptr;
+    CUdeviceptr address = 0;
+    request.cuda().cuModuleLoadData(&module, recursion_ptx);
+    request.cuda().cuMemAlloc_v2(&address, std::size_t{1});
+}
+
+void cycle_context(const Request& request, const std::string& kind) {
+    const Driver& cuda = request.cuda();
+    CUcontext context = nullptr;
+    if (kind == "context") {
+        cuda.cuCtxCreate_v2(&context, 0U, request.device());
+        furnish(request);
+        cuda.cuCtxDestroy_v2(context);
+    } else if (kind == "primary") {
+        cuda.cuDevicePrimaryCtxRetain(&context, request.device());
+        cuda.cuCtxSetCurrent(context);
+        furnish(request);
+        cuda.cuCtxSetCurrent(nullptr);
+        cuda.cuDevicePrimaryCtxRelease_v2(request.device());
+    } else {
+        CUgreenCtx green = nullptr;
+        LOOK_UP(cuGreenCtxCreate, 12040)
+        (&green, nullptr, request.device(), unsigned{CU_GREEN_CTX_DEFAULT_STREAM});
+        LOOK_UP(cuGreenCtxDestroy, 12040)(green);
+    }
+}
+
+void cycle_memory(const Request& request, const std::string& kind) {
+    constexpr std::size_t bytes = 2U << 20U;
+    const Driver& cuda = request.cuda();
+    const CUmemLocation location{CU_MEM_LOCATION_TYPE_DEVICE, {request.device()}};
+    CUdeviceptr address = 0;
+    if (kind == "array") {
+        const CUDA_ARRAY_DESCRIPTOR shape{64, 64, CU_AD_FORMAT_FLOAT, 1};
+        CUarray array = nullptr;
+        cuda.cuArrayCreate_v2(&array, &shape);
+        cuda.cuArrayDestroy(array);
+    } else if (kind == "handle") {
+        CUmemAllocationProp properties{};
+        properties.type = CU_MEM_ALLOCATION_TYPE_PINNED;
+        properties.location = location;
+        CUmemGenericAllocationHandle handle = 0;
+        cuda.cuMemCreate(&handle, bytes, &properties, 0ULL);
+        cuda.cuMemAddressReserve(&address, bytes, std::size_t{0}, CUdeviceptr{0}, 0ULL);
+        cuda.cuMemMap(address, bytes, std::size_t{0}, handle, 0ULL);
+        cuda.cuMemRelease(handle);
+        cuda.cuMemUnmap(address, bytes);
+    } else if (kind == "pool") {
+        CUmemPoolProps properties{};
+        properties.allocType = CU_MEM_ALLOCATION_TYPE_PINNED;
+        properties.location = location;
+        CUmemoryPool pool = nullptr;
+        cuda.cuMemPoolCreate(&pool, &properties);
+        cuda.cuMemAllocFromPoolAsync(&address, bytes, pool, nullptr);
+        cuda.cuMemPoolDestroy(pool);
+        cuda.cuMemFreeAsync(address, nullptr);
+    } else if (kind == "async") {
+        cuda.cuMemAllocAsync(&address, bytes, nullptr);
+        cuda.cuMemFreeAsync(address, nullptr);
+    } else {
+        cuda.cuMemAlloc_v2(&address, bytes);
+        cuda.cuMemFree_v2(address);
+    }
+}
+
+void cycle_once(const Request& request, const std::string& kind) {
+    const Driver& cuda = request.cuda();
+    if (kind == "context" || kind == "primary" || kind == "green") {
+        cycle_context(request, kind);
+        return;
+    }
+    request.use();
+    if (kind == "module") {
+        CUmodule module = nullptr;
+        cuda.cuModuleLoadData(&module, recursion_ptx);
+        LOOK_UP(cuModuleUnload, 2000)(module);
+    } else if (kind == "library") {
+        CUlibrary library = nullptr;
+        cuda.cuLibraryLoadData(&library, recursion_ptx, nullptr, nullptr, 0U, nullptr, nullptr, 0U);
+        LOOK_UP(cuLibraryUnload, 12000)(library);
+    } else if (kind == "event") {
+        CUevent event = nullptr;
+        cuda.cuEventCreate(&event, 0U);
+        cuda.cuEventRecord(event, nullptr);
+        cuda.cuEventSynchronize(event);
+        LOOK_UP(cuEventDestroy, 4000)(event);
+    } else if (kind == "thread") {
+        std::thread([&request] {
+            cycle_once(request, "event");
+            cycle_once(request, "plain");
+        }).join();
+    } else {
+        cycle_memory(request, kind);
+    }
+}
+
+Json cycle(const Request& request) {
+    for (int count = request.get("count", 1); count > 0; --count) {
+        cycle_once(request, request.text("kind"));
+    }
+    return {};
+}
+
+/// Needs heap_meter.c as a preload.
+Json heap(const Request& request) {
+    const auto meter = reinterpret_cast<long (*)(long)>(dlsym(RTLD_DEFAULT, "heap_meter"));
+    if (meter == nullptr) {
+        throw std::runtime_error("libheap_meter.so is not preloaded");
+    }
+    return {{"bytes", meter(request.get("allow", -1L))}};
+}
+
+/// The child shares this memory and runs no fork handler. It cleans up as an exit handler would.
+Json clean_up_in_vfork_child(const Request& request) {
+    const Driver& cuda = request.cuda();
+    const Objects& objects = request.use();
+    const auto unload = LOOK_UP(cuModuleUnload, 2000);
+    const pid_t child = vfork();  // NOLINT
+    if (child == 0) {
+        // Each is refused, so that the parent's objects stay as they are.
+        cuda.cuMemFree_v2.unchecked(objects.first_buffer + 1);  // NOLINT
+        unload.unchecked(nullptr);
+        cuda.cuCtxDestroy_v2.unchecked(nullptr);
+        _exit(0);
+    }
+    int status = -1;
+    waitpid(child, &status, 0);
+    return {{"status", status}};
+}
+
 }  // namespace
 
 Commands context_commands() {
@@ -127,6 +262,9 @@ Commands context_commands() {
             {"open_green", open_green},
             {"close_green", close_green},
             {"context_id", context_id},
+            {"cycle", cycle},
+            {"heap", heap},
+            {"clean_up_in_vfork_child", clean_up_in_vfork_child},
             {"count_objects", count_objects},
             {"export_memory", export_memory},
             {"ask_if_capturing", ask_if_capturing}};

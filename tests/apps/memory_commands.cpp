@@ -16,6 +16,13 @@ Handle handle_in(const Request& request, const char* key) {
 }
 
 CUmemLocation location_of(const Request& request) {
+    if (const int domain = request.get("domain", -1); domain >= 0) {
+        CUmemLocation location{};
+        location.type = CU_MEM_LOCATION_TYPE_DEVICE_LOCALITY_DOMAIN;
+        location.localized = {static_cast<unsigned char>(request.device()),
+                              static_cast<unsigned char>(domain)};
+        return location;
+    }
     return request.get("host", false) ? CUmemLocation{CU_MEM_LOCATION_TYPE_HOST_NUMA, 0}
                                       : CUmemLocation{CU_MEM_LOCATION_TYPE_DEVICE, request.device()};
 }

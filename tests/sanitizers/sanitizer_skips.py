@@ -5,6 +5,7 @@ import pytest
 UNDER_ANY = {
     "test_launch_cost.py": "counts a launch's instructions, and the sanitizer's own vary",
     "test_memory_is_bounded_under_endless_shapes": "measures RSS, which the sanitizer's bookkeeping raises",
+    "test_host_memory.py": "replaces malloc, as the sanitizer does",
     "RTLD_DEEPBIND": "sanitizers refuse RTLD_DEEPBIND",
 }
 SKIPS = {

@@ -32,6 +32,9 @@ Backing::~Backing() {
 
 int device_of(const CUmemLocation& location) {
     require(location.type != CU_MEM_LOCATION_TYPE_INVALID);
+    if (location.type == CU_MEM_LOCATION_TYPE_DEVICE_LOCALITY_DOMAIN) {
+        return device_at(location.localized.deviceId).primary.device;
+    }
     return location.type == CU_MEM_LOCATION_TYPE_DEVICE ? device_at(location.id).primary.device : -1;
 }
 

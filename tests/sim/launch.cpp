@@ -181,6 +181,9 @@ SIM_ENTRY(cuLibraryLoadData, 12000, cuLibraryLoadData,
            unsigned),
           { hand_out(handle, load(image)); })
 
+SIM_ENTRY(cuLibraryUnload, 12000, cuLibraryUnload, (CUlibrary handle),
+          { object_of<Module>(handle).destroyed = true; })
+
 SIM_ENTRY(cuLibraryGetKernel, 12000, cuLibraryGetKernel,
           (CUkernel * handle, CUlibrary library, const char* name),
           { hand_out(handle, find_function(object_of<Module>(library), name, true)); })

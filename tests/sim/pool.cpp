@@ -148,7 +148,7 @@ SIM_ENTRY(cuMemPoolCreate, 11020, cuMemPoolCreate, (CUmemoryPool * pool, const C
 
 SIM_ENTRY(cuMemPoolDestroy, 11020, cuMemPoolDestroy, (CUmemoryPool handle), {
     Pool& pool = pool_of(handle);
-    require(device_of(pool.location) < 0 || &pool != &default_pool(pool.location.id));
+    require(device_of(pool.location) < 0 || &pool != &default_pool(device_of(pool.location)));
     pool.destroyed = true;
     release_blocks();
 })

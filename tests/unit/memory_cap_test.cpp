@@ -100,8 +100,8 @@ TEST_CASE_METHOD(Pooled, "A destroyed pool counts until its last allocation is f
 TEST_CASE("A holding counts during its free, and again if that fails") {
     Budget budget(100);
     Holdings holdings;
-    holdings.add(Kind::pointer, 7, budget.charge(10), 1);
-    holdings.add(Kind::array, 7, budget.charge(20), 2);
+    holdings.add(Kind::pointer, 7, Holdings::prepare(budget.charge(10), 1));
+    holdings.add(Kind::array, 7, Holdings::prepare(budget.charge(20), 2));
     auto taken = holdings.take(Kind::pointer, 7);
     CHECK(budget.room() == 70);
     holdings.put_back(std::move(taken));
@@ -114,12 +114,12 @@ TEST_CASE("A holding counts during its free, and again if that fails") {
 TEST_CASE("Virtual memory counts until its last reference and its last mapping are gone") {
     Budget budget(100);
     Holdings holdings;
-    holdings.add(Kind::handle, 1, budget.charge(10));
-    holdings.map(1000, 10, 1);
-    holdings.map(2000, 10, 1);
-    holdings.retain(1, 1009);
-    holdings.map(1010, 10, 2);  // Imported.
-    holdings.retain(2, 1010);
+    holdings.add(Kind::handle, 1, Holdings::prepare(budget.charge(10)));
+    holdings.map(1000, 10, 1, Holdings::prepare());
+    holdings.map(2000, 10, 1, Holdings::prepare());
+    holdings.retain(1, 1009, Holdings::prepare());
+    holdings.map(1010, 10, 2, Holdings::prepare());  // Imported.
+    holdings.retain(2, 1010, Holdings::prepare());
     holdings.take(Kind::handle, 1);
     CHECK(holdings.take_mappings(1000, 1000).size() == 1);
     holdings.take_mappings(2000, 10);

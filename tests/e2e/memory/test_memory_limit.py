@@ -302,3 +302,14 @@ def test_an_unreadable_limit_keeps_cuda_from_starting(rig):
         assert error.value.code == cuda.INVALID_VALUE
     assert client.stderr().count("CUDA cannot start, since DEFT_MEMORY_LIMIT") == 1
     assert "using the default" not in client.stderr()
+
+
+@pytest.mark.sim_only  # Locality domains need a newer driver than most machines have.
+@pytest.mark.parametrize("form", ["handle", "pool"])
+def test_memory_in_a_locality_domain_counts_for_its_device(rig, form):
+    client = start(rig, devices=(0, 1), env=STRICT | {"SIMCUDA_DEVICES": "2"})
+    before = free(client)
+    where = {"device": 1, "domain": 1}
+    pool = client.do("create_pool", **where) if form == "pool" else {}
+    assert len(take_all(client, form, **where, **pool)) == FITTING
+    assert (free(client), free(client, device=1)) == (before, before - FITTING * BLOCK)

@@ -1,4 +1,4 @@
-"""The registry of contexts: green contexts, and a primary context that one thread ends as another begins it."""
+"""The registry of contexts: green contexts, children, and a primary context that ends as it is retained."""
 
 from pathlib import Path
 
@@ -61,3 +61,14 @@ def test_a_green_contexts_memory_ends_with_the_primary_one(rig):
     client.do("close_green", **green)
     client.open()
     assert (client.do("memory_info")["free"], client.stderr()) == (free, "")
+
+
+@pytest.mark.sim_only
+def test_a_child_that_runs_no_fork_handler_leaves_the_cap_and_the_stack_alone(rig):
+    client = rig.start(lean=1, memory_limit="64MiB")
+    client.do("take", bytes=8 * MIB)
+    before = client.do("memory_info")
+    assert client.do("clean_up_in_vfork_child") == {"status": 0}
+    assert (client.do("memory_info"), client.do("stack_limit")) == (before, {"shown": 1024, "real": 0})
+    client.do("recurse")
+    assert client.do("stack_limit") == {"shown": 1024, "real": 1024}
