@@ -2,10 +2,9 @@
 set(logic
   lean/cubin.cpp lean/decompress.cpp lean/image.cpp lean/ptx.cpp
   memory/budget.cpp memory/holdings.cpp memory/sizes.cpp
-  parking/footprint.cpp parking/host_memory.cpp
-  profiling/recorder.cpp scheduling/activity.cpp tracing/lane.cpp)
+  parking/footprint.cpp parking/host_memory.cpp)
 add_library(deft_interpose_logic STATIC ${logic})
-target_link_libraries(deft_interpose_logic PUBLIC deft_config deft_shm deft_predictor ${CMAKE_DL_LIBS})
+target_link_libraries(deft_interpose_logic PUBLIC deft_scheduler ${CMAKE_DL_LIBS})
 expose_layer(deft_interpose_logic interpose)
 
 # What defines exported symbols is compiled into each library. The recorder is only in that of `deft report`.

@@ -35,8 +35,8 @@ struct Load {
 Load load_of(std::span<const Rival> rivals) {
     Load load;
     for (const Rival& rival : rivals) {
-        load.rate_hz += rival.demand.rate_hz;
-        load.busy += rival.demand.rate_hz * real(rival.demand.hold()) * 1e-9;
+        load.rate_hz += rival.traffic.rate_hz;
+        load.busy += rival.traffic.rate_hz * real(rival.traffic.hold()) * 1e-9;
     }
     return load;
 }

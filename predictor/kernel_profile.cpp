@@ -16,10 +16,10 @@ bool far_apart(std::int64_t a_ns, std::int64_t b_ns) {
 
 }  // namespace
 
-KernelProfile::Entry& KernelProfile::find_or_evict(WorkKey key) {
-    Entry* set = &entries_[first_way(key)];
+KernelProfile::Timings& KernelProfile::find_or_evict(WorkKey key) {
+    Timings* set = &entries_[first_way(key)];
     // Ways fill in order and never empty, so an unused one comes after every used one.
-    Entry* entry = std::find_if(set, set + ways, [key](const Entry& candidate) {
+    Timings* entry = std::find_if(set, set + ways, [key](const Timings& candidate) {
         return candidate.key.load(relaxed) == key || candidate.key.load(relaxed) == 0;
     });
     if (entry == set + ways) {
@@ -37,7 +37,7 @@ KernelProfile::Entry& KernelProfile::find_or_evict(WorkKey key) {
 
 void KernelProfile::expect_sample(WorkKey key) {
     const std::lock_guard lock(mutex_);
-    Entry& entry = find_or_evict(key);
+    Timings& entry = find_or_evict(key);
     if (entry.requested.load(relaxed) < samples_kept) {
         entry.requested.fetch_add(1, relaxed);
     }
@@ -45,7 +45,7 @@ void KernelProfile::expect_sample(WorkKey key) {
 
 void KernelProfile::add_sample(WorkKey key, std::chrono::nanoseconds duration) {
     const std::lock_guard lock(mutex_);
-    Entry& entry = find_or_evict(key);
+    Timings& entry = find_or_evict(key);
     const std::uint32_t before = entry.duration_ns.load(relaxed);
     const bool was_settled = entry.samples_ns.back() != 0;
     record(entry, duration);
@@ -60,7 +60,7 @@ void KernelProfile::add_sample(WorkKey key, std::chrono::nanoseconds duration) {
     if (was_settled && far_apart(before, entry.duration_ns.load(relaxed)) &&
         samples_since_doubt_ > samples_between_doubts) {
         samples_since_doubt_ = 0;
-        for (Entry& other : entries_) {
+        for (Timings& other : entries_) {
             ask_for_samples(other, 1);
         }
     }
@@ -68,7 +68,7 @@ void KernelProfile::add_sample(WorkKey key, std::chrono::nanoseconds duration) {
 
 void KernelProfile::seed(WorkKey key, std::chrono::nanoseconds duration) {
     const std::lock_guard lock(mutex_);
-    Entry& entry = find_or_evict(key);
+    Timings& entry = find_or_evict(key);
     record(entry, duration);
     entry.requested.store(samples_kept - 1, relaxed);
 }
@@ -76,7 +76,7 @@ void KernelProfile::seed(WorkKey key, std::chrono::nanoseconds duration) {
 std::vector<std::pair<WorkKey, std::chrono::nanoseconds>> KernelProfile::durations() const {
     const std::lock_guard lock(mutex_);
     std::vector<std::pair<WorkKey, std::chrono::nanoseconds>> known;
-    for (const Entry& entry : entries_) {
+    for (const Timings& entry : entries_) {
         if (const std::uint32_t duration = entry.duration_ns.load(relaxed); duration != 0) {
             known.emplace_back(entry.key.load(relaxed), duration);
         }
@@ -84,12 +84,12 @@ std::vector<std::pair<WorkKey, std::chrono::nanoseconds>> KernelProfile::duratio
     return known;
 }
 
-void KernelProfile::ask_for_samples(Entry& entry, std::size_t count) {
+void KernelProfile::ask_for_samples(Timings& entry, std::size_t count) {
     entry.requested.store(
         std::min(entry.requested.load(relaxed), static_cast<std::uint8_t>(samples_kept - count)), relaxed);
 }
 
-void KernelProfile::record(Entry& entry, std::chrono::nanoseconds duration) {
+void KernelProfile::record(Timings& entry, std::chrono::nanoseconds duration) {
     entry.samples_ns[entry.next_sample] =
         static_cast<std::uint32_t>(std::clamp<std::int64_t>(duration.count(), 1, UINT32_MAX));
     entry.next_sample = static_cast<std::uint8_t>((entry.next_sample + 1U) % samples_kept);

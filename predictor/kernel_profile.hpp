@@ -46,7 +46,7 @@ public:
 
     [[nodiscard]] Estimate estimate(WorkKey key) const {
         Estimate result;
-        for (const Entry& entry : std::span(entries_).subspan(first_way(key), ways)) {
+        for (const Timings& entry : std::span(entries_).subspan(first_way(key), ways)) {
             if (entry.key.load(std::memory_order_relaxed) == key) {
                 if (const std::uint32_t duration = entry.duration_ns.load(std::memory_order_relaxed);
                     duration != 0) {
@@ -71,7 +71,7 @@ private:
     static constexpr std::size_t ways = 4;
     static constexpr std::size_t samples_kept = 4;
 
-    struct Entry {
+    struct Timings {
         std::atomic<WorkKey> key;
         std::atomic<std::uint32_t> duration_ns;  ///< 0 until the first sample.
         std::atomic<std::uint8_t> requested;     ///< Samples taken or on their way, up to `samples_kept`.
@@ -80,12 +80,12 @@ private:
     };
 
     static std::size_t first_way(WorkKey key) { return (key >> 32U) % (capacity / ways) * ways; }
-    Entry& find_or_evict(WorkKey key);
-    static void record(Entry& entry, std::chrono::nanoseconds duration);
-    static void ask_for_samples(Entry& entry, std::size_t count);
+    Timings& find_or_evict(WorkKey key);
+    static void record(Timings& entry, std::chrono::nanoseconds duration);
+    static void ask_for_samples(Timings& entry, std::size_t count);
 
     mutable std::mutex mutex_;
-    std::array<Entry, capacity> entries_{};
+    std::array<Timings, capacity> entries_{};
     std::size_t samples_since_doubt_ = 0;
     std::size_t evictions_ = 0;
 };

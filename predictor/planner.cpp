@@ -31,7 +31,7 @@ double weight(int priority) {
 }
 
 bool is_idle(const Rival& rival) {
-    return rival.demand.rate_hz <= 0 && !rival.demand.deadline;
+    return rival.traffic.rate_hz <= 0 && !rival.traffic.deadline;
 }
 
 struct Score {
@@ -48,14 +48,14 @@ Score score(const Workload& workload, const Situation& situation, const Spacing&
     if (situation.deadline) {
         result.misses = chance_of_own_miss(timeline.latency(), *situation.deadline, situation.rivals);
     }
-    for (const auto& [priority, demand] : situation.rivals) {
+    for (const auto& [priority, traffic] : situation.rivals) {
         // A rival whose deadline is out of reach, or not yet measurable, is served as well as one without.
-        if (demand.deadline && demand.latency > 0ns && demand.slack() > 0ns) {
-            const auto allowed = std::chrono::duration_cast<nanoseconds>(demand.slack() * demand.trust);
-            result.misses += timeline.chance_of_wait_over(allowed, demand.latency);
+        if (traffic.deadline && traffic.latency > 0ns && traffic.slack() > 0ns) {
+            const auto allowed = std::chrono::duration_cast<nanoseconds>(traffic.slack() * traffic.trust);
+            result.misses += timeline.chance_of_wait_over(allowed, traffic.latency);
         } else {
             result.delay +=
-                weight(priority) * static_cast<double>(timeline.mean_wait(demand.latency).count());
+                weight(priority) * static_cast<double>(timeline.mean_wait(traffic.latency).count());
         }
     }
     return result;
@@ -107,7 +107,7 @@ Spacing choose_spacing(const Workload& workload, const Situation& situation) {
 Prediction predict(const Workload& workload, const Situation& situation, const Spacing& spacing) {
     const PointPolicy policy{situation.kind, spacing, situation.costs};
     const Timeline timeline(workload, &policy);
-    const Demand first = situation.rivals.empty() ? Demand{} : situation.rivals.front().demand;
+    const Traffic first = situation.rivals.empty() ? Traffic{} : situation.rivals.front().traffic;
 
     Prediction result;
     result.spacing = spacing;
@@ -118,10 +118,10 @@ Prediction predict(const Workload& workload, const Situation& situation, const S
     result.p50_delay = first.switch_cost + timeline.wait_quantile(0.5, first.latency);
     result.p99_delay = first.switch_cost + timeline.wait_quantile(0.99, first.latency);
     result.longest_run = timeline.wait_quantile(0.995, 1s);  // So long a request that no slice cuts the run.
-    for (const auto& [priority, demand] : situation.rivals) {
-        if (demand.deadline) {
+    for (const auto& [priority, traffic] : situation.rivals) {
+        if (traffic.deadline) {
             result.rival_misses =
-                std::max(result.rival_misses, timeline.chance_of_wait_over(demand.slack(), demand.latency));
+                std::max(result.rival_misses, timeline.chance_of_wait_over(traffic.slack(), traffic.latency));
         }
     }
     if (situation.deadline) {
@@ -136,11 +136,11 @@ std::optional<Obstacle> find_obstacle(const Workload& workload, const Situation&
     const auto runs = timeline.runs();
     std::optional<Obstacle> worst;
     for (std::size_t index = 0; index < situation.rivals.size(); ++index) {
-        const Demand& demand = situation.rivals[index].demand;
-        if (runs.empty() || !demand.deadline || demand.latency <= 0ns || demand.slack() <= 0ns) {
+        const Traffic& traffic = situation.rivals[index].traffic;
+        if (runs.empty() || !traffic.deadline || traffic.latency <= 0ns || traffic.slack() <= 0ns) {
             continue;
         }
-        const double misses = timeline.chance_of_wait_over(demand.slack(), demand.latency);
+        const double misses = timeline.chance_of_wait_over(traffic.slack(), traffic.latency);
         if (misses > (worst ? worst->misses : 0.01)) {
             const auto longest = std::max_element(
                 runs.begin(), runs.end(), [](const auto& a, const auto& b) { return a.length < b.length; });

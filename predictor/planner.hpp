@@ -48,9 +48,9 @@ std::optional<std::chrono::nanoseconds> deadline_for(const Workload& workload, c
 /// The spacings that choose_spacing() weighs, shortest first.
 std::span<const Spacing> candidate_spacings();
 
-/// Whether a process may hold another: by priority, or among equals by having the earlier deadline.
-constexpr bool preempts(int priority, int other_priority, bool both_have_deadlines) {
-    return priority > other_priority || (priority == other_priority && both_have_deadlines);
+/// Whether a process may hold another: by priority, or among equals by its deadline.
+constexpr bool preempts(int priority, int other_priority, bool has_deadline) {
+    return priority > other_priority || (priority == other_priority && has_deadline);
 }
 
 /// The fewest deadline misses. Among those, the least inference delay, weighted by priority, of this process

@@ -27,7 +27,7 @@ struct Profile {
     Deadline slo;
 
     PointCosts costs;
-    Demand demand;
+    Traffic traffic;
     Workload workload;
     std::vector<std::pair<WorkKey, std::chrono::nanoseconds>> kernels;
 

@@ -229,18 +229,18 @@ PointCosts read_costs(const Field& field) {
             field.member("sync_ns").time(longest_point)};
 }
 
-Demand read_demand(const Field& field) {
-    Demand demand;
-    demand.rate_hz = field.member("rate_hz").number(highest_rate_hz);
-    demand.latency = field.member("latency_ns").time(longest_request);
-    demand.switch_cost = field.member("switch_ns").time(longest_request);
-    demand.switch_measured = field.member("switch_measured").flag();
+Traffic read_traffic(const Field& field) {
+    Traffic traffic;
+    traffic.rate_hz = field.member("rate_hz").number(highest_rate_hz);
+    traffic.latency = field.member("latency_ns").time(longest_request);
+    traffic.switch_cost = field.member("switch_ns").time(longest_request);
+    traffic.switch_measured = field.member("switch_measured").flag();
     if (const nanoseconds deadline = field.member("deadline_ns").time(longest_request);
         deadline.count() > 0) {
-        demand.deadline = deadline;
+        traffic.deadline = deadline;
     }
-    demand.trust = field.member("trust").number(1);
-    return demand;
+    traffic.trust = field.member("trust").number(1);
+    return traffic;
 }
 
 Launch read_launch(const Field& row, std::size_t name_count) {
@@ -290,7 +290,7 @@ Profile read(std::string_view text) {
     profile.kind = read_kind(root.member("mode"));
     profile.slo = read_slo(root.member("slo"));
     profile.costs = read_costs(root.member("costs"));
-    profile.demand = read_demand(root.member("demand"));
+    profile.traffic = read_traffic(root.member("demand"));
     profile.workload = read_workload(root.member("workload"));
     profile.kernels = read_array(root.member("kernels"), read_kernel);
     return profile;

@@ -45,13 +45,13 @@ void add_array(std::string& out, const Rows& rows, Text text_of) {
     out += ']';
 }
 
-std::string demand_text(const Demand& demand) {
-    const std::int64_t deadline = bounded(demand.deadline.value_or(nanoseconds(0)), longest_request);
+std::string traffic_text(const Traffic& traffic) {
+    const std::int64_t deadline = bounded(traffic.deadline.value_or(nanoseconds(0)), longest_request);
     return fmt::format(
         R"({{"rate_hz":{},"latency_ns":{},"switch_ns":{},"switch_measured":{},"deadline_ns":{},"trust":{}}})",
-        bounded(demand.rate_hz, highest_rate_hz), bounded(demand.latency, longest_request),
-        bounded(demand.switch_cost, longest_request), demand.switch_measured, deadline,
-        bounded(demand.trust, 1));
+        bounded(traffic.rate_hz, highest_rate_hz), bounded(traffic.latency, longest_request),
+        bounded(traffic.switch_cost, longest_request), traffic.switch_measured, deadline,
+        bounded(traffic.trust, 1));
 }
 
 bool fits(const Workload& workload) {
@@ -91,7 +91,7 @@ std::string write(const Profile& profile) {
                        bounded(profile.costs.gate_gpu, longest_point),
                        bounded(profile.costs.gate_host, longest_point),
                        bounded(profile.costs.sync, longest_point));
-    out += fmt::format("\"demand\":{},\n", demand_text(profile.demand));
+    out += fmt::format("\"demand\":{},\n", traffic_text(profile.traffic));
     // Part of a request would mislead the model, so a workload goes in whole or not at all.
     const Workload none;
     add_workload(out, fits(profile.workload) ? profile.workload : none);

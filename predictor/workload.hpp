@@ -43,7 +43,7 @@ struct PointCosts {
 };
 
 /// What a process asks of the GPU, as those below it need to know.
-struct Demand {
+struct Traffic {
     double rate_hz = 0;
     std::chrono::nanoseconds latency{0};  ///< Of a request when undisturbed; 0 until known.
     /// What a request loses to another process being on the GPU, even one that stops at once: the context
@@ -61,16 +61,16 @@ struct Demand {
 
     /// How long a request keeps the others off the GPU. The switch back has no lowered clocks to pay for.
     [[nodiscard]] std::chrono::nanoseconds hold() const {
-        return latency + switch_cost + std::min(switch_cost, Demand{}.switch_cost);
+        return latency + switch_cost + std::min(switch_cost, Traffic{}.switch_cost);
     }
 
-    bool operator==(const Demand&) const = default;
+    bool operator==(const Traffic&) const = default;
 };
 
 /// A process that preempts the one being planned for.
 struct Rival {
     int priority = 0;
-    Demand demand;
+    Traffic traffic;
 };
 
 /// How long the driver lets one process run while another waits.

@@ -1,4 +1,4 @@
-// `environ`, which placement replaces while other threads may be reading it.
+// `environ`, which Deft changes while other threads may be reading it.
 #pragma once
 
 #include <unistd.h>
@@ -12,9 +12,7 @@ inline char** current_environment() {
     return std::atomic_ref(environ).load(std::memory_order_acquire);
 }
 
-/// Release, so that no getenv finds the array before its entries.
-inline void publish_environment(char** entries) {
-    std::atomic_ref(environ).store(entries, std::memory_order_release);
-}
+/// As setenv(), or unsetenv() for a null value, but it never frees the array under another thread's getenv().
+void set_variable(const char* name, const char* value);
 
 }  // namespace deft

@@ -1,5 +1,7 @@
 #include "cli/common/launch.hpp"
 
+#include <unistd.h>
+
 #include <algorithm>
 #include <cerrno>
 #include <cstdlib>
@@ -8,6 +10,8 @@
 #include "cli/common/failure.hpp"
 #include "cli/common/option_flags.hpp"
 #include "cli/common/preload.hpp"
+#include "config/job_variable.hpp"
+#include "shm/file/clock.hpp"
 
 namespace deft::cli {
 namespace {
@@ -52,6 +56,9 @@ void preload(std::string_view library_name, const Options& options) {
     make_absolute("DEFT_DIR", options.dir);
     make_absolute("DEFT_PROFILE_DIR", options.profile_dir);
     make_absolute("DEFT_CONFIG", options.config);
+    if (std::getenv(job_variable) == nullptr) {  // Within a job, a command belongs to that.
+        export_variable(job_variable, fmt::format("{}.{}", ::getpid(), shm::now().count()));
+    }
     const char* preloads = std::getenv("LD_PRELOAD");
     const auto library = find_library(library_name);
     export_variable("LD_PRELOAD", with_preload(preloads != nullptr ? preloads : "", library));

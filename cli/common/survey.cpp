@@ -21,6 +21,7 @@ Gpu read_gpu(const shm::TableFile& table) {
 
 Survey read_tables(const std::filesystem::path& dir) {
     Survey survey{std::filesystem::absolute(dir), {}, {}};
+    survey.other_releases = shm::find_other_releases(survey.dir);
     for (const shm::TableFile& table : shm::find_tables(survey.dir)) {
         try {
             survey.gpus.push_back(read_gpu(table));

@@ -28,7 +28,8 @@ struct Gpu {
 struct Survey {
     std::filesystem::path dir;
     std::vector<Gpu> gpus;
-    std::vector<std::string> problems;  ///< One for each table that could not be read.
+    std::vector<std::string> problems;             ///< One for each table that could not be read.
+    std::vector<shm::TableFile> other_releases{};  ///< Whose members are not shown.
 };
 
 Survey take_survey(const std::filesystem::path& dir);

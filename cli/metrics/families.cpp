@@ -107,10 +107,10 @@ void add_member(Collector& out, const shm::MemberInfo& member) {
     out.add("deft_process_idle_seconds", "Time since the last burst.", in_seconds(member.idle_for));
     out.add("deft_process_burst_age_seconds", "Length of the current burst so far.",
             in_seconds(member.active_for));
-    if (const auto deadline = seconds_unless_zero(member.demand.deadline_us)) {
+    if (const auto deadline = seconds_unless_zero(member.traffic.deadline_us)) {
         out.add("deft_process_deadline_seconds", "Deadline for one burst.", deadline);
         out.add("deft_process_deadline_misses_total", "Bursts that took longer than the deadline.",
-                member.demand.misses);
+                member.traffic.misses);
     }
     if (has_forecast(member)) {
         const shm::Forecast& forecast = member.forecast;

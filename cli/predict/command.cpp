@@ -20,11 +20,11 @@ struct Overrides {
 
     Profile applied_to(Profile profile) const {
         profile.priority = priority.value_or(profile.priority);
-        profile.demand.rate_hz = rate_hz.value_or(profile.demand.rate_hz);
+        profile.traffic.rate_hz = rate_hz.value_or(profile.traffic.rate_hz);
         if (slo && *slo != profile.slo) {
             profile.slo = *slo;
-            profile.demand.trust =
-                predictor::Demand{}.trust;  // The saved one came from another deadline's misses.
+            profile.traffic.trust =
+                predictor::Traffic{}.trust;  // The saved one came from another deadline's misses.
         }
         if (mode) {
             profile.kind = mode == Mode::sync ? predictor::PointKind::sync : predictor::PointKind::gate;
@@ -36,7 +36,7 @@ struct Overrides {
 Profile assumed_request() {
     Profile profile;
     profile.priority = 75;
-    profile.demand.latency = std::chrono::milliseconds(1);
+    profile.traffic.latency = std::chrono::milliseconds(1);
     return profile;
 }
 

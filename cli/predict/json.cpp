@@ -30,11 +30,11 @@ Json rival_json(const predictor::Rival& rival, const std::string& name) {
         {"name", text_or_null(name)},
         {"assumed", name.empty()},
         {"priority", rival.priority},
-        {"rate_hz", rival.demand.rate_hz},
-        {"latency_seconds", in_seconds(rival.demand.latency)},
-        {"switch_seconds", in_seconds(rival.demand.switch_cost)},
-        {"switch_measured", rival.demand.switch_measured},
-        {"deadline_seconds", seconds_or_null(rival.demand.deadline.value_or(0ns))},
+        {"rate_hz", rival.traffic.rate_hz},
+        {"latency_seconds", in_seconds(rival.traffic.latency)},
+        {"switch_seconds", in_seconds(rival.traffic.switch_cost)},
+        {"switch_measured", rival.traffic.switch_measured},
+        {"deadline_seconds", seconds_or_null(rival.traffic.deadline.value_or(0ns))},
     };
 }
 

@@ -3,7 +3,7 @@
 #include <algorithm>
 
 #include "cli/common/failure.hpp"
-#include "predictor/demand.hpp"
+#include "predictor/traffic.hpp"
 
 namespace deft::cli {
 namespace {
@@ -12,8 +12,8 @@ using namespace std::chrono_literals;
 using predictor::Profile;
 
 /// As the process would publish it: with its deadline as a time.
-predictor::Demand demand_of(const Profile& profile) {
-    predictor::Demand saved = profile.demand;
+predictor::Traffic traffic_of(const Profile& profile) {
+    predictor::Traffic saved = profile.traffic;
     if (saved.latency == 0ns) {
         saved.latency = predictor::Timeline(profile.workload, nullptr).latency();
     }
@@ -23,14 +23,13 @@ predictor::Demand demand_of(const Profile& profile) {
             fmt::format(R"(the profile of "{}" has no latency yet; let it serve at least five requests)",
                         profile.name));
     }
-    predictor::DemandEstimator estimator(saved);
+    predictor::TrafficEstimator estimator(saved);
     estimator.update({}, 0, profile.slo, 0ns);
-    return estimator.demand();
+    return estimator.traffic();
 }
 
 void check_preempts(const Profile& urgent, const Profile& subject) {
-    const bool both_have_deadlines = urgent.slo != Deadline{} && subject.slo != Deadline{};
-    if (predictor::preempts(urgent.priority, subject.priority, both_have_deadlines)) {
+    if (predictor::preempts(urgent.priority, subject.priority, urgent.slo != Deadline{})) {
         return;
     }
     throw Failure(
@@ -62,7 +61,7 @@ RequestSummary summarise(const predictor::Workload& workload) {
 
 bool PredictReport::any_rival_deadline() const {
     return std::any_of(situation.rivals.begin(), situation.rivals.end(),
-                       [](const predictor::Rival& rival) { return rival.demand.deadline.has_value(); });
+                       [](const predictor::Rival& rival) { return rival.traffic.deadline.has_value(); });
 }
 
 double PredictReport::cost(const predictor::Prediction& prediction) const {
@@ -86,7 +85,7 @@ PredictReport make_report(Profile subject, std::vector<Profile> urgent) {
                      [](const Profile& a, const Profile& b) { return a.priority > b.priority; });
     for (const Profile& profile : urgent) {
         check_preempts(profile, subject);
-        report.situation.rivals.push_back({profile.priority, demand_of(profile)});
+        report.situation.rivals.push_back({profile.priority, traffic_of(profile)});
         report.rival_names.push_back(profile.name);
     }
     report.request = summarise(workload);

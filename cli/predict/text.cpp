@@ -56,14 +56,14 @@ std::string subject_text(const PredictReport& report) {
 std::string rivals_text(const PredictReport& report) {
     std::string text;
     for (std::size_t index = 0; index < report.rival_names.size(); ++index) {
-        const auto& [priority, demand] = report.situation.rivals[index];
+        const auto& [priority, traffic] = report.situation.rivals[index];
         text += fmt::format(
             "Beside {}: priority {}, {}, {}{}, switch {}{}\n",
             report.rival_names[index].empty() ? "one short request, assumed for want of --urgent"
                                               : rival_words(report, index),
-            priority, deadline_words(demand.deadline), milliseconds_text(demand.latency),
-            demand.rate_hz > 0 ? fmt::format(" at {:.4g} Hz", demand.rate_hz) : " long",
-            milliseconds_text(demand.switch_cost), demand.switch_measured ? "" : " (not measured)");
+            priority, deadline_words(traffic.deadline), milliseconds_text(traffic.latency),
+            traffic.rate_hz > 0 ? fmt::format(" at {:.4g} Hz", traffic.rate_hz) : " long",
+            milliseconds_text(traffic.switch_cost), traffic.switch_measured ? "" : " (not measured)");
     }
     if (report.rival_names.size() > 1) {
         text +=
@@ -96,9 +96,9 @@ std::string deadline_notes(const PredictReport& report) {
     };
     check_reach(printable(report.subject.name), report.situation.deadline, report.request.latency);
     for (std::size_t index = 0; index < report.rival_names.size(); ++index) {
-        const predictor::Demand& demand = report.situation.rivals[index].demand;
-        check_reach(rival_words(report, index), demand.deadline, demand.latency);
-        if (demand.deadline >= demand.latency && demand.slack().count() <= 0) {
+        const predictor::Traffic& traffic = report.situation.rivals[index].traffic;
+        check_reach(rival_words(report, index), traffic.deadline, traffic.latency);
+        if (traffic.deadline >= traffic.latency && traffic.slack().count() <= 0) {
             text += fmt::format(
                 "Note: no spacing meets the deadline of {}. In the way: the context switch itself.\n",
                 rival_words(report, index));

@@ -15,13 +15,13 @@ double seconds_of(std::uint32_t micros) {
     return in_seconds(microseconds(micros));
 }
 
-Json demand_json(const shm::DemandNotice& demand) {
+Json traffic_json(const shm::TrafficNotice& traffic) {
     return {
-        {"rate_hz", demand.rate_millihertz / 1000.0},
-        {"latency_seconds", seconds_of(demand.latency_us)},
-        {"switch_seconds", seconds_of(demand.switch_us)},
-        {"switch_measured", demand.switch_measured != 0},
-        {"holds_others", demand.lenient == 0},
+        {"rate_hz", traffic.rate_millihertz / 1000.0},
+        {"latency_seconds", seconds_of(traffic.latency_us)},
+        {"switch_seconds", seconds_of(traffic.switch_us)},
+        {"switch_measured", traffic.switch_measured != 0},
+        {"holds_others", traffic.holds_nobody == 0},
     };
 }
 
@@ -55,6 +55,8 @@ Json process_json(const Process& process) {
         {"uid", process.identity.uid},
         {"user", process.user ? Json(valid_utf8(*process.user)) : Json()},
         {"name", valid_utf8(member.name)},
+        {"version", valid_utf8(member.version)},
+        {"job", fmt::format("{:016x}", member.job)},
         {"priority", member.priority},
         {"state", state_name(member)},
         {"mode", mode_name(member)},
@@ -70,15 +72,16 @@ Json process_json(const Process& process) {
         {"bursts", member.bursts},
         {"burst_p50_seconds", seconds_or_null(microseconds(member.usage.p50_us))},
         {"burst_p99_seconds", seconds_or_null(microseconds(member.usage.p99_us))},
+        {"gpu_seconds", in_seconds(member.gpu_time)},
         {"held_seconds", in_seconds(member.held)},
         {"active_seconds", in_seconds(member.active_for)},
         {"never_idle", never_idle(member)},
         {"sync_every", spacing_text(member.tuning.spacing())},
         {"slo", member.tuning.slo() != Deadline{} ? Json(deadline_text(member.tuning.slo())) : Json()},
-        {"deadline_seconds", seconds_or_null(microseconds(member.demand.deadline_us))},
-        {"deadline_misses", member.demand.misses},
+        {"deadline_seconds", seconds_or_null(microseconds(member.traffic.deadline_us))},
+        {"deadline_misses", member.traffic.misses},
         {"anticipated_bursts", member.anticipated},
-        {"demand", member.demand.latency_us != 0 ? demand_json(member.demand) : Json()},
+        {"demand", member.traffic.latency_us != 0 ? traffic_json(member.traffic) : Json()},
         {"forecast", has_forecast(member) ? forecast_json(member.forecast) : Json()},
         {"obstacle", member.forecast.obstacle_us != 0 ? obstacle_json(member) : Json()},
     };
@@ -90,9 +93,13 @@ std::string status_json(const Survey& survey) {
         gpus.push_back(
             {{"uuid", valid_utf8(gpu.table.gpu_uuid)}, {"processes", array_of(gpu.processes, process_json)}});
     }
-    const Json status{{"schema_version", schema_version},
-                      {"dir", valid_utf8(survey.dir.native())},
-                      {"gpus", std::move(gpus)}};
+    const Json status{
+        {"schema_version", schema_version},
+        {"dir", valid_utf8(survey.dir.native())},
+        {"gpus", std::move(gpus)},
+        {"other_releases", array_of(survey.other_releases, [](const shm::TableFile& table) {
+             return Json{{"uuid", valid_utf8(table.gpu_uuid)}, {"table", valid_utf8(table.path.native())}};
+         })}};
     return json_text(status);
 }
 

@@ -15,7 +15,8 @@ using std::chrono::microseconds;
 constexpr std::array columns{Column{"PID", true},      Column{"USER", false},   Column{"NAME", false},
                              Column{"PRIORITY", true}, Column{"STATE", false},  Column{"MODE", false},
                              Column{"LAUNCHES", true}, Column{"GRAPHS", true},  Column{"BURSTS", true},
-                             Column{"HELD", true},     Column{"SPACING", true}, Column{"DELAY", true}};
+                             Column{"HELD", true},     Column{"SPACING", true}, Column{"DELAY", true},
+                             Column{"GPU-TIME", true}, Column{"VERSION", false}};
 
 Row row_of(const Process& process) {
     const shm::MemberInfo& member = process.member;
@@ -30,7 +31,9 @@ Row row_of(const Process& process) {
             std::to_string(member.bursts),
             duration_text(member.held),
             spacing_cell(member),
-            has_forecast(member) ? milliseconds_text(microseconds(member.forecast.mean_delay_us)) : "-"};
+            has_forecast(member) ? milliseconds_text(microseconds(member.forecast.mean_delay_us)) : "-",
+            duration_text(member.gpu_time),
+            printable(member.version)};
 }
 
 std::string process_table(const std::vector<Process>& processes) {
@@ -43,10 +46,10 @@ std::string deadline_notes(const std::vector<Process>& processes) {
     std::string text;
     for (const Process& process : processes) {
         const shm::MemberInfo& member = process.member;
-        if (member.demand.deadline_us != 0 && member.demand.deadline_us < member.demand.latency_us) {
+        if (member.traffic.deadline_us != 0 && member.traffic.deadline_us < member.traffic.latency_us) {
             text += fmt::format("  Note: {}.\n",
-                                out_of_reach_text(describe(process), microseconds(member.demand.deadline_us),
-                                                  microseconds(member.demand.latency_us)));
+                                out_of_reach_text(describe(process), microseconds(member.traffic.deadline_us),
+                                                  microseconds(member.traffic.latency_us)));
         }
         if (member.forecast.obstacle_us != 0) {
             text += fmt::format(
@@ -110,6 +113,9 @@ std::string status_text(const Survey& survey) {
                             deadline_notes(gpu.processes), graph_notes(gpu.processes));
         any_invisible |= std::any_of(gpu.processes.begin(), gpu.processes.end(),
                                      [](const Process& process) { return !process.identity.pid; });
+    }
+    for (const shm::TableFile& table : survey.other_releases) {
+        text += fmt::format("Note: {}.\n", printable(shm::other_release_text(table)));
     }
     if (any_invisible) {
         text +=

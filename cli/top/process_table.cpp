@@ -98,9 +98,9 @@ Cell rate_cell(const ProcessUse& process) {
 }
 
 Cell misses_cell(const MemberInfo& member) {
-    const std::uint32_t misses = member.demand.misses;
-    return member.demand.deadline_us != 0 ? amount_cell(misses, std::to_string(misses))
-                                          : Cell{not_applicable};
+    const std::uint32_t misses = member.traffic.misses;
+    return member.traffic.deadline_us != 0 ? amount_cell(misses, std::to_string(misses))
+                                           : Cell{not_applicable};
 }
 
 Cell held_cell(const MemberInfo& member) {

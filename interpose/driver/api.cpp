@@ -21,11 +21,6 @@ void resolve_all() {
     done = true;
 }
 
-bool has_one_work_queue() {
-    const char* queues = std::getenv("CUDA_DEVICE_MAX_CONNECTIONS");  // NOLINT(concurrency-mt-unsafe)
-    return queues != nullptr && std::strtol(queues, nullptr, 10) == 1;
-}
-
 const char* describe(CUresult result) {
     const char* name = nullptr;
     return error_name(result, &name) == CUDA_SUCCESS && name != nullptr ? name : "an unknown error";

@@ -68,6 +68,9 @@ private:
     F(stream_query,          cuStreamQuery,                     cuStreamQuery_v2000) \
     F(stream_capture_status, cuStreamIsCapturing,               cuStreamIsCapturing_v10000) \
     F(stream_memory_operations, cuStreamBatchMemOp_v2,          cuStreamBatchMemOp_v11070) \
+    F(stream_write_word,     cuStreamWriteValue32_v2,           cuStreamWriteValue32_v11070) \
+    F(stream_create_with_priority, cuStreamCreateWithPriority,  cuStreamCreateWithPriority_v5050) \
+    F(driver_version,        cuDriverGetVersion,                cuDriverGetVersion_v2020) \
     F(stream_create,         cuStreamCreate,                    cuStreamCreate_v2000) \
     F(exchange_capture_mode, cuThreadExchangeStreamCaptureMode, cuThreadExchangeStreamCaptureMode_v10010) \
     F(event_create,          cuEventCreate,                     cuEventCreate_v2000) \
@@ -149,10 +152,6 @@ const char* describe(CUresult result);
 std::string uuid_of(CUdevice device);
 
 std::string model_of(CUdevice device);
-
-/// With CUDA_DEVICE_MAX_CONNECTIONS=1, an event with timing after one stream's kernel holds up all other
-/// streams until that kernel ends, and it may be waiting for them.
-bool has_one_work_queue();
 
 /// False for a stream in a capture, valid or not, for the legacy stream while a capture forbids its use, and
 /// for a stream that the driver rejects. Asking never disturbs a capture.

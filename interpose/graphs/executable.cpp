@@ -4,7 +4,8 @@
 #include <utility>
 
 #include "interpose/graphs/unseen_updates.hpp"
-#include "interpose/scheduling/scheduler.hpp"
+#include "interpose/runtime/lifecycle.hpp"
+#include "interpose/scheduling/gpus.hpp"
 
 namespace deft::graphs {
 namespace {
@@ -28,11 +29,9 @@ bool has_one_pairing(const predictor::GraphShape& shape) {
 
 /// An executable may be launched on any GPU.
 bool other_gpus_drained(const scheduling::Gpu& own) {
-    bool drained = true;
-    scheduling::Scheduler::for_each_gpu([&](scheduling::Gpu& gpu) {
-        drained = drained && (&gpu == &own || !gpu.activity().snapshot().running());
+    return std::ranges::none_of(scheduling::gpus(), [&own](scheduling::Gpu* gpu) {
+        return gpu != &own && gpu->member().has_unfinished_work();
     });
-    return drained;
 }
 
 }  // namespace
@@ -40,14 +39,14 @@ bool other_gpus_drained(const scheduling::Gpu& own) {
 template <typename Action>
 void Executable::attempt(const Action& action) {
     guarded([&] {
-        if (variants_ && variants_->context_ended()) {
-            variants_.reset();
+        if (gated_ && gated_->context_ended()) {
+            gated_.reset();
         }
         try {
             action();
         } catch (const Unusable& unusable) {
             limit_ = unusable.limit;
-            variants_.reset();
+            gated_.reset();
             source_.copy = {};
         }
     });
@@ -55,7 +54,7 @@ void Executable::attempt(const Action& action) {
 
 Executable::Executable(CUgraphExec plain, CUgraph graph, unsigned long long flags) : plain_(plain) {
     CUcontext current = driver::current_context();
-    if (const auto* context = current != nullptr ? scheduling::Scheduler::adopt(current) : nullptr) {
+    if (const auto* context = current != nullptr ? scheduling::adopt(current) : nullptr) {
         life_ = context->life;
     }
     attempt([&] {
@@ -111,9 +110,9 @@ void Executable::graph_updated(CUgraph graph, bool outranked) {
         source_.copy = Copy(graph, nodes);
         const bool same_shape = std::exchange(source_.shape, std::move(shape)) == source_.shape;
         limit_ = Limit::none;
-        if (variants_) {
-            const driver::Scope scope(variants_->context().handle);
-            variants_->source_replaced(source_, same_shape);
+        if (gated_) {
+            const driver::Scope scope(gated_->context().handle);
+            gated_->source_replaced(source_, same_shape);
         }
     });
 }
@@ -129,8 +128,8 @@ void Executable::node_updated(CUgraphNode node, const NodeUpdate& update) {
             throw Unusable{Limit::update_not_followed};  // CUDA cannot replace a child within a graph.
         }
         check(update.in_graph(source_.copy.nodes[index].node), Limit::update_not_followed);
-        if (variants_) {
-            variants_->update_node(index, update.in_executable);
+        if (gated_) {
+            gated_->update_node(index, update.in_executable);
         }
     });
 }
@@ -148,31 +147,40 @@ void Executable::node_enabled(CUgraphNode node, bool enabled) {
         } else {
             source_.disabled.insert(index);
         }
-        if (variants_) {
-            variants_->update_node(index, [enabled](CUgraphExec executable, CUgraphNode twin) {
+        if (gated_) {
+            gated_->update_node(index, [enabled](CUgraphExec executable, CUgraphNode twin) {
                 return driver::node_enable(executable, twin, enabled ? 1 : 0);
             });
         }
     });
 }
 
-const Variant* Executable::choose(scheduling::Context& context, bool found_gpu_drained) {
+const GatedGraph* Executable::choose(scheduling::Context& context, bool found_gpu_drained) {
     if (limit_ == Limit::none && may_miss_updates()) {
         throw Unusable{Limit::update_not_followed};
     }
-    const bool uses_gates = context.gpu.points().uses_gates() && context.slot_address.load(relaxed) != 0;
+    const bool uses_gates = context.gpu.points().uses_gates_in(context);
+    if (!uses_gates && context.lacks_gate()) {
+        gated_.reset();
+        return nullptr;  // Only until its next sync point.
+    }
     if (!uses_gates || limit_ != Limit::none) {
         const Limit limit = uses_gates ? limit_ : Limit::sync_mode;
-        context.gpu.membership().slot().graph_limit.store(static_cast<std::uint32_t>(limit), relaxed);
-        variants_.reset();
+        context.gpu.member().membership().statistics().graph_limit.store(static_cast<std::uint32_t>(limit),
+                                                                         relaxed);
+        gated_.reset();
         return nullptr;
     }
-    if (!variants_) {
-        variants_.emplace(plain_, context);
+    if (!gated_ || gated_->gate_has_moved()) {
+        const scheduling::GateAddresses addresses = context.addresses();
+        if (addresses.gate == 0) {
+            return nullptr;
+        }
+        gated_.emplace(plain_, context, addresses);
     }
     const bool can_keep_order =
         order_.knows_last_launch() || (found_gpu_drained && other_gpus_drained(context.gpu));
-    return can_keep_order && &variants_->context() == &context ? variants_->choose(source_) : nullptr;
+    return can_keep_order && &gated_->context() == &context ? gated_->choose(source_) : nullptr;
 }
 
 CUresult Executable::launch(scheduling::Submission& submission, scheduling::Work work,
@@ -184,38 +192,36 @@ CUresult Executable::launch(scheduling::Submission& submission, scheduling::Work
         return submission.conclude(real_launch(plain_));
     }
     const scheduling::Stream& stream = *scheduled;
-    const Variant* variant = nullptr;
+    const GatedGraph* gated = nullptr;
     {
         const driver::Scope scope(stream.context.handle);
         if (submission.outranked()) {
-            attempt([&] { variant = choose(stream.context, submission.found_gpu_drained()); });
+            attempt([&] { gated = choose(stream.context, submission.found_gpu_drained()); });
         }
-        attempt([&] { order_.before(stream.handle, variant != nullptr); });
-        variant = variants_ ? variant : nullptr;
+        attempt([&] { order_.before(stream.handle, gated != nullptr); });
+        gated = gated_ ? gated : nullptr;
     }
-    if (variants_ && submission.outranked()) {
-        work.duration = variants_->duration();
+    if (gated_ && submission.outranked()) {
+        work.duration = gated_->duration();
     }
-    if (submission.needs_preparing()) {
-        submission.prepare(work);
-    }
-    const bool diverted = variant != nullptr && real_launch(variant->executable()) == CUDA_SUCCESS;
+    submission.prepare(work);
+    const bool diverted = gated != nullptr && real_launch(gated->executable()) == CUDA_SUCCESS;
     const CUresult result = submission.conclude(diverted ? CUDA_SUCCESS : real_launch(plain_));
     if (result != CUDA_SUCCESS || submission.stream() == nullptr) {
         return result;
     }
     const driver::Scope scope(stream.context.handle);
     attempt([&] {
-        const bool may_divert = submission.outranked() && variants_.has_value();
+        const bool may_divert = submission.outranked() && gated_.has_value();
         order_.after(stream.handle, stream.context, diverted, may_divert);
-        if (variant != nullptr && !diverted) {
+        if (gated != nullptr && !diverted) {
             throw Unusable{Limit::refused};
         }
         if (diverted) {
-            stream.context.gpu.membership().slot().gated_graph_launches.fetch_add(1, relaxed);
+            stream.context.gpu.member().membership().statistics().gated_graph_launches.fetch_add(1, relaxed);
         }
-        if (may_divert && &variants_->context() == &stream.context) {
-            variants_->launched(source_, variant, stream.handle);
+        if (may_divert && &gated_->context() == &stream.context) {
+            gated_->launched(source_, gated, stream.handle);
         }
     });
     return result;

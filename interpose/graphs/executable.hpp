@@ -7,8 +7,8 @@
 #include <optional>
 #include <unordered_map>
 
+#include "interpose/graphs/gated_graphs.hpp"
 #include "interpose/graphs/launch_order.hpp"
-#include "interpose/graphs/variant_set.hpp"
 #include "interpose/scheduling/submission.hpp"
 
 namespace deft::graphs {
@@ -20,7 +20,7 @@ struct NodeUpdate {
 };
 
 /// What Deft keeps beside an application's executable graph, which it never changes: a private copy of the
-/// graph that follows every update, and the variants built from it once the process is outranked. On any
+/// graph that follows every update, and the gated graphs built from it once the process is outranked. On any
 /// doubt it drops both, and the application's own executable runs.
 class Executable {
 public:
@@ -34,7 +34,7 @@ public:
     void node_updated(CUgraphNode node, const NodeUpdate& update);
     void node_enabled(CUgraphNode node, bool enabled);
 
-    /// Launches the application's executable, or a variant in its place.
+    /// Launches the application's executable, or a gated graph in its place.
     CUresult launch(scheduling::Submission& submission, scheduling::Work work,
                     const std::function<CUresult(CUgraphExec)>& real_launch);
 
@@ -43,14 +43,14 @@ private:
     template <typename Action>
     void attempt(const Action& action);
     [[nodiscard]] std::uint32_t index_of(CUgraphNode node) const;
-    const Variant* choose(scheduling::Context& context, bool found_gpu_drained);
+    const GatedGraph* choose(scheduling::Context& context, bool found_gpu_drained);
 
     CUgraphExec plain_;
     contexts::Life life_;  ///< Of the context in which it was instantiated.
     std::mutex mutex_;
-    Limit limit_ = Limit::none;  ///< Unless none, there is no copy and no variant.
+    Limit limit_ = Limit::none;  ///< Unless none, there is no copy and no gated.
     Source source_;
-    std::optional<VariantSet> variants_;
+    std::optional<GatedGraphs> gated_;
     LaunchOrder order_;
 
     // Updates name a node by its handle in the graph that was instantiated, even after another replaced it.

@@ -1,11 +1,13 @@
 #include "interpose/graphs/registry.hpp"
 
+#include <algorithm>
 #include <array>
 #include <atomic>
 #include <utility>
 
 #include "interpose/graphs/unseen_updates.hpp"
-#include "interpose/scheduling/scheduler.hpp"
+#include "interpose/runtime/lifecycle.hpp"
+#include "interpose/scheduling/gpus.hpp"
 
 namespace deft::graphs {
 namespace {
@@ -45,7 +47,7 @@ std::shared_ptr<Executable> find(CUgraphExec executable) {
 /// In relaxed capture mode, since another graph may be being captured.
 template <typename Action>
 void unless_passing_through(const Action& action) {
-    if (!passing_through.load()) {
+    if (!passing_through()) {
         const driver::Scope scope(driver::current_context());
         guarded(action);
     }
@@ -71,9 +73,9 @@ void instantiated(CUgraphExec executable, CUgraph graph, unsigned long long flag
 }
 
 void graph_updated(CUgraphExec executable, CUgraph graph) {
-    bool outranked = false;
-    scheduling::Scheduler::for_each_gpu(
-        [&outranked](scheduling::Gpu& gpu) { outranked = outranked || gpu.membership().gate().outranked(); });
+    const bool outranked = std::ranges::any_of(scheduling::gpus(), [](scheduling::Gpu* gpu) {
+        return gpu->member().membership().gate().outranked();
+    });
     with_executable(executable, [&](Executable& found) { found.graph_updated(graph, outranked); });
 }
 
@@ -87,7 +89,7 @@ void node_enabled(CUgraphExec executable, CUgraphNode node, bool enabled) {
 
 CUresult destroy(CUgraphExec executable, CUresult (*real_destroy)(CUgraphExec)) {
     // Also while Deft passes calls through, since the copies hold the graph's user objects.
-    if (!scheduling::Scheduler::exists()) {
+    if (!is_scheduled_process()) {
         return real_destroy(executable);
     }
     // Taken out first, since another thread may get the same handle as soon as the driver is done.

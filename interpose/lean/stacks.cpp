@@ -10,6 +10,7 @@
 #include "interpose/driver/api.hpp"
 #include "interpose/lean/growth.hpp"
 #include "interpose/runtime/helper_thread.hpp"
+#include "interpose/runtime/lifecycle.hpp"
 #include "interpose/runtime/settings.hpp"
 #include "support/locked.hpp"
 #include "support/per_process.hpp"
@@ -34,7 +35,7 @@ using Stacks = std::map<std::uint64_t, std::shared_ptr<Stack>>;
 /// An exit handler may need the stack, so no signal handler may begin the exit while the lock is held.
 template <typename Action>
 auto with_stacks(Action action) {
-    const scheduling::AllSignalsBlocked blocked;
+    const runtime::AllSignalsBlocked blocked;
     return per_process<Locked<Stacks>>().with(action);
 }
 

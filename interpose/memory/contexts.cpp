@@ -2,6 +2,7 @@
 #include <atomic>
 
 #include "interpose/memory/calls.hpp"
+#include "interpose/runtime/lifecycle.hpp"
 #include "interpose/runtime/settings.hpp"
 
 namespace deft::memory {

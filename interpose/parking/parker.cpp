@@ -19,6 +19,8 @@
 #include "interpose/parking/checkpoint.hpp"
 #include "interpose/parking/scheduler_link.hpp"
 #include "interpose/runtime/call_counter.hpp"
+#include "interpose/runtime/helper_thread.hpp"
+#include "interpose/runtime/lifecycle.hpp"
 #include "interpose/runtime/settings.hpp"
 #include "shm/file/clock.hpp"
 #include "support/locked.hpp"
@@ -30,7 +32,7 @@ using namespace std::chrono_literals;
 using std::chrono::nanoseconds;
 
 void warn_of_staying_resident(const char* reason) {
-    if (!passing_through.load()) {
+    if (!passing_through()) {
         log(LogLevel::warn, "DEFT_PARK_AFTER is ignored, and this process stays resident: {}", reason);
     }
 }
@@ -73,8 +75,8 @@ private:
     void start() {
         try {
             // In this order, so that the process never parks without the thread that wakes it.
-            start_thread("deft-restorer", [this] { checkpoint_.serve_restores(); });
-            start_thread("deft-parker", [this] { run(); });
+            runtime::start_helper_thread("deft-restorer", [this] { checkpoint_.serve_restores(); });
+            runtime::start_helper_thread("deft-parker", [this] { run(); });
         } catch (const std::system_error& error) {
             warn_of_staying_resident(
                 fmt::format("it cannot start a thread ({}); raise `ulimit -u` or `ulimit -v`", error.what())
@@ -86,7 +88,7 @@ private:
         try {
             const nanoseconds park_after = settings().park_after;
             runtime::CallCount quiet = runtime::call_count();
-            for (nanoseconds quiet_since = shm::now(); !passing_through.load();) {
+            for (nanoseconds quiet_since = shm::now(); !passing_through();) {
                 std::this_thread::sleep_for(std::clamp<nanoseconds>(park_after / 8, 10ms, 250ms));
                 const runtime::CallCount latest = runtime::call_count();
                 if (const runtime::Obstacle obstacle = runtime::first_obstacle()) {

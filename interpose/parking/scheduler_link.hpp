@@ -2,7 +2,6 @@
 #pragma once
 
 #include <cstdint>
-#include <functional>
 
 #include "interpose/driver/cuda.hpp"
 
@@ -14,9 +13,6 @@ namespace deft::parking {
 
 /// Whether the process has unfinished work on any GPU, or an open stream capture.
 bool has_work();
-
-/// The thread takes no signals, and lives as long as the process. Throws std::system_error.
-void start_thread(const char* name, std::function<void()> body);
 
 /// The process's slot in the table of one GPU.
 class TableSlot {

@@ -44,7 +44,7 @@ void start_keeping_reservation() {
     const std::shared_ptr<shm::ReservationKeeper> keeper(noted.exchange(nullptr));
     try {
         if (keeper) {
-            scheduling::start_helper_thread("deft-ledger", [keeper] { keep(*keeper); });
+            runtime::start_helper_thread("deft-ledger", [keeper] { keep(*keeper); });
         }
     } catch (const std::system_error& error) {
         log(LogLevel::warn,

@@ -1,8 +1,9 @@
 #include "interpose/recording/calls.hpp"
 
 #include "interpose/recording/recorder.hpp"
+#include "interpose/runtime/lifecycle.hpp"
 #include "interpose/scheduling/captures.hpp"
-#include "interpose/scheduling/scheduler.hpp"
+#include "interpose/scheduling/gpus.hpp"
 #include "interpose/scheduling/stream_cache.hpp"
 #include "shm/file/clock.hpp"
 
@@ -149,7 +150,7 @@ CUresult host_call(const DriverCall& call, Part part) {
 }
 
 void context_begins(const contexts::Context& context) {
-    if (const scheduling::Context* const scheduled = scheduling::Scheduler::adopt(context.handle)) {
+    if (const scheduling::Context* const scheduled = scheduling::adopt(context.handle)) {
         Recorder::context_begins(*scheduled, context.began_empty);
     }
 }

@@ -4,6 +4,7 @@
 #include <atomic>
 
 #include "interpose/recording/recording_file.hpp"
+#include "interpose/runtime/lifecycle.hpp"
 #include "interpose/runtime/settings.hpp"
 #include "interpose/scheduling/gpu.hpp"
 #include "shm/file/clock.hpp"
@@ -26,7 +27,7 @@ constexpr nanoseconds short_work = 200us;
 constinit std::atomic<Recorder*> instance{nullptr};
 
 nanoseconds total_held(const scheduling::Gpu& gpu, nanoseconds now) {
-    return shm::time_held(gpu.membership().slot(), now);
+    return shm::waits_of(gpu.member().membership().control(), now).held();
 }
 
 void add_to(report::Counts& sum, const report::Counts& more) {
@@ -40,7 +41,7 @@ void add_to(report::Counts& sum, const report::Counts& more) {
 
 Recorder* Recorder::get() {
     // Asked again after each call of the application's, during which the exit may have begun.
-    return passing_through.load(std::memory_order_relaxed) ? nullptr : instance.load();
+    return passing_through() ? nullptr : instance.load();
 }
 
 void Recorder::context_begins(const scheduling::Context& context, bool is_new) {
@@ -57,24 +58,18 @@ void Recorder::context_begins(const scheduling::Context& context, bool is_new) {
 }
 
 void Recorder::destroy_events_in(const contexts::Context& context) {
-    std::vector<EventPair> events;
+    std::vector<driver::Timer> timers;
     std::unique_lock lock(mutex_);
     if (const auto state = find_state(context.handle)) {
-        events.swap(state->spare_events);
+        timers.swap(state->spare_timers);
         for (const Sample& sample : std::exchange(state->pending, {})) {
-            events.push_back(sample.events);
+            timers.push_back(sample.timer);
             --state->samples_out;
         }
     }
     lock.unlock();
     const driver::Scope scope(context.handle);
-    for (const EventPair& pair : events) {
-        for (CUevent event : {pair.start, pair.end}) {
-            if (event != nullptr) {
-                driver::event_destroy(event);
-            }
-        }
-    }
+    std::ranges::for_each(timers, &driver::Timer::destroy);
 }
 
 void Recorder::forget(const contexts::Context& context) {
@@ -156,9 +151,9 @@ Recorder::Submitting Recorder::begin_work(scheduling::Stream& stream, const sche
         return submitting;
     }
     Sample sample{{}, &tally, &stream, submitting.begin, 0ns, context.gpu.held};
-    if (!context.spare_events.empty()) {
-        sample.events = context.spare_events.back();
-        context.spare_events.pop_back();
+    if (!context.spare_timers.empty()) {
+        sample.timer = context.spare_timers.back();
+        context.spare_timers.pop_back();
     }
     ++context.samples_out;
     lock.unlock();
@@ -166,7 +161,7 @@ Recorder::Submitting Recorder::begin_work(scheduling::Stream& stream, const sche
     // A copy, also one in a graph, needs no multiprocessor, and the kernel that has them all may wait for it.
     const bool with_lead_in =
         kind == WorkKind::kernel && estimate < short_work && submitting.backlog < short_work;
-    if (!context.stopwatch.start(sample.events, stream.handle, with_lead_in)) {
+    if (!context.stopwatch.start(sample.timer, stream.handle, with_lead_in)) {
         sample.tally = nullptr;
     }
     submitting.backlog += with_lead_in ? Stopwatch::lead_in_time : 0ns;
@@ -182,8 +177,7 @@ std::string Recorder::name_of(const Submitting& submitting) {
         return submitting.kind == WorkKind::graph ? "a CUDA graph" : submitting.work.call;
     }
     if (!names_.find(function)) {
-        const driver::Scope scope(submitting.context->stopwatch.context());
-        names_.learn(function);
+        scheduling::learn_name(names_, function, submitting.context->stopwatch.context());
     }
     return names_.name_of(names_.find(function).value_or(0));
 }
@@ -197,7 +191,7 @@ void Recorder::end_work(Submitting& submitting, Part part, bool succeeded) {
     }
     std::optional<Sample>& sample = submitting.sample;
     const bool sampled = sample && sample->tally != nullptr && succeeded &&
-                         context.stopwatch.stop(sample->events, submitting.stream->handle);
+                         context.stopwatch.stop(sample->timer, submitting.stream->handle);
     if (sampled) {
         sample->ended_late = shm::now() > sample->work_ends;
     }
@@ -220,7 +214,7 @@ void Recorder::end_work(Submitting& submitting, Part part, bool succeeded) {
         sample->host_time = std::max(call_time - submitting.backlog, 0ns);
         context.pending.push_back(*sample);
     } else if (sample) {
-        context.spare_events.push_back(sample->events);
+        context.spare_timers.push_back(sample->timer);
         --context.samples_out;
     }
     if (!succeeded) {
@@ -261,10 +255,10 @@ void Recorder::collect(ContextState& context, nanoseconds now, std::unique_lock<
             if (std::ranges::find(behind, sample->stream) != behind.end()) {
                 continue;
             }
-            if (driver::event_query(sample->events.end) == CUDA_ERROR_NOT_READY) {
+            if (!sample->timer.has_stopped()) {
                 behind.push_back(sample->stream);
             } else {
-                sample->time = driver::time_between(sample->events.start, sample->events.end);
+                sample->time = sample->timer.time();
                 finished.splice(finished.end(), taken, sample);
             }
         }
@@ -280,7 +274,7 @@ void Recorder::collect(ContextState& context, nanoseconds now, std::unique_lock<
 }
 
 void Recorder::learn_from(const Sample& sample, ContextState& context, nanoseconds now) {
-    context.spare_events.push_back(sample.events);
+    context.spare_timers.push_back(sample.timer);
     --context.samples_out;
     if (!sample.time) {
         return;

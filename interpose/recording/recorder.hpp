@@ -11,12 +11,13 @@
 #include <vector>
 
 #include "interpose/driver/api.hpp"
-#include "interpose/profiling/kernel_names.hpp"
 #include "interpose/recording/call_stacks.hpp"
 #include "interpose/recording/stopwatch.hpp"
 #include "interpose/recording/work_table.hpp"
 #include "interpose/scheduling/submission.hpp"
+#include "interpose/scheduling/work_queues.hpp"
 #include "report/timeline.hpp"
+#include "scheduler/planning/kernel_names.hpp"
 
 namespace deft::recording {
 
@@ -25,7 +26,7 @@ class Recorder {
     struct ContextState;
 
     struct Sample {
-        EventPair events;
+        driver::Timer timer;
         WorkTally* tally = nullptr;
         report::Timeline::StreamId stream = nullptr;
         nanoseconds submitted{0};
@@ -105,7 +106,7 @@ private:
         GpuState& gpu;
         Stopwatch stopwatch;
         contexts::Life life;
-        std::vector<EventPair> spare_events{};
+        std::vector<driver::Timer> spare_timers{};
         std::list<Sample> pending{};
         std::size_t samples_out = 0;  ///< Also those that a thread has taken out of `pending`.
         nanoseconds collected_at{0};
@@ -130,8 +131,8 @@ private:
 
     report::Recording& recording_;
     CallStacks stacks_{recording_};
-    profiling::KernelNames names_;
-    const bool can_time_ = !driver::has_one_work_queue();
+    scheduler::KernelNames names_;
+    const bool can_time_ = scheduling::work_queue_count() > 1;
 
     std::mutex mutex_;
     WorkTable work_{recording_};

@@ -35,10 +35,6 @@ again:
 }
 )";
 
-bool ensure_event(CUevent& event) {
-    return event != nullptr || driver::event_create(&event, CU_EVENT_DEFAULT) == CUDA_SUCCESS;
-}
-
 bool launch_one_thread(CUfunction kernel, CUstream stream, std::uint64_t parameter = 0) {
     std::array<void*, 1> parameters{&parameter};
     return driver::launch_kernel(kernel, 1, 1, 1, 1, 1, 1, 0, stream, parameters.data(), nullptr) ==
@@ -70,13 +66,12 @@ void Stopwatch::measure_overhead(CUfunction smallest) {
         return;
     }
     constexpr int rounds = 15;
-    profiling::ProbeTimes times;
-    EventPair events;
-    for (int round = 0;
-         round < rounds && start(events, stream, true) && launch_one_thread(smallest, stream) &&
-         stop(events, stream) && driver::event_synchronize(events.end) == CUDA_SUCCESS;
+    scheduler::ProbeTimes times;
+    driver::Timer timer;
+    for (int round = 0; round < rounds && start(timer, stream, true) && launch_one_thread(smallest, stream) &&
+                        timer.stop(stream) && timer.wait();
          ++round) {
-        if (const auto time = driver::time_between(events.start, events.end)) {
+        if (const auto time = timer.time()) {
             times.add(*time);
         }
     }
@@ -86,17 +81,18 @@ void Stopwatch::measure_overhead(CUfunction smallest) {
     }
 }
 
-bool Stopwatch::start(EventPair& events, CUstream stream, bool with_lead_in) const {
+bool Stopwatch::start(driver::Timer& timer, CUstream stream, bool with_lead_in) const {
     const driver::Scope scope(context_);
-    return ensure_event(events.start) && ensure_event(events.end) && driver::runs_work(stream) &&
-           (!with_lead_in || lead_in_ == nullptr || launch_one_thread(lead_in_, stream, lead_in_cycles)) &&
-           driver::event_record(events.start, stream) == CUDA_SUCCESS;
+    // The events first, since making them could outlast the lead-in.
+    return timer.create() &&
+           (!with_lead_in || lead_in_ == nullptr ||
+            (driver::runs_work(stream) && launch_one_thread(lead_in_, stream, lead_in_cycles))) &&
+           timer.start(stream);
 }
 
-bool Stopwatch::stop(const EventPair& events, CUstream stream) const {
+bool Stopwatch::stop(driver::Timer& timer, CUstream stream) const {
     const driver::Scope scope(context_);
-    // Meanwhile another thread may have begun a capture that forbids the legacy stream.
-    return driver::runs_work(stream) && driver::event_record(events.end, stream) == CUDA_SUCCESS;
+    return timer.stop(stream);
 }
 
 }  // namespace deft::recording

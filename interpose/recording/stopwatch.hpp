@@ -7,15 +7,10 @@
 #include <chrono>
 #include <optional>
 
-#include "interpose/driver/cuda.hpp"
+#include "interpose/driver/timer.hpp"
 #include "interpose/scheduling/context.hpp"
 
 namespace deft::recording {
-
-struct EventPair {
-    CUevent start = nullptr;
-    CUevent end = nullptr;
-};
 
 /// It does not change once it is made, so threads share it without a lock. All its handles end with the
 /// context.
@@ -33,9 +28,9 @@ public:
     /// What a sample takes beyond its work, if that could be measured.
     [[nodiscard]] std::optional<std::chrono::nanoseconds> overhead() const { return overhead_; }
 
-    /// Makes the events if they are null. Each returns false if there will be no sample.
-    bool start(EventPair& events, CUstream stream, bool with_lead_in) const;
-    [[nodiscard]] bool stop(const EventPair& events, CUstream stream) const;
+    /// Each returns false if there will be no sample.
+    bool start(driver::Timer& timer, CUstream stream, bool with_lead_in) const;
+    [[nodiscard]] bool stop(driver::Timer& timer, CUstream stream) const;
 
 private:
     /// With a kernel that changes one word: like real work, it is not the lead-in, and touches memory.

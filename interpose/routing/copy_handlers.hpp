@@ -28,13 +28,10 @@ struct CopyInPieces {
         Submission submission(stream_of(real, target, source, size, handle), WorkKind::copy);
         const auto to = std::bit_cast<CUdeviceptr>(target);
         const auto from = std::bit_cast<CUdeviceptr>(source);
-        const scheduling::Stream* stream = submission.outranked() ? submission.stream() : nullptr;
-        scheduling::CopyPieces pieces(stream != nullptr ? &stream->context.gpu : nullptr, to, from, size);
+        scheduling::CopyPieces pieces(submission.outranked() ? submission.stream() : nullptr, to, from, size);
         for (std::size_t done = 0;;) {
             const std::size_t piece = pieces.next(size - done);
-            if (submission.needs_preparing()) {
-                submission.prepare(describe(real.name, piece));
-            }
+            submission.prepare(describe(real.name, piece));
             const CUresult result = real.function(std::bit_cast<Target>(to + done),
                                                   std::bit_cast<Source>(from + done), piece, handle);
             done += piece;

@@ -45,9 +45,7 @@ struct LaunchGraph {
                 submission, describe(real.name, executable),
                 [&real, stream](CUgraphExec chosen) { return real.function(chosen, stream); });
         }
-        if (submission.needs_preparing()) {
-            submission.prepare(describe(real.name, executable));
-        }
+        submission.prepare(describe(real.name, executable));
         return submission.conclude(real.function(executable, stream));
     }
 };

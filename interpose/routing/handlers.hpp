@@ -8,6 +8,7 @@
 
 #include "interpose/driver/api.hpp"
 #include "interpose/routing/routes.hpp"
+#include "interpose/runtime/lifecycle.hpp"
 #include "interpose/runtime/settings.hpp"
 #include "interpose/scheduling/calls.hpp"
 #include "interpose/scheduling/submission.hpp"
@@ -71,9 +72,7 @@ struct Submit {
     template <typename... Args>
     static CUresult call(Real<Args...> real, Args... args) {
         Submission submission(stream_of(real, args...), Kind);
-        if (submission.needs_preparing()) {
-            submission.prepare(describe(real.name, args...));
-        }
+        submission.prepare(describe(real.name, args...));
         return submission.conclude(real.function(args...));
     }
 };
@@ -88,10 +87,8 @@ struct LaunchOnMany {
             for (unsigned i = 0; launches != nullptr && i < count && launches[i].hStream != nullptr; ++i) {
                 const CUDA_LAUNCH_PARAMS& launch = launches[i];
                 Submission& submission = submissions.emplace_back(launch.hStream, WorkKind::kernel);
-                if (submission.needs_preparing()) {
-                    submission.prepare(describe(real.name, launch.function, launch.gridDimX, launch.gridDimY,
-                                                launch.gridDimZ));
-                }
+                submission.prepare(
+                    describe(real.name, launch.function, launch.gridDimX, launch.gridDimY, launch.gridDimZ));
             }
         });
         const CUresult result = real.function(launches, count, flags);
@@ -99,23 +96,6 @@ struct LaunchOnMany {
             submission.conclude(result);
         }
         return result;
-    }
-};
-
-struct Wait {
-    template <typename... Args>
-    static CUresult call(Real<Args...> real, Args... args) {
-        const CUresult result = real.function(args...);
-        if (result == CUDA_SUCCESS) {
-            scheduling::check_for_completion();
-        }
-        return result;
-    }
-};
-
-struct WaitForStream {
-    static CUresult call(Real<CUstream> real, CUstream stream) {
-        return scheduling::wait_for_stream(stream_of(real, stream), real.function, stream);
     }
 };
 

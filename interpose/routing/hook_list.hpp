@@ -100,6 +100,18 @@
     ONE(cuEventQuery, , 2000, Wait) \
     ONE(cuCtxSynchronize, , 2000, Wait) \
     ONE(cuCtxSynchronize, _v2, 13000, Wait) \
+    /* Waits within a stream, which are no work */ \
+    BOTH(cuStreamWaitValue32, , 8000, _ptsz, 8000, WaitOutside) \
+    BOTH(cuStreamWaitValue32, _v2, 11070, _ptsz, 11070, WaitOutside) \
+    BOTH(cuStreamWaitValue64, , 9000, _ptsz, 9000, WaitOutside) \
+    BOTH(cuStreamWaitValue64, _v2, 11070, _ptsz, 11070, WaitOutside) \
+    BOTH(cuStreamBatchMemOp, , 8000, _ptsz, 8000, WaitInBatch) \
+    BOTH(cuStreamBatchMemOp, _v2, 11070, _ptsz, 11070, WaitInBatch) \
+    BOTH(cuWaitExternalSemaphoresAsync, , 10000, _ptsz, 10000, WaitOutside) \
+    BOTH(cuStreamWaitEvent, , 3020, _ptsz, 7000, AwaitEvent) \
+    ONE(cuIpcOpenEventHandle, , 4010, OpenSharedEvent) \
+    ONE(cuEventDestroy, , 2000, DestroyEvent) \
+    ONE(cuEventDestroy, _v2, 4000, DestroyEvent) \
     /* Capture */ \
     BOTH(cuStreamBeginCapture, , 10000, _ptsz, 10000, BeginCapture) \
     BOTH(cuStreamBeginCapture, _v2, 10010, _ptsz, 10010, BeginCapture) \
@@ -179,8 +191,7 @@
     ONE(cuMemHostUnregister, , 4000, Allocate) \
     ONE(cuMemSetAccess, , 10020, Allocate) \
     BOTH(cuEventRecord, , 2000, _ptsz, 7000, RecordEvent) \
-    BOTH(cuEventRecordWithFlags, , 11010, _ptsz, 11010, RecordEvent) \
-    BOTH(cuStreamWaitEvent, , 3020, _ptsz, 7000, AwaitEvent)
+    BOTH(cuEventRecordWithFlags, , 11010, _ptsz, 11010, RecordEvent)
 // clang-format on
 
 // Both expand to DEFT_HOOK(symbol, name, version, per_thread, type, handler), which the user of the list

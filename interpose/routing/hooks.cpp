@@ -13,10 +13,12 @@
 #include "interpose/routing/lifetime_handlers.hpp"
 #include "interpose/routing/memory_handlers.hpp"
 #include "interpose/routing/routes.hpp"
+#include "interpose/routing/wait_handlers.hpp"
 #include "interpose/runtime/call_counter.hpp"
 #include "shm/file/bus_mask.hpp"
 #ifdef DEFT_RECORDING
 #include "interpose/routing/recording_handlers.hpp"
+#include "interpose/runtime/lifecycle.hpp"
 #endif
 
 namespace deft::routing {
@@ -38,10 +40,6 @@ enum HookIndex : std::size_t {
 };
 
 Hook& hook_at(HookIndex index);
-
-/// Set while a thread is in a hook. A call that comes back through the driver or another interposer is
-/// then passed on, and not scheduled twice.
-constinit thread_local bool inside_hook = false;
 
 struct InsideHook {
     InsideHook() { inside_hook = true; }

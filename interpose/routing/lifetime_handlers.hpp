@@ -10,6 +10,8 @@
 #include "interpose/routing/handlers.hpp"
 #include "interpose/routing/trampolines.hpp"
 #include "interpose/runtime/contexts.hpp"
+#include "interpose/runtime/lifecycle.hpp"
+#include "interpose/scheduling/work_queues.hpp"
 
 namespace deft::routing::handlers {
 
@@ -22,8 +24,10 @@ struct DestroyStream {
 
 struct Start {
     static CUresult call(Real<unsigned> real, unsigned flags) {
+        guarded(scheduling::lengthen_work_queues);
         const CUresult result = placement::start_cuda(real.function, flags);
         if (result == CUDA_SUCCESS) {
+            scheduling::work_queues_are_made();
             resolve_exports();
             parking::cuda_started();
         }

@@ -12,6 +12,7 @@
 #include "interpose/routing/lean_handlers.hpp"
 #include "interpose/routing/lifetime_handlers.hpp"
 #include "interpose/routing/memory_handlers.hpp"
+#include "interpose/routing/wait_handlers.hpp"
 
 namespace deft::routing::handlers {
 
@@ -24,7 +25,6 @@ struct Forward {
 };
 struct Allocate : Forward {};
 struct RecordEvent : Forward {};
-struct AwaitEvent : Forward {};
 
 template <typename Handler, typename... Kinds>
 inline constexpr bool is_one_of = (std::is_same_v<Handler, Kinds> || ...);

@@ -5,6 +5,7 @@
 #include "interpose/driver/loader.hpp"
 #include "interpose/graphs/unseen_updates.hpp"
 #include "interpose/routing/trampolines.hpp"
+#include "interpose/runtime/lifecycle.hpp"
 #include "interpose/runtime/settings.hpp"
 
 namespace deft::routing {

@@ -7,6 +7,7 @@
 #include <optional>
 #include <utility>
 
+#include "interpose/runtime/lifecycle.hpp"
 #include "interpose/runtime/settings.hpp"
 
 namespace deft::runtime {

@@ -17,6 +17,7 @@
 #include <utility>
 
 #include "interpose/driver/api.hpp"
+#include "interpose/runtime/lifecycle.hpp"
 #include "interpose/runtime/settings.hpp"
 #include "support/per_process.hpp"
 
@@ -172,10 +173,16 @@ Registry* open_registry() {
     return registry;
 }
 
+void close_at_exit() {
+    if (!closed()) {  // A child may share this memory with its parent.
+        is_closed = true;
+    }
+}
+
 /// Call when a context exists, which fixes the options. False if the registry is closed.
 bool start() {
     if (settings().mode == Mode::off) {
-        passing_through = true;
+        pass_through();
         is_closed = true;
     }
     if (closed()) {
@@ -183,12 +190,7 @@ bool start() {
     }
     driver::resolve_all();
     // Registered after the driver started, so it runs before the driver shuts down.
-    const auto at_exit = [] {
-        if (!closed()) {  // A child may share this memory with its parent.
-            is_closed = true;
-        }
-    };
-    if (first_process.exchange(::getpid()) == 0 && std::atexit(at_exit) != 0) {
+    if (first_process.exchange(::getpid()) == 0 && std::atexit(close_at_exit) != 0) {
         throw std::bad_alloc();
     }
     return true;
@@ -427,6 +429,11 @@ Use::~Use() {
     if (count_ != nullptr) {
         count_->fetch_sub(1);
     }
+}
+
+void close_for_interrupted_hook() {
+    close_at_exit();
+    all_ended_in = ::getpid();
 }
 
 bool closed() {

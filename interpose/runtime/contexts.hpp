@@ -115,6 +115,9 @@ std::optional<Context> find(CUcontext handle);
 /// none.
 bool closed();
 
+/// For an exit that has interrupted a hook. Its thread's calls then go unseen, and may end any context.
+void close_for_interrupted_hook();
+
 // Each makes the application's call, and returns its result. None throws.
 CUresult create(const DriverCall& call, const CUcontext* handle, CUdevice device);
 CUresult destroy(const DriverCall& call, CUcontext handle);

@@ -8,9 +8,21 @@
 #include <utility>
 
 #include "interpose/runtime/call_counter.hpp"
-#include "interpose/runtime/settings.hpp"
+#include "interpose/runtime/lifecycle.hpp"
+#include "shm/file/clock.hpp"
+#include "shm/file/futex.hpp"
 
-namespace deft::scheduling {
+namespace deft::runtime {
+namespace {
+
+constinit std::atomic<std::uint32_t> last_steps_left{0};
+
+void last_step_done() {
+    last_steps_left.fetch_sub(1);
+    shm::futex_wake_all(last_steps_left);
+}
+
+}  // namespace
 
 AllSignalsBlocked::AllSignalsBlocked() {
     sigset_t all;
@@ -30,10 +42,40 @@ void start_helper_thread(const char* name, std::function<void()> body) {
         ::prctl(PR_SET_TIMERSLACK, 5000UL);  // The default, 50 µs, is longer than the shortest waits here.
         guarded(body);
         // The driver cleans up after a thread that ends, which it must not do in a parked process.
-        while (runtime::call_counting.load() == runtime::Counting::on) {
+        while (call_counting.load() == Counting::on) {
             ::pause();
         }
     }).detach();
 }
 
-}  // namespace deft::scheduling
+void start_helper_loop(const char* name, HelperLoop loop) {
+    const bool has_last_step = static_cast<bool>(loop.last_step);
+    start_helper_thread(name, [loop = std::move(loop)] {
+        while (!passing_through()) {
+            guarded(loop.round);
+        }
+        if (loop.last_step) {
+            guarded(loop.last_step);
+            last_step_done();
+        }
+        // It never ends, since the driver's clean-up after a thread must not meet the driver's shutdown.
+        for (;;) {
+            if (loop.afterwards) {
+                loop.afterwards();
+            } else {
+                ::pause();
+            }
+        }
+    });
+    last_steps_left.fetch_add(has_last_step ? 1 : 0);  // Only now, since the start may fail.
+}
+
+void wait_for_last_steps() {
+    const std::chrono::nanoseconds limit = shm::now() + std::chrono::seconds(1);
+    for (std::uint32_t left = last_steps_left.load(); left != 0 && shm::now() < limit;
+         left = last_steps_left.load()) {
+        shm::futex_wait(last_steps_left, left, limit - shm::now());
+    }
+}
+
+}  // namespace deft::runtime

@@ -5,7 +5,7 @@
 
 #include "shm/file/bus_mask.hpp"
 
-namespace deft::scheduling {
+namespace deft::runtime {
 
 /// On the calling thread. It still survives a fault in a shared file.
 class AllSignalsBlocked {
@@ -24,4 +24,19 @@ private:
 /// Throws std::system_error.
 void start_helper_thread(const char* name, std::function<void()> body);
 
-}  // namespace deft::scheduling
+/// The work of a helper thread that serves the scheduler.
+struct HelperLoop {
+    /// Repeated until Deft passes calls through. It includes the sleep, which whoever stops Deft cuts short.
+    std::function<void()> round;
+    /// Runs once after that. The exit waits for it, so that the thread is not in the driver or in a file.
+    std::function<void()> last_step{};
+    /// Repeated from then on.
+    std::function<void()> afterwards{};
+};
+
+void start_helper_loop(const char* name, HelperLoop loop);
+
+/// At most for a second: a thread may be stuck in a file system, or need a lock that the exit interrupted.
+void wait_for_last_steps();
+
+}  // namespace deft::runtime

@@ -1,7 +1,6 @@
 #include "interpose/runtime/settings.hpp"
 
-#include <array>
-#include <cstdio>
+#include <atomic>
 
 #include "support/process_environment.hpp"
 
@@ -50,14 +49,6 @@ bool settings_ask_for(bool (*feature)(const Options&)) {
         return options.mode != Mode::off && feature(options);
     };
     return were_read.load() ? asks(settings()) : asks(settings_so_far());
-}
-
-void give_up(const char* reason) noexcept {
-    if (!passing_through.exchange(true) && log_enabled(LogLevel::warn)) {
-        std::array<char, 512> line{};  // The fault may be a lack of memory.
-        std::snprintf(line.data(), line.size(), "%s; this process runs on without scheduling", reason);
-        log_line(LogLevel::warn, line.data());
-    }
 }
 
 }  // namespace deft

@@ -1,39 +1,52 @@
 #include "interpose/scheduling/calls.hpp"
 
-#include "interpose/driver/api.hpp"
-#include "interpose/scheduling/scheduler.hpp"
+#include "interpose/runtime/lifecycle.hpp"
+#include "interpose/scheduling/gpus.hpp"
 #include "interpose/scheduling/stream_cache.hpp"
 
 namespace deft::scheduling {
 
 void check_for_completion() {
-    Scheduler::for_each_gpu([](Gpu& gpu) { gpu.profiler().recorder().waited(gpu.completion().check()); });
+    for (Gpu* gpu : gpus()) {
+        scheduler::Member& member = gpu->member();
+        guarded([&member] { member.profiler().launch_log().waited(member.poller().check()); });
+    }
 }
 
 CUresult wait_for_stream(CUstream handle, CUresult (*wait)(CUstream), CUstream argument) {
     Stream* const stream = find_known_stream(handle);
-    const std::uint64_t submitted = stream != nullptr ? stream->submitted.load() : 0;
+    const auto submitted = stream != nullptr ? stream->queue.submitted() : std::chrono::nanoseconds(0);
     const CUresult result = wait(argument);
     if (result == CUDA_SUCCESS) {
         // Looked up again, since it may have been destroyed meanwhile.
         if (stream != nullptr && find_known_stream(handle) == stream) {
-            stream->finished.store(submitted);
+            stream->context.gpu.member().meter().finish(stream->queue, submitted);
         }
         check_for_completion();
     }
     return result;
 }
 
+CUresult wait_outside(CUstream handle, const DriverCall& call) {
+    Stream* stream = nullptr;
+    guarded([&] { stream = find_stream(handle); });
+    return stream != nullptr && driver::runs_work(handle)
+               ? stream->context.gpu.streams().wait_outside(*stream, call)
+               : call();
+}
+
 void capture_begins(CUstream origin) {
-    if (!passing_through.load()) {
+    if (!gpus().empty()) {
         check_for_completion();  // The last chance to ask the legacy stream.
         guarded([origin] { add_capture(origin); });
-        Scheduler::for_each_gpu([](Gpu& gpu) { gpu.streams().prepare_for_capture(); });
+    }
+    for (Gpu* gpu : gpus()) {
+        gpu->streams().prepare_for_capture();
     }
 }
 
 void capture_ended(CUstream origin) {
-    if (!passing_through.load() && open_captures.load() > 0) {
+    if (open_captures.load() > 0 && !gpus().empty()) {
         drop_capture(origin);
     }
 }
@@ -42,25 +55,26 @@ void stream_ends(CUstream stream) {
     // The driver refuses to destroy a default stream.
     if (stream != nullptr && stream != CU_STREAM_LEGACY && stream != CU_STREAM_PER_THREAD) {
         invalidate_stream_caches();
-        Scheduler::for_each_gpu([stream](Gpu& gpu) { gpu.streams().retire(stream, nullptr); });
+        for (Gpu* gpu : gpus()) {
+            guarded([&] { gpu->streams().retire(stream, nullptr); });
+        }
         capture_ended(stream);
     }
 }
 
 void context_begins(const contexts::Context& context) {
-    Scheduler::adopt(context.handle);
+    adopt(context.handle);
 }
 
 void context_about_to_end(const contexts::Context& context) {
-    if (Gpu* gpu = Scheduler::find_gpu(context.device);
-        gpu != nullptr && context.kind == contexts::Kind::green) {
-        gpu->destroy_handles_in(context.life);
+    if (Gpu* gpu = find_gpu(context.device); gpu != nullptr && context.kind == contexts::Kind::green) {
+        gpu->contexts().destroy_handles_in(context.life);
     }
 }
 
 void context_ended(const contexts::Context& context) {
-    if (Gpu* gpu = Scheduler::find_gpu(context.device)) {
-        gpu->forget(context.life);
+    if (Gpu* gpu = find_gpu(context.device)) {
+        gpu->contexts().forget(context.life);
     }
 }
 

@@ -12,6 +12,9 @@ void check_for_completion();
 /// Makes the application's wait for a stream. Its answer spares Deft a question of its own.
 CUresult wait_for_stream(CUstream handle, CUresult (*wait)(CUstream), CUstream argument);
 
+/// Makes a call by which a stream waits for the host or for another process. Such a wait is no work.
+CUresult wait_outside(CUstream handle, const DriverCall& call);
+
 void capture_begins(CUstream origin);
 void capture_ended(CUstream origin);
 

@@ -6,12 +6,11 @@
 
 #include "interpose/driver/api.hpp"
 #include "interpose/scheduling/gpu.hpp"
+#include "interpose/scheduling/work_queues.hpp"
 #include "support/device.hpp"
 
 namespace deft::scheduling {
 namespace {
-
-using std::chrono::nanoseconds;
 
 // Each takes about 0.15 ms on an H200.
 constexpr std::size_t piece_over_bus = 8 * mebibyte;
@@ -57,38 +56,38 @@ std::size_t piece_size(CUdeviceptr target, CUdeviceptr source, std::size_t size)
 
 }  // namespace
 
-bool PieceBudget::try_add(nanoseconds submitted, nanoseconds finished) {
-    if (starts_[oldest_] > std::max(finished, nanoseconds(0))) {
+bool PieceBudget::try_add(const scheduler::Queue& queue) {
+    meter_.read_reports();
+    // With no room to spare, a piece is added only where it need not queue.
+    const Piece oldest = lack_of_queue_room() == nullptr ? pieces_[oldest_] : last_;
+    if (oldest.queue != nullptr && oldest.queue->finished() < oldest.work_before) {
         return false;
     }
-    starts_[oldest_] = submitted;
-    oldest_ = (oldest_ + 1) % starts_.size();
+    last_ = pieces_[oldest_] = {&queue, queue.submitted()};
+    oldest_ = (oldest_ + 1) % pieces_.size();
     return true;
 }
 
-CopyPieces::CopyPieces(Gpu* gpu, CUdeviceptr target, CUdeviceptr source, std::size_t size)
-    : piece_(gpu != nullptr ? piece_size(target, source, size) : size) {
-    if (gpu != nullptr && piece_ < size && gpu->activity().try_exclude_others()) {
-        gpu_ = gpu;
+CopyPieces::CopyPieces(Stream* stream, CUdeviceptr target, CUdeviceptr source, std::size_t size)
+    : piece_(stream != nullptr ? piece_size(target, source, size) : size) {
+    if (stream != nullptr && piece_ < size && stream->context.gpu.member().tracker().try_exclude_others()) {
+        stream_ = stream;
     }
 }
 
 CopyPieces::~CopyPieces() {
-    if (gpu_ != nullptr) {
-        gpu_->activity().admit_others();
+    if (stream_ != nullptr) {
+        stream_->context.gpu.member().tracker().admit_others();
     }
 }
 
 std::size_t CopyPieces::next(std::size_t left) {
-    if (gpu_ == nullptr || left <= piece_ || gpu_->activity().snapshot().open_calls() > 1) {
+    if (stream_ == nullptr || left <= piece_) {
         return left;
     }
-    // The table has the finished work in 32 bits, which wrap.
-    const nanoseconds submitted = gpu_->activity().gpu_time();
-    const std::uint32_t finished_us = gpu_->membership().slot().work_done_us.load(std::memory_order_relaxed);
-    const std::chrono::microseconds queued(
-        static_cast<std::uint32_t>(submitted / std::chrono::microseconds(1)) - finished_us);
-    return gpu_->piece_budget().try_add(submitted, submitted - queued) ? piece_ : left;
+    Gpu& gpu = stream_->context.gpu;
+    const bool others_wait = gpu.member().tracker().snapshot().open_calls() > 1;
+    return !others_wait && gpu.piece_budget().try_add(stream_->queue) ? piece_ : left;
 }
 
 }  // namespace deft::scheduling

@@ -6,30 +6,39 @@
 #include <cstddef>
 
 #include "interpose/driver/cuda.hpp"
+#include "scheduler/meter.hpp"
 
 namespace deft::scheduling {
 
-class Gpu;
+struct Stream;
 
-/// Bounds the pieces that are queued on one GPU: a stream that is about 1,024 operations behind blocks its
-/// host, which the application does not expect of a few copies. Used only inside
-/// Activity::try_exclude_others().
+/// Bounds the pieces that are queued on one GPU, since each takes room in a work queue that the application
+/// counts on. Used only inside WorkTracker::try_exclude_others().
 class PieceBudget {
 public:
-    /// Both are in predicted GPU time. False if too many earlier pieces have not begun.
-    bool try_add(std::chrono::nanoseconds submitted, std::chrono::nanoseconds finished);
+    explicit PieceBudget(scheduler::Meter& meter) : meter_(meter) {}
+
+    /// For a piece that goes at the end of this queue. False if too many earlier pieces have not begun.
+    bool try_add(const scheduler::Queue& queue);
 
 private:
-    std::array<std::chrono::nanoseconds, 192> starts_{};
+    struct Piece {
+        const scheduler::Queue* queue = nullptr;
+        std::chrono::nanoseconds work_before{0};
+    };
+
+    scheduler::Meter& meter_;
+    std::array<Piece, 192> pieces_{};
     std::size_t oldest_ = 0;
+    Piece last_;
 };
 
 /// Cuts one copy up, within its Submission. Other threads submit nothing meanwhile, so that the copy stays
 /// one step in its stream's order.
 class CopyPieces {
 public:
-    /// With no `gpu`, the copy stays whole.
-    CopyPieces(Gpu* gpu, CUdeviceptr target, CUdeviceptr source, std::size_t size);
+    /// With no `stream`, the copy stays whole.
+    CopyPieces(Stream* stream, CUdeviceptr target, CUdeviceptr source, std::size_t size);
     ~CopyPieces();
     CopyPieces(const CopyPieces&) = delete;
     CopyPieces& operator=(const CopyPieces&) = delete;
@@ -38,7 +47,7 @@ public:
     std::size_t next(std::size_t left);
 
 private:
-    Gpu* gpu_ = nullptr;  ///< Set while others are excluded.
+    Stream* stream_ = nullptr;  ///< Set while others are excluded.
     std::size_t piece_;
 };
 

@@ -2,24 +2,29 @@
 
 #include <algorithm>
 #include <thread>
+#include <utility>
 
 #include "interpose/driver/api.hpp"
-#include "interpose/runtime/settings.hpp"
 #include "interpose/scheduling/gate_steps.hpp"
+#include "interpose/scheduling/gpu.hpp"
+#include "interpose/scheduling/work_queues.hpp"
 #include "shm/file/clock.hpp"
 
 namespace deft::scheduling {
 namespace {
 
 using namespace std::chrono_literals;
-using profiling::Probe;
-using profiling::Sampler;
+using scheduler::Meter;
+using scheduler::Probe;
 using std::chrono::nanoseconds;
 constexpr auto relaxed = std::memory_order_relaxed;
 
+/// For the whole process, since the cause is mostly the same on all its GPUs.
+constinit WarnOnce warn_of_sync_points;
+
 /// Waits for the stream's work, but not for long: a kernel may be waiting for a launch that comes later.
 /// Each wait in vain halves the next, so such a stream stalls for about 100 ms in all.
-void drain(Stream& stream) {
+bool drain(Stream& stream) {
     constexpr unsigned hopeless = 16;
     const unsigned given_up = stream.waits_given_up.load(relaxed);
     const nanoseconds patience = nanoseconds(50ms) / (1U << given_up);
@@ -28,7 +33,7 @@ void drain(Stream& stream) {
         const nanoseconds waited = shm::now() - start;
         if (waited > patience) {
             stream.waits_given_up.store(std::min(given_up + 1, hopeless), relaxed);
-            return;
+            return false;
         }
         // The GPU is idle from the end of the work until this notices, so it sleeps only in a long wait.
         if (waited < 2ms) {
@@ -38,45 +43,46 @@ void drain(Stream& stream) {
         }
     }
     stream.waits_given_up.store(0, relaxed);
+    return true;
 }
 
 }  // namespace
 
-bool PointPlacer::place(Stream& stream, nanoseconds earlier_work, bool before_graph) {
+bool PointPlacer::place(Stream& stream, bool before_graph) {
     if (!driver::runs_work(stream.handle)) {
         return false;
     }
     const driver::Scope scope(stream.context.handle);
-    membership_.slot().points.fetch_add(1, relaxed);
-    const auto earlier_work_us = static_cast<std::uint32_t>(earlier_work / 1us);
-    if (!uses_gates() || !place_gate(stream, earlier_work_us, before_graph)) {
-        place_sync_point(stream, earlier_work_us);
+    member_.membership().statistics().points.fetch_add(1, relaxed);
+    if (!uses_gates_.load(relaxed) || !place_gate(stream, before_graph)) {
+        place_sync_point(stream);
     }
     return true;
 }
 
-bool PointPlacer::place_gate(Stream& stream, std::uint32_t earlier_work_us, bool before_graph) {
-    const CUdeviceptr slot = stream.context.slot_address.load(relaxed);
-    if (slot == 0) {
+bool PointPlacer::place_gate(Stream& stream, bool before_graph) {
+    const GateAddresses addresses = stream.context.addresses();
+    if (addresses.gate == 0) {
         return false;
     }
-    GateSteps steps(slot);
+    GateSteps steps(addresses);
     // A graph's gates count from the report before it, and the one after it takes their count over.
-    const bool after_graph = after_graph_.load(relaxed);
-    after_graph_.store(before_graph, relaxed);
+    const bool after_graph = stream.after_graph.load(relaxed);
+    stream.after_graph.store(before_graph, relaxed);
     if (after_graph) {
-        steps.report_graph(0);
+        steps.report(Meter::graph_report(0us));
     }
-    if (before_graph || after_graph ||
-        std::chrono::microseconds(earlier_work_us - work_reported_us_.load(relaxed)) >=
-            predictor::report_every) {
-        work_reported_us_.store(earlier_work_us, relaxed);
-        steps.report_work(earlier_work_us);
+    if (const nanoseconds total = stream.queue.submitted();
+        before_graph || after_graph || total - stream.reported.load(relaxed) >= predictor::report_every) {
+        stream.reported.store(total, relaxed);
+        if (const auto report = Meter::report_of(stream.queue)) {
+            steps.report(*report);
+        }
     }
     steps.wait();
     Sampler::Sample* sample = stream.context.sampler.begin_point(stream.handle, Probe::gate);
     const CUresult result = driver::stream_memory_operations(stream.handle, steps.count(), steps.data(), 0);
-    stream.context.sampler.finish(sample, stream.handle, result == CUDA_SUCCESS);
+    stream.context.sampler.end_point(sample, result == CUDA_SUCCESS);
     if (result != CUDA_SUCCESS) {
         // A context that a kernel has broken fails every call, which says nothing about gates.
         const CUresult health = driver::stream_query(stream.handle);
@@ -88,40 +94,57 @@ bool PointPlacer::place_gate(Stream& stream, std::uint32_t earlier_work_us, bool
     return result == CUDA_SUCCESS;
 }
 
-void PointPlacer::place_sync_point(Stream& stream, std::uint32_t earlier_work_us) {
+void PointPlacer::place_sync_point(Stream& stream) {
+    const nanoseconds total = stream.queue.submitted();
     Sampler::Sample* sample = stream.context.sampler.begin_point(stream.handle, Probe::sync);
-    drain(stream);
-    stream.context.sampler.finish(sample, stream.handle, true);
-    membership_.slot().work_done_us.store(earlier_work_us, relaxed);
+    const bool drained = drain(stream);
+    stream.context.sampler.end_point(sample, true);
+    if (drained) {
+        member_.meter().finish(stream.queue, total);
+        if (stream.context.lacks_gate()) {
+            try_to_renew_gate(stream.context);
+        }
+    }
 }
 
-void PointPlacer::set_mode(Mode mode) {
+void PointPlacer::try_to_renew_gate(Context& context) {
+    scheduler::WorkTracker& tracker = member_.tracker();
+    if (tracker.try_exclude_others()) {
+        if (context.gpu.streams().progress() == scheduler::Progress::finished) {
+            context.renew_gate();
+        }
+        tracker.admit_others();
+    }
+}
+
+predictor::PointKind PointPlacer::use_mode(Mode mode) {
     // What happens to an MPS server when a client is killed at a gate is not known.
-    use_gates(mode == Mode::gate || (mode == Mode::automatic && !under_mps_));
-}
-
-void PointPlacer::set_spacing(const Spacing& spacing) {
-    spacing_.store({spacing.kernels, shm::to_micros(spacing.time)}, relaxed);
+    const bool chooses_gates = mode == Mode::automatic && !under_mps_;
+    const char* lack = lack_of_queue_room();
+    if (chooses_gates && lack != nullptr && member_.membership().gate().outranked() &&
+        !std::exchange(explained_lack_, true)) {
+        warn_of_sync_points(
+            "using sync points, which cost more than gates, since the driver's launch queues have no room to "
+            "spare: {}. DEFT_MODE=gate uses gates anyway, which halves the launches that can be queued",
+            lack);
+    }
+    use_gates(mode == Mode::gate || (chooses_gates && lack == nullptr));
+    return uses_gates_.load(relaxed) ? predictor::PointKind::gate : predictor::PointKind::sync;
 }
 
 void PointPlacer::use_gates(bool wanted) {
-    uses_gates_.store(wanted && gates_work_.load(relaxed), relaxed);
-    membership_.slot().sync_mode.store(uses_gates() ? 0 : 1, relaxed);
-}
-
-void PointPlacer::give_up_gates() {
-    gates_work_.store(false, relaxed);
-    use_gates(false);
+    const bool uses_gates = wanted && gates_work_.load(relaxed);
+    uses_gates_.store(uses_gates, relaxed);
+    member_.membership().statistics().sync_mode.store(uses_gates ? 0 : 1, relaxed);
 }
 
 void PointPlacer::fall_back_to_sync(std::string_view failed_step, CUresult result, std::string_view fix) {
-    static constinit std::atomic<bool> warned{false};
-    const bool wanted_gates = uses_gates();
-    give_up_gates();
-    if (wanted_gates && !warned.exchange(true)) {
-        log(LogLevel::warn, "using sync points, which cost more than gates: {} failed with {}; {}",
-            failed_step, driver::describe(result), fix);
+    if (uses_gates_.load(relaxed)) {
+        warn_of_sync_points("using sync points, which cost more than gates: {} failed with {}; {}",
+                            failed_step, driver::describe(result), fix);
     }
+    gates_work_.store(false, relaxed);
+    use_gates(false);
 }
 
 }  // namespace deft::scheduling

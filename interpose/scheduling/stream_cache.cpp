@@ -6,12 +6,13 @@
 #include <system_error>
 
 #include "interpose/driver/api.hpp"
-#include "interpose/scheduling/scheduler.hpp"
+#include "interpose/runtime/lifecycle.hpp"
+#include "interpose/scheduling/gpus.hpp"
 
 namespace deft::scheduling {
 namespace {
 
-struct Entry {
+struct CachedStream {
     CUstream handle = nullptr;
     CUcontext context = nullptr;  ///< For the default streams, whose meaning depends on the current context.
     std::uint64_t epoch = 0;
@@ -19,7 +20,7 @@ struct Entry {
 };
 
 constexpr unsigned cache_bits = 6;
-using Cache = std::array<Entry, 1U << cache_bits>;
+using Cache = std::array<CachedStream, 1U << cache_bits>;
 
 constinit std::atomic<std::uint64_t> current_epoch{1};
 
@@ -27,7 +28,9 @@ constinit std::atomic<std::uint64_t> current_epoch{1};
 constinit thread_local Cache* own_cache = nullptr;
 
 void thread_ends(void* cache) {
-    Scheduler::for_each_gpu([cache](Gpu& gpu) { gpu.streams().retire(CU_STREAM_PER_THREAD, cache); });
+    for (Gpu* gpu : gpus()) {
+        gpu->streams().retire(CU_STREAM_PER_THREAD, cache);
+    }
     own_cache = nullptr;
     delete static_cast<Cache*>(cache);
 }
@@ -51,34 +54,39 @@ Stream* look_up(CUstream handle, CUcontext context_handle) {
     if (context_handle == nullptr && driver::stream_context(handle, &context_handle) != CUDA_SUCCESS) {
         return nullptr;
     }
-    Context* context = Scheduler::adopt(context_handle);
+    Context* context = adopt(context_handle);
     const ThreadId thread = handle == CU_STREAM_PER_THREAD ? own_cache : nullptr;
     return context != nullptr ? &context->gpu.streams().find_or_add(*context, handle, thread) : nullptr;
 }
 
 /// What the cache must hold for this handle now.
-Entry wanted_entry(CUstream handle) {
+CachedStream wanted_entry(CUstream handle) {
     const bool is_default = handle == CU_STREAM_LEGACY || handle == CU_STREAM_PER_THREAD;
     // Relaxed: an application that uses a handle again has itself ordered that after the destruction.
     return {handle, is_default ? driver::current_context() : nullptr,
             current_epoch.load(std::memory_order_relaxed)};
 }
 
-Entry& place_of(const Entry& wanted, Cache& cache) {
+CachedStream& place_of(const CachedStream& wanted, Cache& cache) {
     const std::uint64_t hash = predictor::combine(reinterpret_cast<std::uintptr_t>(wanted.handle),
                                                   reinterpret_cast<std::uintptr_t>(wanted.context));
     return cache[hash >> (64 - cache_bits)];
 }
 
-bool matches(const Entry& entry, const Entry& wanted) {
+bool matches(const CachedStream& entry, const CachedStream& wanted) {
     return entry.handle == wanted.handle && entry.context == wanted.context && entry.epoch == wanted.epoch;
 }
 
 }  // namespace
 
 Stream* find_stream(CUstream handle) {
-    Entry wanted = wanted_entry(handle);
-    Entry& entry = place_of(wanted, own_cache != nullptr ? *own_cache : create_cache());
+    // A capture that Deft missed would only be counted as work: whatever adds to a stream asks again.
+    if (passing_through() ||
+        (open_captures.load(std::memory_order_relaxed) > 0 && !driver::runs_work(handle))) {
+        return nullptr;
+    }
+    CachedStream wanted = wanted_entry(handle);
+    CachedStream& entry = place_of(wanted, own_cache != nullptr ? *own_cache : create_cache());
     if (!matches(entry, wanted)) [[unlikely]] {
         wanted.stream = look_up(handle, wanted.context);
         entry = wanted;
@@ -87,11 +95,11 @@ Stream* find_stream(CUstream handle) {
 }
 
 Stream* find_known_stream(CUstream handle) {
-    if (own_cache == nullptr || passing_through.load(std::memory_order_relaxed)) {
+    if (own_cache == nullptr || passing_through()) {
         return nullptr;
     }
-    const Entry wanted = wanted_entry(handle);
-    const Entry& entry = place_of(wanted, *own_cache);
+    const CachedStream wanted = wanted_entry(handle);
+    const CachedStream& entry = place_of(wanted, *own_cache);
     return matches(entry, wanted) ? entry.stream : nullptr;
 }
 

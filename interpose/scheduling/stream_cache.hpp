@@ -5,10 +5,10 @@
 
 namespace deft::scheduling {
 
-/// `handle` is not 0 and is in no capture. Null if the stream is not scheduled.
+/// `handle` is not 0. Null if the stream is not scheduled, or is being captured.
 Stream* find_stream(CUstream handle);
 
-/// The same, but null unless this thread has lately submitted to it. `handle` may be in a capture.
+/// The same, but null unless this thread has lately submitted to it.
 Stream* find_known_stream(CUstream handle);
 
 /// Call before a stream's or a context's state is dropped.

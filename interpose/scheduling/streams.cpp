@@ -1,165 +1,211 @@
 #include "interpose/scheduling/streams.hpp"
 
-#include <utility>
+#include <algorithm>
+#include <vector>
 
 #include "interpose/driver/api.hpp"
 #include "interpose/runtime/call_counter.hpp"
-#include "interpose/runtime/settings.hpp"
+#include "interpose/runtime/lifecycle.hpp"
+#include "interpose/scheduling/work_queues.hpp"
 
 namespace deft::scheduling {
 namespace {
 
-/// An error counts as finished: such work will never run. The caller holds the set's lock.
-bool check_finished(Stream& stream) {
-    const std::uint64_t submitted = stream.submitted.load();
-    if (stream.finished.load() == submitted) {
-        return true;
-    }
-    const driver::Scope scope(stream.context.handle);
-    CUresult result = CUDA_ERROR_NOT_READY;
-    if (stream.marked.load() >= submitted) {
-        result = stream.marker != nullptr ? driver::event_query(stream.marker) : CUDA_ERROR_INVALID_HANDLE;
-    } else if (stream.retired) {
-        result = CUDA_ERROR_INVALID_HANDLE;
-    } else if (stream.thread == nullptr && open_captures.load() == 0) {
-        // Asked although no capture is counted, since a newer driver may have a new way to begin one.
-        CUstreamCaptureStatus status = CU_STREAM_CAPTURE_STATUS_NONE;
-        result = driver::stream_capture_status(stream.handle, &status);
-        if (result == CUDA_SUCCESS) {
-            result = status == CU_STREAM_CAPTURE_STATUS_NONE ? driver::stream_query(stream.handle)
-                                                             : CUDA_ERROR_NOT_READY;
-        }
-    }
-    if (result == CUDA_ERROR_NOT_READY) {
-        return false;
-    }
-    stream.finished.store(submitted);
-    return true;
+using scheduler::Progress;
+
+/// An event without timing holds nothing up. Null if it cannot be made.
+CUevent create_marker() {
+    CUevent event = nullptr;
+    return driver::event_create(&event, CU_EVENT_DISABLE_TIMING) == CUDA_SUCCESS ? event : nullptr;
 }
 
-void mark_if_needed(Stream& stream) {
-    // Not the legacy stream: an event there would order the other streams' work in a way that the application
-    // did not ask for. Its work counts as running until the capture ends.
-    if (stream.handle != CU_STREAM_LEGACY && stream.thread == nullptr && !stream.retired &&
-        !stream.drained() && stream.marked.load() < stream.submitted.load()) {
-        stream.mark();
+CUevent record_marker(const Stream& stream) {
+    const driver::Scope scope(stream.context.handle);
+    CUevent event = create_marker();
+    if (event != nullptr) {
+        driver::event_record(event, stream.handle);
     }
+    return event;
 }
 
 }  // namespace
 
-void Stream::mark() {
-    const driver::Scope scope(context.handle);
-    const std::uint64_t covered = submitted.load();
-    if (marker != nullptr && driver::runs_work(handle)) {
-        driver::event_record(marker, handle);
-    }
-    // Also without a new record: better idle too early than active for ever.
-    std::uint64_t seen = marked.load();
-    while (seen < covered && !marked.compare_exchange_weak(seen, covered)) {
-    }
+Stream* StreamSet::find(const Key& key) {
+    const auto found = by_handle_.find(key);
+    return found != by_handle_.end() ? &*found->second : nullptr;
 }
 
 Stream& StreamSet::find_or_add(Context& context, CUstream handle, ThreadId thread) {
-    const std::lock_guard lock(mutex_);
+    const Key key{handle, thread, &context};
+    std::unique_lock lock(mutex_);
     last_used_ = &context;
-    for (Stream& stream : streams_) {
-        if (&stream.context == &context && stream.handle == handle && stream.thread == thread &&
-            !stream.retired) {
-            return stream;
-        }
+    if (Stream* known = find(key)) {
+        return *known;
     }
-    Stream& stream = streams_.emplace_back(context, handle, thread);
+    lock.unlock();
     const driver::Scope scope(context.handle);
-    driver::event_create(&stream.marker, CU_EVENT_DISABLE_TIMING);
+    CUevent marker = create_marker();
+    lock.lock();
+    if (Stream* added_meanwhile = find(key)) {
+        if (marker != nullptr) {
+            driver::event_destroy(marker);
+        }
+        return *added_meanwhile;
+    }
+    Stream& stream = live_.emplace_back(context, handle, thread, meter_.open_queue(), marker);
+    by_handle_.emplace(key, std::prev(live_.end()));
     return stream;
 }
 
-std::optional<bool> StreamSet::all_finished() {
-    const std::unique_lock lock(mutex_, std::try_to_lock);
-    if (!lock) {
-        return std::nullopt;
+Progress StreamSet::progress_of(Stream& stream) {
+    if (stream.queue.drained()) {
+        return Progress::finished;
     }
-    const runtime::OptionalCall call;
-    if (!call.allowed() || passing_through.load()) {
-        return false;
-    }
-    bool finished = true;
-    streams_.remove_if([&finished](Stream& stream) {
-        // The end of a context may wait for gated work, which runs only while the process is active.
-        const contexts::Use use(stream.context.life);
-        if (!use) {
-            finished = finished && stream.drained();
-            return false;
-        }
-        // Once the answer is known, only retired streams are still asked, so that they cannot pile up.
-        if ((!finished && !stream.retired) || !check_finished(stream)) {
-            finished = false;
-            return false;
-        }
-        if (stream.retired && stream.marker != nullptr) {
-            const driver::Scope scope(stream.context.handle);
-            driver::event_destroy(stream.marker);
-        }
-        return stream.retired;
-    });
-    return finished;
+    // The end of a context may wait for gated work, which gets its minimum share only while it counts.
+    const contexts::Use use(stream.context.life);
+    return use ? stream.progress(meter_) : Progress::working;
 }
 
-void StreamSet::touch_gpu() {
+Progress StreamSet::sweep_one() {
+    Stream& oldest = destroyed_.front();
+    const Progress found = progress_of(oldest);
+    if (const contexts::Use use(oldest.context.life); use && found == Progress::finished) {
+        const driver::Scope scope(oldest.context.handle);
+        oldest.destroy_events();
+        drop(destroyed_, destroyed_.begin());
+    } else {
+        destroyed_.splice(destroyed_.end(), destroyed_, destroyed_.begin());
+    }
+    return found;
+}
+
+void StreamSet::drop(Streams& from, Streams::iterator stream) {
+    constexpr std::size_t most_dropped = 1024;
+    stream->gone.store(true, std::memory_order_relaxed);
+    if (stream->runs_kernels.exchange(true)) {
+        stream->context.sampler.stream_removed();
+    }
+    dropped_.splice(dropped_.end(), from, stream);
+    meter_.close_queue(stream->queue);
+    if (dropped_.size() > most_dropped) {
+        dropped_.pop_front();
+    }
+}
+
+Progress StreamSet::progress() {
     const std::unique_lock lock(mutex_, std::try_to_lock);
     const runtime::OptionalCall call;
-    if (lock && call.allowed() && last_used_ != nullptr && !passing_through.load() &&
-        open_captures.load() == 0) {
-        last_used_->touch_gpu();
+    if (!lock || !call.allowed()) {
+        return Progress::unknown;
     }
+    // The first stream that works settles the answer.
+    Progress all = Progress::finished;
+    for (auto stream = live_.begin(); stream != live_.end() && all != Progress::working; ++stream) {
+        all = std::min(all, progress_of(*stream));
+    }
+    for (std::size_t left = destroyed_.size(); left > 0 && all != Progress::working; --left) {
+        all = std::min(all, sweep_one());
+    }
+    if (all == Progress::finished) {
+        meter_.all_finished();
+    }
+    return all;
+}
+
+void StreamSet::switch_in() {
+    const std::unique_lock lock(mutex_, std::try_to_lock);
+    const runtime::OptionalCall call;
+    if (lock && call.allowed() && last_used_ != nullptr && open_captures.load() == 0) {
+        if (const contexts::Use use(last_used_->life); use) {
+            last_used_->switch_in();  // Its stream holds nothing else, so this does not wait.
+        }
+    }
+}
+
+CUresult StreamSet::wait_outside(Stream& stream, const DriverCall& call) {
+    // Further waits count as work. Their markers would take too much of the stream's room.
+    const std::size_t most_waits = lack_of_queue_room() == nullptr ? 64 : 1;
+    bool has_room = false;
+    {
+        const std::lock_guard lock(mutex_);
+        const driver::Scope scope(stream.context.handle);
+        stream.drop_passed_waits(meter_);
+        has_room = stream.waits.size() < most_waits;
+    }
+    if (!has_room) {
+        return call();
+    }
+    OutsideWait wait{stream.queue.submitted(), record_marker(stream)};
+    const CUresult result = call();
+    wait.passed = record_marker(stream);
+    guarded([&] {
+        const std::lock_guard lock(mutex_);
+        stream.waits.push_back(wait);
+    });
+    return result;
 }
 
 void StreamSet::prepare_for_capture() {
+    // A record blocks in a full stream. One that may be full counts as working until the capture ends.
+    constexpr unsigned safe_depth = 256;
     const std::lock_guard lock(mutex_);
-    for (Stream& stream : streams_) {
-        if (const contexts::Use use(stream.context.life); use) {
-            mark_if_needed(stream);
+    for (Stream& stream : live_) {
+        if (const contexts::Use use(stream.context.life);
+            use && stream.needs_mark() && stream.depth.load(std::memory_order_relaxed) < safe_depth) {
+            stream.mark();
         }
     }
 }
 
 void StreamSet::retire(CUstream handle, ThreadId thread) {
-    const std::lock_guard lock(mutex_);
-    for (Stream& stream : streams_) {
-        if (stream.handle == handle && stream.thread == thread) {
-            mark_if_needed(stream);
-            stream.retired = true;
+    std::unique_lock lock(mutex_);
+    // A per-thread stream has one handle in each context.
+    for (auto found = by_handle_.lower_bound({handle, thread, nullptr});
+         found != by_handle_.end() && std::get<0>(found->first) == handle &&
+         std::get<1>(found->first) == thread;
+         found = by_handle_.lower_bound({handle, thread, nullptr})) {
+        const Streams::iterator stream = found->second;
+        by_handle_.erase(found);
+        if (stream->needs_mark()) {
+            lock.unlock();  // The record blocks if the stream is full.
+            stream->mark();
+            lock.lock();
+        }
+        if (!stream->gone.load(std::memory_order_relaxed)) {
+            stream->destroyed = true;
+            destroyed_.splice(destroyed_.end(), live_, stream);
+        }
+    }
+    // Two for each one that comes, so that they cannot pile up in a process that never waits.
+    if (const runtime::OptionalCall call; call.allowed()) {
+        for (int swept = 0; swept < 2 && !destroyed_.empty(); ++swept) {
+            sweep_one();
         }
     }
 }
 
 void StreamSet::destroy_markers(const Context& context) {
     const std::lock_guard lock(mutex_);
-    for (Stream& stream : streams_) {
-        if (&stream.context == &context && stream.marker != nullptr) {
-            driver::event_destroy(std::exchange(stream.marker, nullptr));
+    for (Streams* streams : {&live_, &destroyed_}) {
+        for (Stream& stream : *streams) {
+            if (&stream.context == &context) {
+                stream.destroy_events();
+            }
         }
     }
 }
 
 void StreamSet::forget(const Context& context) {
-    constexpr std::size_t most_forgotten = 1024;
     const std::lock_guard lock(mutex_);
     last_used_ = last_used_ == &context ? nullptr : last_used_;
-    while (forgotten_.size() > most_forgotten) {
-        forgotten_.pop_front();
-    }
-    for (auto next = streams_.begin(); next != streams_.end();) {
-        if (const auto stream = next++; &stream->context == &context) {
-            stream->gone.store(true, std::memory_order_relaxed);
-            forgotten_.splice(forgotten_.end(), streams_, stream);
+    std::erase_if(by_handle_, [&context](const auto& each) { return std::get<2>(each.first) == &context; });
+    for (Streams* streams : {&live_, &destroyed_}) {
+        for (auto next = streams->begin(); next != streams->end();) {
+            if (const auto stream = next++; &stream->context == &context) {
+                drop(*streams, stream);
+            }
         }
     }
-}
-
-void StreamSet::wait_for_queries() {
-    const std::unique_lock lock(mutex_, std::chrono::milliseconds(500));
 }
 
 }  // namespace deft::scheduling

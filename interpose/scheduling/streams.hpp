@@ -1,73 +1,31 @@
-// One GPU's streams, and whether their work has finished.
-//
-// Deft asks the stream itself when it may, which adds nothing to a launch. It may not when the stream is
-// another thread's own, has been destroyed, or could be drawn into an open capture at any moment. Such a
-// stream gets a marker, an event recorded after its work, and Deft asks the marker.
 #pragma once
 
-#include <atomic>
-#include <chrono>
-#include <cstdint>
 #include <list>
+#include <map>
 #include <mutex>
-#include <optional>
+#include <tuple>
 
-#include "interpose/scheduling/captures.hpp"
-#include "interpose/scheduling/context.hpp"
-#include "predictor/key_sequence.hpp"
-#include "predictor/point_spacer.hpp"
+#include "interpose/scheduling/stream.hpp"
 
 namespace deft::scheduling {
 
-/// Tells per-thread streams apart, which all have one handle. Null for any other stream.
-using ThreadId = const void*;
-
-struct Stream {
-    Stream(Context& owner, CUstream stream, ThreadId thread_id)
-        : context(owner), handle(stream), thread(thread_id) {}
-
-    /// Call after each successful submission, on the thread that made it.
-    void work_submitted() {
-        // Either this sees the capture, or StreamSet::prepare_for_capture() sees this work.
-        submitted.fetch_add(1);
-        if (thread != nullptr || open_captures.load() > 0) [[unlikely]] {
-            mark();
-        }
-    }
-    void mark();
-
-    /// True once Deft has seen all its work finish.
-    [[nodiscard]] bool drained() const { return finished.load() == submitted.load(); }
-
-    Context& context;
-    CUstream handle;
-    ThreadId thread;
-    CUevent marker = nullptr;
-    bool retired = false;  ///< Its handle is gone. Guarded by the set's lock.
-    /// Its context has ended, under a launch that was held. Relaxed: the wake-up from that hold comes later.
-    std::atomic<bool> gone{false};
-
-    // Counts of submissions.
-    std::atomic<std::uint64_t> submitted{0};
-    std::atomic<std::uint64_t> marked{0};
-    std::atomic<std::uint64_t> finished{0};
-
-    predictor::PointSpacer spacer;
-    predictor::KeySequence keys;
-    std::atomic<unsigned> waits_given_up{0};  ///< By sync points, in a row.
-};
-
-/// The lock keeps a query away from a stream that is being destroyed, and from a capture that is
-/// beginning. Launches do not take it.
+/// One GPU's streams. The lock keeps a query away from a stream that is being destroyed, and from a capture
+/// that is beginning. Launches do not take it, and it is not held across a call that can wait for the GPU.
 class StreamSet {
 public:
+    explicit StreamSet(scheduler::Meter& meter) : meter_(meter) {}
+
     Stream& find_or_add(Context& context, CUstream handle, ThreadId thread);
 
-    /// Empty if another thread is using the set, so that this never waits.
-    std::optional<bool> all_finished();
+    /// Of all streams together. It does not wait for the lock.
+    scheduler::Progress progress();
 
-    /// Gives the GPU a moment of work in the context last used, so that the driver switches to it now.
-    void touch_gpu();
+    /// In the context last used.
+    void switch_in();
+
+    /// Makes the application's call, which makes the stream wait for something outside the process's own
+    /// work.
+    CUresult wait_outside(Stream& stream, const DriverCall& call);
 
     /// Call after counting the capture in `open_captures`, and before it begins.
     void prepare_for_capture();
@@ -81,13 +39,23 @@ public:
     /// Drops the context's streams without a call to the driver.
     void forget(const Context& context);
 
-    /// Waits, briefly, for a query that is under way. No other begins once `passing_through` is set.
-    void wait_for_queries();
-
 private:
-    std::timed_mutex mutex_;
-    std::list<Stream> streams_;
-    std::list<Stream> forgotten_;  ///< The latest only, for launches that still point to them.
+    using Streams = std::list<Stream>;
+    using Key = std::tuple<CUstream, ThreadId, const Context*>;
+
+    /// Null if there is none.
+    Stream* find(const Key& key);
+    scheduler::Progress progress_of(Stream& stream);
+    /// Drops the oldest destroyed stream if it has finished, and otherwise makes it the newest.
+    scheduler::Progress sweep_one();
+    void drop(Streams& from, Streams::iterator stream);
+
+    scheduler::Meter& meter_;
+    std::mutex mutex_;
+    Streams live_;
+    std::map<Key, Streams::iterator> by_handle_;
+    Streams destroyed_;
+    Streams dropped_;  ///< The latest only, for launches that still point to them.
     Context* last_used_ = nullptr;
 };
 

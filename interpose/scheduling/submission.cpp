@@ -1,97 +1,102 @@
 #include "interpose/scheduling/submission.hpp"
 
 #include <algorithm>
+#include <utility>
 
 #include "interpose/driver/api.hpp"
-#include "interpose/runtime/settings.hpp"
-#include "interpose/scheduling/scheduler.hpp"
+#include "interpose/runtime/lifecycle.hpp"
+#include "interpose/scheduling/gpu.hpp"
 #include "interpose/scheduling/stream_cache.hpp"
 
 namespace deft::scheduling {
 namespace {
 
-std::atomic<std::uint64_t>& counter_for(shm::Slot& slot, WorkKind kind) {
+using namespace std::chrono_literals;
+constexpr auto relaxed = std::memory_order_relaxed;
+
+std::atomic<std::uint64_t>& counter_for(shm::Statistics& statistics, WorkKind kind) {
     if (kind == WorkKind::kernel) {
-        return slot.launches;
+        return statistics.launches;
     }
-    return kind == WorkKind::graph ? slot.graph_launches : slot.copies;
+    return kind == WorkKind::graph ? statistics.graph_launches : statistics.copies;
 }
 
 }  // namespace
 
+void learn_name(scheduler::KernelNames& names, CUfunction function, CUcontext context) {
+    const driver::Scope scope(context);
+    // A launch takes either kind of handle. Drivers before CUDA 12.3 name neither.
+    const char* name = nullptr;
+    const bool named = driver::function_name(&name, function) == CUDA_SUCCESS ||
+                       driver::kernel_name(&name, reinterpret_cast<CUkernel>(function)) == CUDA_SUCCESS;
+    names.learn(function, named ? name : nullptr);
+}
+
 Submission::Submission(CUstream handle, WorkKind kind) : kind_(kind) {
-    // A capture that Deft missed would only be counted as work: whatever adds to a stream asks again.
-    if (passing_through.load(std::memory_order_relaxed) ||
-        (open_captures.load(std::memory_order_relaxed) > 0 && !driver::runs_work(handle))) {
-        return;
+    guarded([&] { stream_ = find_stream(handle); });
+    if (stream_ != nullptr) {
+        member_ = &stream_->context.gpu.member();
+        change_ = member_->tracker().submission_begins();
+        outranked_ = member_->membership().gate().outranked();
     }
-    guarded([&] {
-        stream_ = find_stream(handle);
-        if (stream_ != nullptr) {
-            Gpu& gpu = stream_->context.gpu;
-            change_ = gpu.activity().submission_begins();
-            const shm::Gate gate = gpu.membership().gate();
-            if (change_ != Activity::Change::none && gate.waits_in_line()) {
-                Scheduler::wake_watchdog();  // It keeps the line moving.
-            }
-            outranked_ = gate.outranked();
-            profiled_ = outranked_ || gpu.profiler().wants_launches();
-        }
-    });
 }
 
 Submission::~Submission() {
     if (stream_ != nullptr) {
-        Gpu& gpu = stream_->context.gpu;
-        gpu.activity().submission_ends();
+        member_->tracker().submission_ends();
         // Only now, so that the system call overlaps the work on the GPU.
-        if (change_ != Activity::Change::none) {
-            gpu.completion().hurry(
-                std::chrono::milliseconds(change_ == Activity::Change::burst_resumed ? 1 : 0));
+        if (change_ != Change::none) {
+            member_->poller().hurry(change_ == Change::burst_resumed ? 1ms : 0ms);
         }
     }
 }
 
-bool Submission::abandoned() const {
-    return passing_through.load(std::memory_order_relaxed) || stream_->gone.load(std::memory_order_relaxed);
-}
-
 void Submission::prepare(const Work& work) {
-    if (change_ == Activity::Change::burst_began) {
-        stream_->context.gpu.activity().set_first_work(work.shape +
-                                                       reinterpret_cast<std::uintptr_t>(work.function));
+    if (stream() == nullptr) {
+        return;
     }
-    if (profiled_) {
-        guarded([&] { place_and_profile(work); });
+    if (change_ == Change::burst_began) {
+        member_->tracker().set_first_work(work.shape + reinterpret_cast<std::uintptr_t>(work.function));
     }
+    guarded([&] { predict_and_place(work); });
 }
 
-void Submission::place_and_profile(const Work& work) {
-    Gpu& gpu = stream_->context.gpu;
-    profiling::Profiler& profiler = gpu.profiler();
-    profiling::Sampler& sampler = stream_->context.sampler;
-    const bool recorded = profiler.recorder().has_room();
-    const auto entered = recorded ? shm::now() : std::chrono::nanoseconds(0);
+void Submission::predict_and_place(const Work& work) {
+    scheduler::Profiler& profiler = member_->profiler();
+    scheduler::Durations& durations = profiler.durations();
+    Sampler& sampler = stream_->context.sampler;
+    PointPlacer& points = stream_->context.gpu.points();
+    const bool for_a_plan = outranked_ || profiler.wants_launches();
+    const bool logged = for_a_plan && profiler.launch_log().has_room();
+    const auto entered = logged ? shm::now() : 0ns;
 
+    if (kind_ != WorkKind::copy && !stream_->runs_kernels.load(relaxed) &&
+        !stream_->runs_kernels.exchange(true)) {
+        sampler.stream_added();
+    }
     const bool is_kernel = work.function != nullptr;
     const auto function =
         is_kernel ? profiler.names().find(work.function) : predictor::key_of_text(work.call);
-    const bool drained = stream_->drained();
+    const bool drained = stream_->queue.drained();
+    stream_->depth.store(drained ? 1 : stream_->depth.load(relaxed) + 1, relaxed);
     const predictor::WorkKey key = stream_->keys.next(function.value_or(0), work.shape, drained);
-    auto estimate = profiler.durations().kernels.estimate(key);
+    auto estimate = durations.kernels.estimate(key);
     if (work.duration) {
         estimate = {work.duration, false};
-    } else if (!sampler.enabled() && !estimate.duration) {
-        estimate.duration = profiling::typical_kernel;  // It would stay unknown, and get a point each time.
+        cost_ = std::max(*work.duration, 1ns);
+    } else if (estimate.duration) {
+        cost_ = durations.cost_of(*estimate.duration);
+    } else if (function) {
+        cost_ = durations.guess_cost(*function);
+        if (!sampler.enabled()) {
+            estimate.duration = cost_;  // It would stay unknown, and get a point each time.
+        }
     }
-    const auto earlier_work =
-        gpu.activity().add_gpu_time(estimate.duration.value_or(profiling::typical_kernel));
 
     if (drained) {
         stream_->spacer.restart();
     }
-    has_point_ = outranked_ &&
-                 gpu.points().before(*stream_, estimate.duration, kind_ == WorkKind::graph, earlier_work);
+    has_point_ = outranked_ && points.before(*stream_, estimate.duration, kind_ == WorkKind::graph);
     if (abandoned()) {
         return;
     }
@@ -99,63 +104,59 @@ void Submission::place_and_profile(const Work& work) {
         unnamed_ = work.function;  // Its first launch may load it, and is no fair sample anyway.
         return;
     }
-    const auto placed = recorded ? shm::now() : entered;
-    sample_ = work.duration ? nullptr : sampler.begin_launch(stream_->handle, key, estimate);
-    if (recorded) {
-        Recording& recording = recording_.emplace(Recording{});
-        recording.entry.key = key;
-        recording.entry.function = *function;
-        recording.entry.call = is_kernel ? nullptr : work.call;
-        recording.entry.graph = kind_ == WorkKind::graph ? work.shape : 0;
-        if (has_point_ && gpu.points().uses_gates()) {
-            recording.entry.gate_ns =
+    const auto placed = logged ? shm::now() : entered;
+    sample_ = work.duration ? nullptr
+                            : sampler.begin_launch(stream_->handle, {key, *function, estimate, for_a_plan});
+    if (logged) {
+        Logging& logging = logging_.emplace(Logging{});
+        logging.launch.key = key;
+        logging.launch.function = *function;
+        logging.launch.call = is_kernel ? nullptr : work.call;
+        logging.launch.graph = kind_ == WorkKind::graph ? work.shape : 0;
+        if (has_point_ && points.uses_gates_in(stream_->context)) {
+            logging.launch.gate_ns =
                 static_cast<std::uint16_t>(std::min<std::int64_t>((placed - entered).count(), UINT16_MAX));
         }
-        recording.times = {entered, placed};
-        recording.stream_was_drained = drained;
+        logging.times = {entered, placed};
+        logging.stream_was_drained = drained;
     }
 }
 
-void Submission::finish_profiling(bool succeeded) {
-    profiling::Profiler& profiler = stream_->context.gpu.profiler();
-    stream_->context.sampler.finish(sample_, stream_->handle, succeeded);
+void Submission::count(bool succeeded) {
+    scheduler::Profiler& profiler = member_->profiler();
     if (succeeded && unnamed_ != nullptr) {
-        const driver::Scope scope(stream_->context.handle);
-        profiler.names().learn(unnamed_);
+        guarded([&] {
+            learn_name(profiler.names(), unnamed_, stream_->context.handle);
+            cost_ = profiler.durations().guess_cost(profiler.names().find(unnamed_).value_or(0));
+        });
     }
-    // After the launch, so that the GPU need not wait for it.
-    if (change_ != Activity::Change::none) {
-        stream_->context.sampler.collect();
+    // A gate stays in the stream if its launch fails, and only a process with work gets its minimum share.
+    if (succeeded || has_point_) {
+        stream_->work_submitted(succeeded ? cost_ : 1ns);
     }
-    if (succeeded && recording_) {
-        profiler.recorder().launched(recording_->entry, recording_->times, recording_->stream_was_drained);
+    if (Sampler::Sample* sample = std::exchange(sample_, nullptr)) {
+        // A copy may do its work within the call.
+        stream_->context.sampler.end_launch(*sample, succeeded ? &stream_->queue : nullptr,
+                                            kind_ != WorkKind::copy);
     }
+    if (succeeded && logging_) {
+        profiler.launch_log().launched(logging_->launch, logging_->times, logging_->stream_was_drained);
+    }
+    logging_.reset();
 }
 
 void Submission::piece_submitted() {
-    if (abandoned()) {
-        profiled_ = false;
-        return;
+    if (stream() != nullptr) {
+        count(true);
     }
-    guarded([&] { finish_profiling(true); });
-    stream_->work_submitted();
-    sample_ = nullptr;
-    recording_.reset();
 }
 
 CUresult Submission::conclude(CUresult result) {
-    if (stream_ == nullptr || abandoned()) {
-        return result;
-    }
-    if (profiled_) {
-        guarded([&] { finish_profiling(result == CUDA_SUCCESS); });
-    }
-    // A gate stays in the stream if its launch fails, and only an active process gets turns to pass it.
-    if (result == CUDA_SUCCESS || has_point_) {
-        stream_->work_submitted();
-    }
-    if (result == CUDA_SUCCESS) {
-        counter_for(stream_->context.gpu.membership().slot(), kind_).fetch_add(1, std::memory_order_relaxed);
+    if (stream() != nullptr) {
+        count(result == CUDA_SUCCESS);
+        if (result == CUDA_SUCCESS) {
+            counter_for(member_->membership().statistics(), kind_).fetch_add(1, relaxed);
+        }
     }
     return result;
 }

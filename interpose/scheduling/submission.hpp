@@ -3,9 +3,8 @@
 #include <cstdint>
 #include <optional>
 
-#include "interpose/profiling/recorder.hpp"
-#include "interpose/scheduling/activity.hpp"
-#include "interpose/scheduling/streams.hpp"
+#include "interpose/scheduling/stream.hpp"
+#include "scheduler/member.hpp"
 
 namespace deft::scheduling {
 
@@ -19,27 +18,27 @@ struct Work {
     std::optional<std::chrono::nanoseconds> duration{};
 };
 
+/// Asks the driver, so `function` must just have been launched with success in that context.
+void learn_name(scheduler::KernelNames& names, CUfunction function, CUcontext context);
+
 /// Spans one call that gives the GPU work. It does nothing for a call that is being captured.
 class Submission {
 public:
-    /// Turns the process active, which closes the gates below it.
+    /// Tells the work tracker, which closes the gates that this process may close.
     Submission(CUstream handle, WorkKind kind);
     ~Submission();
     Submission(const Submission&) = delete;
     Submission& operator=(const Submission&) = delete;
 
-    /// False for nearly all launches of a process that is neither preempted nor profiled.
-    [[nodiscard]] bool needs_preparing() const {
-        return profiled_ || change_ == Activity::Change::burst_began;
-    }
-
     /// Null if the call is not scheduled.
     [[nodiscard]] Stream* stream() const { return stream_ != nullptr && !abandoned() ? stream_ : nullptr; }
     [[nodiscard]] bool outranked() const { return outranked_; }
     /// All earlier work on this GPU had finished.
-    [[nodiscard]] bool found_gpu_drained() const { return change_ != Activity::Change::none; }
+    [[nodiscard]] bool found_gpu_drained() const {
+        return change_ != Change::none && !member_->poller().only_waits();
+    }
 
-    /// Places a point if one is due, and starts to time the work if the profile needs that.
+    /// Predicts the work's cost, places a point if one is due, and starts to time the work if that is needed.
     void prepare(const Work& work);
 
     /// One piece of the call's work has been submitted, and prepare() may follow for the next.
@@ -49,26 +48,31 @@ public:
     CUresult conclude(CUresult result);
 
 private:
-    struct Recording {
-        profiling::Recorder::Entry entry;
-        profiling::Recorder::CallTimes times;
+    using Change = scheduler::WorkTracker::Change;
+
+    struct Logging {
+        scheduler::LoggedLaunch launch;
+        scheduler::LaunchLog::CallTimes times;
         bool stream_was_drained = false;
     };
 
     /// True if the process began to exit, or the context ended, while this thread was held.
-    [[nodiscard]] bool abandoned() const;
-    void place_and_profile(const Work& work);
-    void finish_profiling(bool succeeded);
+    [[nodiscard]] bool abandoned() const {
+        return member_->membership().has_left() || stream_->gone.load(std::memory_order_relaxed);
+    }
+    void predict_and_place(const Work& work);
+    void count(bool succeeded);
 
     Stream* stream_ = nullptr;
+    scheduler::Member* member_ = nullptr;
     WorkKind kind_;
-    Activity::Change change_ = Activity::Change::none;
+    Change change_ = Change::none;
     bool outranked_ = false;
-    bool profiled_ = false;
     bool has_point_ = false;
+    std::chrono::nanoseconds cost_ = scheduler::typical_kernel;
     CUfunction unnamed_ = nullptr;
-    profiling::Sampler::Sample* sample_ = nullptr;
-    std::optional<Recording> recording_;
+    Sampler::Sample* sample_ = nullptr;
+    std::optional<Logging> logging_;
 };
 
 }  // namespace deft::scheduling

@@ -165,6 +165,18 @@ bool is_gone(const std::string& path, FileIdentity file) {
                                              : errno == ENOENT || errno == ENOTDIR;
 }
 
+bool has_locks(const std::string& path) {
+    const int fd = ::open(path.c_str(), O_RDONLY | O_CLOEXEC | O_NOFOLLOW | O_NONBLOCK | O_NOCTTY);
+    if (fd < 0) {
+        return false;
+    }
+    struct flock request = lock_request(0, Lock::sole);
+    request.l_len = 0;  // To the end.
+    const bool locked = ::fcntl(fd, F_OFD_GETLK, &request) == 0 && request.l_type != F_UNLCK;
+    ::close(fd);
+    return locked;
+}
+
 Condition condition_of(Signature& mapped, const Signature& expected) {
     if (std::atomic_ref(mapped.magic).load() != expected.magic) {
         return Condition::overwritten;

@@ -40,6 +40,9 @@ struct FileIdentity {
 /// True if the path names no file, or another one. False if this process cannot tell.
 bool is_gone(const std::string& path, FileIdentity file);
 
+/// True if some process holds a lock anywhere in the file. False if this process cannot tell.
+bool has_locks(const std::string& path);
+
 enum class Condition : std::uint8_t { intact, overwritten, other_version };
 
 // For the signature of a mapped file, which something may be overwriting.

@@ -5,74 +5,79 @@
 #include <algorithm>
 #include <stdexcept>
 
-#include "policy/ranking.hpp"
 #include "shm/file/clock.hpp"
 #include "shm/table/gates.hpp"
+#include "shm/table/membership.hpp"
 #include "shm/table/table_file.hpp"
 
 namespace deft::shm {
 namespace {
 
 using std::chrono::nanoseconds;
-constexpr auto relaxed = std::memory_order_relaxed;  // See layout.hpp.
+constexpr auto relaxed = std::memory_order_relaxed;  // See control.hpp and statistics.hpp.
 
-MemberState state_of(const Slot& slot, Status status, nanoseconds now) {
-    if (!policy::heard_within(age(slot.heartbeat.load(relaxed), now), policy::stopped_after)) {
+MemberState state_of(const Control& control, Status status, nanoseconds now) {
+    if (!policy::heard_within(age(control.heartbeat.load(relaxed), now), policy::stopped_after)) {
         return MemberState::stopped;
     }
-    if (status.parked()) {
+    if (status.is(Status::parked)) {
         return MemberState::parked;
     }
-    if (!status.active()) {
+    if (!status.is(Status::in_burst)) {
         return MemberState::idle;
     }
-    return Gate{slot.gate.load()}.held() ? MemberState::held : MemberState::active;
+    return Gate{control.gate.load()}.held() ? MemberState::held : MemberState::active;
 }
 
-MemberInfo describe(const Slot& slot, std::uint32_t index, Status status) {
+MemberInfo describe(const Slot& slot, Status status) {
+    const auto& [index, control, statistics] = slot;
     const nanoseconds time = now();
     MemberInfo info;
     info.slot = index;
     info.generation = status.generation();
-    info.pid = slot.pid.load(relaxed);
-    info.pid_namespace = slot.pid_namespace.load(relaxed);
-    info.uid = slot.uid.load(relaxed);
-    info.name = slot.name.load();
+    info.pid = statistics.pid.load(relaxed);
+    info.pid_namespace = statistics.pid_namespace.load(relaxed);
+    info.uid = statistics.uid.load(relaxed);
+    info.name = statistics.name.load();
+    info.version = statistics.version.load();
+    info.job = control.job.load(relaxed);
     info.priority = status.priority();
-    info.state = state_of(slot, status, time);
-    info.sync_mode = slot.sync_mode.load(relaxed) != 0;
-    info.outranked = Gate{slot.gate.load()}.outranked();
-    info.min_share = slot.min_share_ppm.load(relaxed) / parts_per_million;
-    info.launches = slot.launches.load(relaxed);
-    info.graph_launches = slot.graph_launches.load(relaxed);
-    info.gated_graph_launches = slot.gated_graph_launches.load(relaxed);
-    info.graph_limit = static_cast<GraphLimit>(slot.graph_limit.load(relaxed));
-    info.copies = slot.copies.load(relaxed);
-    info.points = slot.points.load(relaxed);
-    info.bursts = slot.bursts.load(relaxed);
-    info.anticipated = slot.anticipated.load(relaxed);
-    info.tuning = slot.tuning.load();
-    info.demand = slot.demand.load();
-    info.forecast = slot.forecast.load();
-    info.obstacle = slot.obstacle.load();
-    info.usage = slot.usage.load();
-    info.burst_lengths = slot.burst_lengths.load();
-    info.held = time_held(slot, time);
-    if (status.active()) {
-        info.active_for = std::max(age(slot.active_since.load(relaxed), time), nanoseconds(0));
-    } else if (const auto last = std::max(slot.seen_active.load(relaxed), slot.active_since.load(relaxed))) {
+    info.state = state_of(control, status, time);
+    info.sync_mode = statistics.sync_mode.load(relaxed) != 0;
+    info.outranked = Gate{control.gate.load()}.outranked();
+    info.min_share = min_share_of(control);
+    info.launches = statistics.launches.load(relaxed);
+    info.graph_launches = statistics.graph_launches.load(relaxed);
+    info.gated_graph_launches = statistics.gated_graph_launches.load(relaxed);
+    info.graph_limit = static_cast<GraphLimit>(statistics.graph_limit.load(relaxed));
+    info.copies = statistics.copies.load(relaxed);
+    info.points = statistics.points.load(relaxed);
+    info.bursts = statistics.bursts.load(relaxed);
+    info.anticipated = statistics.anticipated.load(relaxed);
+    info.tuning = statistics.tuning.load();
+    info.traffic = statistics.traffic.load();
+    info.forecast = statistics.forecast.load();
+    info.obstacle = statistics.obstacle.load();
+    info.usage = statistics.usage.load();
+    info.burst_lengths = statistics.burst_lengths.load();
+    info.held = waits_of(control, time).held();
+    info.gpu_time = stored_time(statistics.gpu_time_ns.load(relaxed));
+    if (status.is(Status::in_burst)) {
+        info.active_for = std::max(age(control.burst_since.load(relaxed), time), nanoseconds(0));
+    } else if (const auto last =
+                   std::max(control.worked_at.load(relaxed), control.burst_since.load(relaxed))) {
         info.idle_for = std::max(age(last, time), nanoseconds(0));
     }
     return info;
 }
 
 bool still_there(const OpenTable& file, const MemberInfo& member, Status status) {
-    return status.member() && status.generation() == member.generation && file.slot_has_owner(member.slot);
+    return status.is(Status::member) && status.generation() == member.generation &&
+           file.slot_has_owner(member.slot);
 }
 
-}  // namespace
-
-std::vector<TableFile> find_tables(const std::filesystem::path& dir) {
+/// Of every version.
+std::vector<TableFile> all_tables(const std::filesystem::path& dir) {
     std::error_code error;
     const std::filesystem::directory_iterator entries(dir, error);
     if (error && error != std::errc::no_such_file_or_directory) {
@@ -83,7 +88,7 @@ std::vector<TableFile> find_tables(const std::filesystem::path& dir) {
     std::vector<TableFile> tables;
     for (const auto& entry : entries) {
         if (entry.path().extension() == table_suffix) {
-            tables.push_back({entry.path().stem().string(), entry.path()});
+            tables.push_back({entry.path().stem().stem().string(), entry.path()});
         }
     }
     std::sort(tables.begin(), tables.end(),
@@ -91,20 +96,46 @@ std::vector<TableFile> find_tables(const std::filesystem::path& dir) {
     return tables;
 }
 
+bool is_current(const TableFile& table) {
+    return table.path.filename() == table_file_name(table.gpu_uuid);
+}
+
+}  // namespace
+
+std::vector<TableFile> find_tables(const std::filesystem::path& dir) {
+    std::vector<TableFile> tables = all_tables(dir);
+    std::erase_if(tables, [](const TableFile& table) { return !is_current(table); });
+    return tables;
+}
+
+std::vector<TableFile> find_other_releases(const std::filesystem::path& dir) {
+    std::vector<TableFile> tables = all_tables(dir);
+    // In every version, a member holds a lock somewhere in the file.
+    std::erase_if(tables, [](const TableFile& table) { return is_current(table) || !has_locks(table.path); });
+    return tables;
+}
+
+std::string other_release_text(const TableFile& table) {
+    return fmt::format(
+        "processes of another release of Deft use {} too, through {}. The two releases keep each other's "
+        "reservations, but are not scheduled together; restart the older processes under the newer one",
+        table.gpu_uuid, table.path.native());
+}
+
 std::vector<MemberInfo> read_members(const std::filesystem::path& table) {
     const OpenTable file(table.string(), Access::read);
     const auto mapping = file.map();
     std::vector<MemberInfo> members;
     for (std::uint32_t index = 0; index < mapping->slots_used(); ++index) {
-        const Slot& slot = mapping->slots[index];
-        const Status status{slot.status.load()};
-        if (!status.member() || !file.slot_has_owner(index)) {
+        const Slot slot = mapping->slot(index);
+        const Status status{slot.control.status.load()};
+        if (!status.is(Status::member) || !file.slot_has_owner(index)) {
             continue;
         }
-        MemberInfo info = describe(slot, index, status);
+        MemberInfo info = describe(slot, status);
         // A new owner may have rewritten the slot meanwhile. The fence keeps the reads above before this one.
         std::atomic_thread_fence(std::memory_order_acquire);
-        if (Status{slot.status.load()}.generation() == status.generation()) {
+        if (Status{slot.control.status.load()}.generation() == status.generation()) {
             members.push_back(std::move(info));
         }
     }
@@ -114,7 +145,7 @@ std::vector<MemberInfo> read_members(const std::filesystem::path& table) {
 bool set_priority(const std::filesystem::path& table, const MemberInfo& member, int priority) {
     const OpenTable file(table.string(), Access::write);
     const auto mapping = file.map();
-    Slot& slot = mapping->slots.at(member.slot);
+    Control& slot = mapping->controls.at(member.slot);
     Status status{slot.status.load()};
     do {
         if (!still_there(file, member, status)) {
@@ -128,11 +159,11 @@ bool set_priority(const std::filesystem::path& table, const MemberInfo& member, 
 bool set_tuning(const std::filesystem::path& table, const MemberInfo& member, const Tuning& tuning) {
     const OpenTable file(table.string(), Access::write);
     const auto mapping = file.map();
-    Slot& slot = mapping->slots.at(member.slot);
+    Control& slot = mapping->controls.at(member.slot);
     if (!still_there(file, member, {slot.status.load()})) {
         return false;
     }
-    slot.tuning.store(tuning);
+    mapping->statistics[member.slot].tuning.store(tuning);
     return true;
 }
 

@@ -23,10 +23,12 @@ struct MemberInfo {
     std::uint64_t pid_namespace = 0;  ///< Inode of the member's /proc/self/ns/pid; 0 if unknown.
     std::uint32_t uid = 0;            ///< In the member's own user namespace.
     std::string name;                 ///< DEFT_NAME, or the program's name.
+    std::string version;              ///< Of its library.
+    std::uint64_t job = 0;
     int priority = 0;
     MemberState state = MemberState::idle;
     bool sync_mode = false;  ///< Its points are sync points, not gates.
-    bool outranked = false;  ///< A more urgent process is registered, so it places points.
+    bool outranked = false;  ///< Someone may hold it, so it places points.
     double min_share = 0;
     std::uint64_t launches = 0;  ///< Kernels launched outside graphs.
     std::uint64_t graph_launches = 0;
@@ -35,12 +37,13 @@ struct MemberInfo {
     std::uint64_t copies = 0;  ///< Copies and fills.
     std::uint64_t points = 0;
     std::uint64_t bursts = 0;
+    std::chrono::nanoseconds gpu_time{0};    ///< Of the work that has finished, by its meter.
     std::chrono::nanoseconds held{0};        ///< In total.
     std::chrono::nanoseconds active_for{0};  ///< The length of the current burst; 0 when idle.
     std::chrono::nanoseconds idle_for{0};    ///< To within a heartbeat; 0 in a burst.
     std::uint64_t anticipated = 0;           ///< Bursts that found the gates below already closed for them.
     Tuning tuning;
-    DemandNotice demand;
+    TrafficNotice traffic;
     Forecast forecast;
     std::string obstacle;  ///< The kernel that Forecast::obstacle_us speaks of.
     UsageNotice usage;
@@ -56,6 +59,12 @@ struct TableFile {
 
 /// The tables in `dir`, sorted by UUID; none if the folder does not exist.
 std::vector<TableFile> find_tables(const std::filesystem::path& dir);
+
+/// The tables of other releases in `dir` that have members. Those are not scheduled with this release's.
+std::vector<TableFile> find_other_releases(const std::filesystem::path& dir);
+
+/// What that means for one of them, and the fix.
+std::string other_release_text(const TableFile& table);
 
 /// Needs only read access to the table.
 std::vector<MemberInfo> read_members(const std::filesystem::path& table);

@@ -48,16 +48,16 @@ struct Tuning {
     bool operator==(const Tuning&) const = default;
 };
 
-/// A predictor::Demand, for the processes below. Written by the owner's planner.
-struct DemandNotice {
+/// A predictor::Traffic, for the processes below. Written by the owner's planner.
+struct TrafficNotice {
     std::uint32_t rate_millihertz = 0;
     std::uint32_t latency_us = 0;  ///< Undisturbed.
     std::uint32_t switch_us = 0;
     std::uint32_t switch_measured = 0;
     std::uint32_t deadline_us = 0;
     std::uint32_t trust_thousandths = 0;
-    std::uint32_t misses = 0;   ///< Bursts that took longer than the deadline.
-    std::uint32_t lenient = 0;  ///< The deadline is so loose that it holds nobody.
+    std::uint32_t misses = 0;        ///< Bursts that took longer than the deadline.
+    std::uint32_t holds_nobody = 0;  ///< The deadline is safe even under time-slicing.
 };
 
 /// The spacing in use, and what the model predicts for it. Written by the owner's planner; all zero until

@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <cstdint>
 
+#include "shm/table/gates.hpp"
 #include "shm/table/membership.hpp"
 #include "support/device.hpp"
 
@@ -13,22 +14,27 @@ namespace deft::shm {
 /// Also withdraws a claim.
 inline void mark_parked(const Membership& member, std::uint64_t needed_bytes) {
     const std::uint64_t mib = std::min<std::uint64_t>((needed_bytes + mebibyte - 1) / mebibyte, UINT32_MAX);
-    member.slot().parked_mib.store(static_cast<std::uint32_t>(mib), std::memory_order_relaxed);
-    member.slot().status.fetch_or(Status::parked_bit);
-    member.slot().status.fetch_and(~Status::restoring_bit);
+    member.control().parked_mib.store(static_cast<std::uint32_t>(mib), std::memory_order_relaxed);
+    member.set_flag(Status::parked, true);
+    member.set_flag(Status::restoring, false);
+    settle_all_gates(member.table());
 }
 
 inline void mark_resident(const Membership& member) {
-    member.slot().status.fetch_and(~(Status::parked_bit | Status::restoring_bit));
+    member.control().status.fetch_and(~(Status::parked | Status::restoring));
+    settle_all_gates(member.table());
 }
 
-/// Claims the member's own room, and returns the bytes that others have claimed.
+/// Claims the member's own room, and returns the bytes that others have claimed. Those below it place points
+/// again from now on, so that its first request finds some.
 inline std::uint64_t begin_restore(const Membership& member) {
-    member.slot().status.fetch_or(Status::restoring_bit);
+    member.set_flag(Status::restoring, true);
+    settle_all_gates(member.table());
     std::uint64_t claimed = 0;
-    member.any_other(now(), policy::forgotten_after, [&claimed](const Slot& slot, Status status) {
-        claimed += status.restoring() ? slot.parked_mib.load(std::memory_order_relaxed) * mebibyte : 0;
-        return false;
+    member.for_each_other(now(), policy::forgotten_after, [&claimed](const Slot& slot, Status status) {
+        if (status.is(Status::restoring)) {
+            claimed += slot.control.parked_mib.load(std::memory_order_relaxed) * mebibyte;
+        }
     });
     return claimed;
 }

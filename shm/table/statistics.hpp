@@ -1,6 +1,6 @@
-// What a member's bursts took, and when it was held. Part of the table's layout.
+// What a member tells the tools and the planners of the others. Part of the table's layout.
 //
-// All is relaxed: only tools and the trace read it, and each word makes sense by itself.
+// All is relaxed: no gate depends on it, and each word makes sense by itself.
 #pragma once
 
 #include <algorithm>
@@ -11,6 +11,7 @@
 #include <cstdint>
 
 #include "shm/file/clock.hpp"
+#include "shm/file/fields.hpp"
 #include "shm/table/notices.hpp"
 
 namespace deft::shm {
@@ -113,5 +114,39 @@ private:
     std::atomic<std::uint32_t> count_;
     std::array<std::atomic<Hold>, std::tuple_size_v<Holds>> holds_;
 };
+
+struct alignas(cache_line) Statistics {
+    // The owner, as it runs.
+    std::atomic<std::uint64_t> launches;
+    std::atomic<std::uint64_t> graph_launches;
+    std::atomic<std::uint64_t> gated_graph_launches;
+    std::atomic<std::uint64_t> copies;
+    std::atomic<std::uint64_t> points;
+    std::atomic<std::uint64_t> bursts;
+    std::atomic<std::uint64_t> anticipated;
+    std::atomic<std::uint32_t> sync_mode;
+    std::atomic<std::uint32_t> graph_limit;  ///< The latest GraphLimit that a launch met.
+    std::atomic<std::uint64_t> gpu_time_ns;  ///< Its watchdog, from the meter.
+    BurstHistogram burst_lengths;
+
+    // The owner, before it becomes a member.
+    std::atomic<std::uint64_t> pid_namespace;
+    std::atomic<std::uint32_t> pid;
+    std::atomic<std::uint32_t> uid;
+    Text<176> name;
+    Text<32> version;  ///< Of its library.
+
+    // Each of these types names its writer.
+    Notice<Tuning, 16> tuning;
+    Notice<TrafficNotice, 16> traffic;
+    Notice<Forecast, 24> forecast;
+    Notice<UsageNotice, 8> usage;
+    Text<128> obstacle;  ///< The owner's planner: the kernel that Forecast::obstacle_us speaks of.
+    HoldLog holds;
+
+    std::array<std::atomic<std::uint64_t>, 76> reserved;  ///< Zeroed by each new owner.
+};
+
+static_assert(sizeof(Statistics) == 1536);
 
 }  // namespace deft::shm

@@ -24,18 +24,19 @@ public:
     [[nodiscard]] FileIdentity identity() const { return file_.identity(); }
 
     [[nodiscard]] bool try_lock_slot(std::uint32_t slot) const {
-        return file_.try_lock(slot_offset(slot), Lock::sole);
+        return file_.try_lock(control_offset(slot), Lock::sole);
     }
     [[nodiscard]] bool slot_has_owner(std::uint32_t slot) const {
-        return file_.locked_by_another(slot_offset(slot));
+        return file_.locked_by_another(control_offset(slot));
     }
 
 private:
     SharedFile file_;
 };
 
+/// It holds the version, so that releases with different tables can run side by side.
 inline std::string table_file_name(std::string_view gpu_uuid) {
-    return std::string(gpu_uuid).append(table_suffix);
+    return std::string(gpu_uuid).append(".v").append(std::to_string(table_version)).append(table_suffix);
 }
 
 /// Makes the folder and the GPU's table if they are missing, and returns the table's path.

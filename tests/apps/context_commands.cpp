@@ -210,6 +210,12 @@ void cycle_once(const Request& request, const std::string& kind) {
         cuda.cuEventRecord(event, nullptr);
         cuda.cuEventSynchronize(event);
         LOOK_UP(cuEventDestroy, 4000)(event);
+    } else if (kind == "stream") {
+        CUstream stream = nullptr;
+        cuda.cuStreamCreate(&stream, unsigned{CU_STREAM_NON_BLOCKING});
+        cuda.cuMemsetD8Async(request.use().second_buffer, std::uint8_t{0}, std::size_t{1}, stream);
+        cuda.cuStreamSynchronize(stream);
+        cuda.cuStreamDestroy_v2(stream);
     } else if (kind == "thread") {
         std::thread([&request] {
             cycle_once(request, "event");

@@ -19,6 +19,7 @@ import select
 import shutil
 import signal
 import subprocess
+import sys
 import tempfile
 import time
 import uuid
@@ -177,7 +178,11 @@ class Rig:
         self.profile_dir = self.root / "profiles"
         self.clients = []
         inherited = os.environ.items()
-        self.env = {k: v for k, v in inherited if not k.startswith(("DEFT_", "SIMCUDA_", "LD_PRELOAD"))}
+        self.env = {
+            k: v
+            for k, v in inherited
+            if not k.startswith(("DEFT_", "SIMCUDA_", "LD_PRELOAD", "COLUMNS", "LINES"))
+        }
         self.env |= {"DEFT_DIR": str(self.dir), "DEFT_PROFILE_DIR": str(self.profile_dir)}
         if not gpu:
             self.env = {k: v for k, v in self.env.items() if not k.startswith(("CUDA_VISIBLE", "SIMNVML_"))}
@@ -203,13 +208,21 @@ class Rig:
         kind, _, version = route.partition(":")
         command = [*prefix, CLIENT, "--route", kind, "--cuda-version", version or "0"]
         command += ["--per-thread"] if per_thread else []
+        client = Client(self, command, self.environment(deft=deft, env=env, **options))
+        self.clients.append(client)
+        return client
+
+    def environment(self, *, deft=True, env=None, **options):
         variables = {f"DEFT_{name.upper()}": str(value) for name, value in options.items()}
         if deft:
             assert LIBDEFT.exists(), f"{LIBDEFT} is not built"
             variables["LD_PRELOAD"] = str(LIBDEFT)
-        client = Client(self, command, self.env | variables | (env or {}))
-        self.clients.append(client)
-        return client
+        return self.env | variables | (env or {})
+
+    def python(self, source, *arguments, **settings):
+        """Runs a program to its end, with the settings of spawn(), and returns its output."""
+        command = [sys.executable, "-c", source, *map(str, arguments)]
+        return subprocess.check_output(command, env=self.environment(**settings), text=True, timeout=TIMEOUT)
 
     def deft(self, *arguments, check=True):
         """Runs the `deft` command on this rig's table."""

@@ -15,8 +15,7 @@ def start(rig, gpus=1, **arguments):
     client = rig.start(devices=range(gpus), env=INSTANT, sync_every=NO_POINTS, **arguments)
     for device in reversed(range(gpus)):
         # Work that never ends keeps the process in one burst, as real kernels would.
-        client.do("wait_word", device=device, stream="side2", value=1)
-        client.do("fill", device=device, stream="side2", asynchronous=True)
+        client.block(device=device, stream="side2")
         client.do("time_launches", device=device, stream="side", count=2000)
     return client
 

@@ -9,7 +9,7 @@ endforeach()
 target_link_libraries(fuzz_options PRIVATE deft_config)
 target_link_libraries(fuzz_config PRIVATE deft_config)
 target_link_libraries(fuzz_profile PRIVATE deft_cli_logic)
-target_link_libraries(fuzz_table PRIVATE deft_cli_logic deft_placement)
+target_link_libraries(fuzz_table PRIVATE deft_cli_logic deft_placement deft_scheduler)
 
 if(DEFT_FUZZ)
   set(from_cli gpus/json.cpp gpus/report.cpp gpus/text.cpp common/survey.cpp)
@@ -18,7 +18,7 @@ if(DEFT_FUZZ)
   target_link_libraries(fuzz_table PRIVATE -Wl,--no-as-needed simnvml)
 
   foreach(target IN LISTS fuzzers ITEMS
-      deft_support deft_config deft_policy deft_predictor deft_shm deft_placement deft_cli_logic)
+      deft_support deft_config deft_policy deft_predictor deft_shm deft_scheduler deft_placement deft_cli_logic)
     target_compile_options(${target} PRIVATE
       -O1 -gline-tables-only -fsanitize=fuzzer-no-link,address,undefined -fno-sanitize-recover=all
       -Wno-deprecated-declarations)  # It warns inside libstdc++ 12.

@@ -7,17 +7,16 @@
 
 #include "cli/gpus/report.hpp"
 #include "cli/status/format.hpp"
-#include "interpose/scheduling/demand_notice.hpp"
 #include "placement/explain.hpp"
 #include "policy/placement.hpp"
 #include "predictor/planner.hpp"
+#include "scheduler/planning/traffic_notice.hpp"
+#include "scheduler/share_keeper.hpp"
 #include "shm/file/container.hpp"
-#include "shm/file/watch.hpp"
 #include "shm/reservations/ledger.hpp"
 #include "shm/table/gates.hpp"
 #include "shm/table/parked.hpp"
-#include "shm/table/rotation.hpp"
-#include "shm/table/turns.hpp"
+#include "shm/table/watch.hpp"
 #include "tests/fuzz/fuzzing.hpp"
 
 namespace deft::fuzz {
@@ -37,47 +36,56 @@ struct Damage {
     std::array<std::uint8_t, 8> value;
 };
 
-/// The start of a file, which can be damaged and restored.
+/// A file's header and the first of some records in it, which can be damaged and restored.
 class Target {
 public:
-    template <typename Contents>
-    Target(Contents& contents, std::size_t record_size)
-        : bytes_(reinterpret_cast<std::uint8_t*>(&contents)),
-          record_size_(record_size),
-          sound_(bytes_, bytes_ + sizeof contents.header + records * record_size) {}
+    template <typename Header, typename Records>
+    Target(Header& header, Records& all)
+        : header_(reinterpret_cast<std::uint8_t*>(&header), 2 * shm::cache_line),
+          records_(reinterpret_cast<std::uint8_t*>(all.data()), records * sizeof all[0]),
+          sound_header_(header_.begin(), header_.end()),
+          sound_records_(records_.begin(), records_.end()) {}
 
-    void restore() const { std::ranges::copy(sound_, bytes_); }
+    void restore() const {
+        std::ranges::copy(sound_header_, header_.begin());
+        std::ranges::copy(sound_records_, records_.begin());
+    }
 
     void apply(const Damage& damage) const {
         const std::size_t record = damage.record % (records + 1);
-        const std::size_t offset = record == 0 ? damage.offset % (2 * shm::cache_line)
-                                               : sound_.size() - (records + 1 - record) * record_size_ +
-                                                     damage.offset % record_size_;
+        const std::size_t record_size = records_.size() / records;
+        const std::span bytes =
+            record == 0 ? header_ : records_.subspan((record - 1) * record_size, record_size);
         auto value = std::bit_cast<std::uint64_t>(damage.value);
         const int kind = damage.kind % Damage::kinds;
         if (kind == Damage::time_from_now) {
             value = shm::to_word(clock_time + std::chrono::microseconds(static_cast<std::int32_t>(value)));
         }
         const std::size_t size = std::array{1U, 4U, 8U, 8U}.at(static_cast<std::size_t>(kind));
-        std::memcpy(bytes_ + offset / size * size, &value, size);
+        std::memcpy(&bytes[damage.offset % bytes.size() / size * size], &value, size);
     }
 
     static constexpr std::size_t records = 8;
 
 private:
-    std::uint8_t* bytes_;
-    std::size_t record_size_;
-    std::vector<std::uint8_t> sound_;
+    std::span<std::uint8_t> header_;
+    std::span<std::uint8_t> records_;
+    std::vector<std::uint8_t> sound_header_;
+    std::vector<std::uint8_t> sound_records_;
 };
+
+void set_busy(const shm::Membership& member, bool busy) {
+    member.control().burst_since = shm::to_word(clock_time);
+    member.publish(busy ? policy::Demand{.from = clock_time} : policy::Demand{},
+                   busy ? shm::Status::has_work | shm::Status::in_burst : 0);
+    shm::settle_all_gates(member.table());
+}
 
 /// An urgent member above a crowd, two reservations, and two processes in the queue.
 struct Machine {
     Machine() {
         for (const int priority : {75, 50, 25, 25, 25, 25, 25}) {
-            const shm::Membership& member = members.emplace_back(dir, snapshot.devices[0].uuid,
-                                                                 shm::Applicant{"member", priority, 0.1, {}});
-            member.begin_burst(clock_time);
-            shm::get_in_line(member, clock_time);
+            set_busy(members.emplace_back(lock_slot(), shm::Applicant{"member", priority, 0.1, {}}), true);
         }
         const std::array keys{snapshot.devices[0].key(), snapshot.devices[1].key()};
         for (std::size_t index = 0; index < 4; ++index) {
@@ -93,6 +101,10 @@ struct Machine {
         ledger = shm::join_reservation(dir, claimants[0].id());
     }
 
+    [[nodiscard]] std::unique_ptr<shm::LockedSlot> lock_slot() const {
+        return shm::lock_slot(dir, snapshot.devices[0].uuid);
+    }
+
     const std::string& dir = scratch_dir();
     placement::Snapshot snapshot{Nvml(), dir};
     const std::string table = dir + "/" + shm::table_file_name(snapshot.devices[0].uuid);
@@ -103,20 +115,19 @@ struct Machine {
 };
 
 void run_watchdogs(Machine& machine) {
-    std::deque<std::pair<shm::TurnTaker, shm::Rotation>> watchdogs;
+    static scheduler::Meter meter;
+    std::deque<scheduler::ShareKeeper> keepers;
     for (const shm::Membership& member : machine.members) {
-        watchdogs.emplace_back(shm::TurnTaker(member.table(), member.index(), 0.1), shm::Rotation(member));
+        keepers.emplace_back(member, meter, 0.1).burst_begins(clock_time);
     }
-    // Long enough for a turn to be owed. Then the urgent member goes idle, and the line moves.
+    // Long enough for a minimum share to be owed. Then the urgent members go idle, and the crowd runs.
     for (const int pause_ms : {0, 3, 90, 90, 90, 90, 90, 90, 90, 90, 90, 90, 90, 90, 1, 3, 7, -1, -1, 3, 3}) {
         if (pause_ms < 0) {
-            machine.members[machine.members[0].status().active() ? 0 : 1].turn_idle();
+            set_busy(machine.members[machine.members[0].status().is(shm::Status::in_burst) ? 0 : 1], false);
         }
         clock_time += std::chrono::milliseconds(std::abs(pause_ms));
         for (const shm::Membership& member : machine.members) {
-            member.beat(clock_time);
-            auto& [turns, rotation] = watchdogs[member.index()];
-            require(turns.step(clock_time) >= 0ns && rotation.step(clock_time) >= 0ns,
+            require(keepers[member.index()].step(member.beat(clock_time), clock_time) >= 0ns,
                     "no pause is negative");
         }
     }
@@ -127,10 +138,8 @@ void run_bursts(Machine& machine) {
         shm::mark_parked(member, shm::begin_restore(member) / 2);
         shm::mark_resident(member);
         static_cast<void>(member.sees_other_namespace());
-        member.begin_burst(clock_time, true);
-        member.stop_being_lenient();
-        shm::leave_line(member);
-        member.turn_idle();
+        set_busy(member, true);
+        set_busy(member, false);
     }
     // A damaged heartbeat may lie ahead, but each one counts as life at one of these moments at most.
     const shm::Membership& lowest = machine.members.back();
@@ -144,16 +153,17 @@ void run_bursts(Machine& machine) {
 void plan(Machine& machine) {
     const predictor::Workload workload{{{300us, 5us, 0, true}, {40us, 5us}, {2ms, 20us}}, 1, {"kernel"}};
     const shm::Membership& member = machine.members.back();
-    const shm::Tuning tuning = member.slot().tuning.load();
+    const shm::Tuning tuning = member.statistics().tuning.load();
     predictor::Situation situation;
     situation.priority = member.status().priority();
     situation.deadline = predictor::deadline_for(workload, tuning.slo());
-    member.any_other(clock_time, policy::forgotten_after, [&](const shm::Slot& slot, shm::Status status) {
-        if (predictor::preempts(status.priority(), situation.priority, false)) {
-            situation.rivals.push_back({status.priority(), scheduling::from_notice(slot.demand.load())});
-        }
-        return false;
-    });
+    member.for_each_other(
+        clock_time, policy::forgotten_after, [&](const shm::Slot& slot, shm::Status status) {
+            if (predictor::preempts(status.priority(), situation.priority, false)) {
+                situation.rivals.push_back(
+                    {status.priority(), scheduler::from_notice(slot.statistics.traffic.load())});
+            }
+        });
     const bool chooses = tuning.spacing() == Spacing{};
     predictor::predict(workload, situation,
                        chooses ? predictor::choose_spacing(workload, situation) : tuning.spacing());
@@ -168,8 +178,9 @@ void show_status(Machine& machine) {
 }
 
 void join_and_set(Machine& machine) {
-    const shm::Membership newcomer(machine.dir, machine.snapshot.devices[0].uuid, {"newcomer", 60, 0, {}});
-    require(newcomer.status().member() && newcomer.status().priority() == 60, "a newcomer gets a clean slot");
+    const shm::Membership newcomer(machine.lock_slot(), {"newcomer", 60, 0, {}});
+    require(newcomer.status().is(shm::Status::member) && newcomer.status().priority() == 60,
+            "a newcomer gets a clean slot");
     for (const shm::MemberInfo& member : shm::read_members(machine.table)) {
         shm::set_priority(machine.table, member, 40);
         shm::set_tuning(machine.table, member, {});
@@ -180,7 +191,7 @@ void join_and_set(Machine& machine) {
 
 void repair(Machine& machine) {
     // A member of its own, since a repair changes the object. It leaves the damaged slots to their owners.
-    shm::Membership member(machine.dir, machine.snapshot.devices[0].uuid, {"newcomer", 60, 0, {}});
+    shm::Membership member(machine.lock_slot(), {"newcomer", 60, 0, {}});
     for (const shm::Membership& other : machine.members) {
         static_cast<void>(other.condition());
     }
@@ -228,8 +239,10 @@ void try_input(std::string_view input) {
         ::setenv("SIMCUDA_DEVICES", "2", 1);
         return Machine();
     }();
-    static const std::array targets{Target(machine.members[0].table(), sizeof(shm::Slot)),
-                                    Target(*machine.ledger, sizeof(shm::LedgerEntry))};
+    static shm::Table& table = machine.members[0].table();
+    static const std::array targets{Target(table.header, table.controls),
+                                    Target(table.header, table.statistics),
+                                    Target(machine.ledger->header, machine.ledger->entries)};
     if (input.empty()) {
         return;
     }

@@ -11,6 +11,7 @@ LIBC_EXPORTS = {
     *["dlclose", "dlopen", "dlsym"],
     *["sigaction", "signal", "bsd_signal", "sysv_signal", "__sysv_signal", "sigset", "sigignore"],
     *["sigprocmask", "pthread_sigmask"],
+    "exit",
     *["execl", "execle", "execlp", "execv", "execve", "execveat", "execvp", "execvpe", "fexecve"],
     *["posix_spawn", "posix_spawnp", "system", "popen"],
 }

@@ -59,6 +59,13 @@ extern "C" CUresult cuInit(unsigned flags) {
         if (driver().devices.empty()) {
             return CUDA_ERROR_NO_DEVICE;
         }
+        if (const char* scale = std::getenv("CUDA_SCALE_LAUNCH_QUEUES");
+            scale != nullptr && settings().version >= 12060) {
+            driver().queue_depth = static_cast<std::size_t>(1024 * std::stod(scale));
+        }
+        if (const char* count = std::getenv("CUDA_DEVICE_MAX_CONNECTIONS")) {
+            driver().work_queues = std::stoul(count);
+        }
         pthread_atfork(nullptr, nullptr, [] { driver().phase = Phase::forked; });
         driver().phase = Phase::ready;
     }

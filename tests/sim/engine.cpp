@@ -24,6 +24,13 @@ Engine::Engine(int device) : slicer_(device) {
 
 OperationPtr Engine::enqueue(Stream& stream, Work work, std::vector<OperationPtr> after) {
     if (stream.queue.empty()) {
+        // With no work queue of its own, the stream comes behind any other's event with timing.
+        if (busy_.size() >= driver().work_queues) {
+            for (const Stream* other : busy_) {
+                std::ranges::copy_if(other->queue, std::back_inserter(after),
+                                     [](const OperationPtr& each) { return each->work.timestamps; });
+            }
+        }
         busy_.push_back(&stream);
         slicer_.ring();
     } else {

@@ -20,7 +20,8 @@ void record(CUevent handle, Stream& stream) {
     require(event.context == stream.context, CUDA_ERROR_INVALID_HANDLE);
     event.capture = live_capture(stream);
     event.frontier = stream.frontier;
-    event.marker = event.capture != nullptr ? std::vector<OperationPtr>{} : std::vector{submit(stream, {})};
+    event.marker = event.capture != nullptr ? std::vector<OperationPtr>{}
+                                            : std::vector{submit(stream, {.timestamps = event.timed})};
 }
 
 /// The event, for a call that looks at its completion.

@@ -118,7 +118,7 @@ void start(const Function& function, const Arguments& arguments, CUstream handle
     if (stream.context->device == settings().slow_device) {
         std::this_thread::sleep_for(settings().launch_time);
     }
-    if (settings().instant) {
+    if (settings().instant && function.kernel->name != "wait_flag") {
         return;
     }
     Work work = function.kernel->work(arguments);

@@ -32,6 +32,7 @@ struct Work {
     std::function<bool()> until{};          ///< Polled; the work lasts until it is true.
     std::function<void()> effect{};         ///< Applied when the work ends.
     std::function<void()> host_function{};  ///< Called on a thread of its own, without the lock.
+    bool timestamps = false;                ///< An event with timing.
 };
 
 struct Operation {
@@ -139,6 +140,9 @@ struct Device {
 enum class Phase : std::uint8_t { loaded, ready, forked };
 
 struct Driver {
+    // Read from CUDA's own variables at cuInit.
+    std::size_t queue_depth = 1024;  ///< A host that runs this far ahead of a stream blocks.
+    std::size_t work_queues = 8;
     std::atomic<Phase> phase = Phase::loaded;
     std::mutex mutex;
     std::condition_variable_any progress;

@@ -11,9 +11,6 @@
 namespace deft::sim {
 namespace {
 
-/// As on a GPU, a host that runs this far ahead of a stream blocks.
-constexpr std::size_t queue_depth = 1024;
-
 bool is_default(CUstream handle) {
     return handle == nullptr || handle == CU_STREAM_LEGACY || handle == CU_STREAM_PER_THREAD;
 }
@@ -131,7 +128,7 @@ OperationPtr submit(Stream& stream, Work work, std::vector<OperationPtr> after) 
         stream.frontier = {capture->graph.nodes.size() - 1};
         return nullptr;
     }
-    if (stream.queue.size() >= queue_depth) {
+    if (stream.queue.size() >= driver().queue_depth) {
         wait_for({stream.queue.front()});
     }
     Engine& engine = engine_of(*stream.context);

@@ -169,7 +169,7 @@ nanoseconds take_turns(nanoseconds work, nanoseconds request, nanoseconds first_
 
 }  // namespace
 
-Outcome run(const Workload& workload, const PointPolicy* policy, std::size_t rounds, const Demand& rival,
+Outcome run(const Workload& workload, const PointPolicy* policy, std::size_t rounds, const Traffic& rival,
             const std::vector<nanoseconds>& arrivals) {
     return Machine(workload, policy, rounds).run(rival.latency + 2 * rival.switch_cost, arrivals);
 }

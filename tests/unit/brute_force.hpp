@@ -26,7 +26,7 @@ struct Outcome {
 /// Runs the workload `rounds` times over. A request of `rival` arrives at each of `arrivals` (sorted), and
 /// has the GPU from the moment that the workload stops. A null policy places no points.
 Outcome run(const Workload& workload, const PointPolicy* policy, std::size_t rounds = 1,
-            const Demand& rival = {}, const std::vector<std::chrono::nanoseconds>& arrivals = {});
+            const Traffic& rival = {}, const std::vector<std::chrono::nanoseconds>& arrivals = {});
 
 /// The waits, in microseconds and sorted, of requests that arrive at random moments of an undisturbed run,
 /// and at random phases of the driver's time slice. If `host_stops`, nothing more is submitted once one has

@@ -116,13 +116,13 @@ TEST_CASE("The latency beside a rival is within 5% of the simulation's if GPU-bo
     Scene scene(seed);
     const double busy = scene.dice.between(0.05, 0.3);
     const nanoseconds length = from_us(scene.dice.between(500, 3000));
-    const Rival rival = make_rival(75, length, busy * 1e6 / in_us(length + 2 * Demand{}.switch_cost));
+    const Rival rival = make_rival(75, length, busy * 1e6 / in_us(length + 2 * Traffic{}.switch_cost));
     CAPTURE(seed, busy, length.count());
 
     const nanoseconds predicted = shared_latency(scene.workload, scene.policy, {&rival, 1});
     constexpr int rounds = 100;
-    const auto arrivals = poisson_arrivals(rival.demand.rate_hz, predicted * 4 * rounds, scene.dice);
-    const auto outcome = brute_force::run(scene.workload, &scene.policy, rounds, rival.demand, arrivals);
+    const auto arrivals = poisson_arrivals(rival.traffic.rate_hz, predicted * 4 * rounds, scene.dice);
+    const auto outcome = brute_force::run(scene.workload, &scene.policy, rounds, rival.traffic, arrivals);
     const double tolerance = static_cast<Bound>(seed % 3) == Bound::gpu ? 0.05 : 0.15;
     CHECK(in_us(predicted) == Approx(in_us(outcome.total) / (2 * rounds)).epsilon(tolerance));
 }
@@ -188,7 +188,7 @@ TEST_CASE("Under a deadline, no spacing that a search finds has clearly fewer mi
     Scene scene(seed);
     const nanoseconds slack = from_us(scene.dice.log_between(100, 2000));
     CAPTURE(seed, slack.count());
-    const Rival rival = make_rival(75, scene.request, 30, scene.request + Demand{}.switch_cost + slack);
+    const Rival rival = make_rival(75, scene.request, 30, scene.request + Traffic{}.switch_cost + slack);
     const Situation situation{25, {}, scene.policy.kind, scene.policy.costs, {rival}};
     const Trial chosen = simulate(scene, choose_spacing(scene.workload, situation));
     for (const Trial& trial : search(scene)) {

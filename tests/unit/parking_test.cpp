@@ -74,10 +74,11 @@ TEST_CASE("Free host memory is the least that the machine and the cgroups allow"
 }
 
 TEST_CASE("A restore counts the room of other restores, and a slot's next owner is not parked") {
-    const shm::PrivateTable table;
-    const shm::Membership second = table.join(50);
+    shm::PrivateTable table;
+    const shm::Membership& second = table.join(50);
     {
-        const shm::Membership first = table.join(50);
+        const auto owner = table.join_briefly(50);
+        const shm::Membership& first = *owner;
         shm::mark_parked(first, 700 * mebibyte);
         shm::mark_parked(second, 300 * mebibyte);
         CHECK(table.members().at(first.index()).state == shm::MemberState::parked);
@@ -86,7 +87,7 @@ TEST_CASE("A restore counts the room of other restores, and a slot's next owner 
         shm::mark_parked(second, 300 * mebibyte);
         CHECK(shm::begin_restore(first) == 0);
     }
-    const shm::Membership next = table.join(50);
+    const shm::Membership& next = table.join(50);
     CHECK(table.members().at(next.index()).state == shm::MemberState::idle);
     CHECK(shm::begin_restore(second) == 0);
 }

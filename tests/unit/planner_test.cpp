@@ -42,7 +42,7 @@ TEST_CASE("Beside a rival that sends nothing, points cost at most about one perc
                in_us(Timeline(workload, nullptr).latency());
     };
     CHECK(slowdown() > 1.03);
-    rival.demand.rate_hz = 0;
+    rival.traffic.rate_hz = 0;
     CHECK(slowdown() < 1.015);
 }
 
@@ -72,7 +72,7 @@ TEST_CASE("The tightest of several deadlines decides, and lost trust tightens it
     Rival tight = make_rival(60, 2ms, 30, 2600us);
     const double alone = chosen_us(beside({tight}));
     CHECK(chosen_us(beside({make_rival(90, 2ms, 30, 1s), tight})) == alone);
-    tight.demand.trust = 0.25;
+    tight.traffic.trust = 0.25;
     CHECK(chosen_us(beside({tight})) < alone);
 }
 

@@ -3,9 +3,11 @@
 
 #include <cstdlib>
 #include <filesystem>
+#include <list>
 #include <stdexcept>
 
 #include "shm/file/clock.hpp"
+#include "shm/table/gates.hpp"
 #include "shm/table/inspect.hpp"
 #include "shm/table/membership.hpp"
 
@@ -18,7 +20,14 @@ inline std::chrono::nanoseconds soon() {
 
 inline void begin_burst(const Membership& member) {
     member.beat(soon());
-    member.begin_burst(now());
+    member.control().burst_since = to_word(now());
+    member.publish({.from = now()}, Status::has_work | Status::in_burst);
+    settle_all_gates(member.table());
+}
+
+inline void turn_idle(const Membership& member) {
+    member.publish({}, 0);
+    settle_all_gates(member.table());
 }
 
 class PrivateTable {
@@ -37,17 +46,24 @@ public:
 
     /// The first member creates it.
     [[nodiscard]] std::string dir() const { return root_ + "/tables"; }
-    [[nodiscard]] std::string path() const { return dir() + "/GPU-0.table"; }
+    [[nodiscard]] std::string path() const { return dir() + "/GPU-0.v2.table"; }
     [[nodiscard]] std::vector<MemberInfo> members() const { return read_members(path()); }
 
-    [[nodiscard]] Membership join(int priority, double min_share = 0, const std::string& name = "") const {
-        Membership member(dir(), "GPU-0", {name, priority, min_share, {}});
-        member.beat(soon());
+    [[nodiscard]] std::unique_ptr<Membership> join_briefly(int priority, double min_share = 0,
+                                                           const std::string& name = "") const {
+        auto member =
+            std::make_unique<Membership>(lock_slot(dir(), "GPU-0"), Applicant{name, priority, min_share});
+        member->beat(soon());
         return member;
+    }
+    /// Until the test ends.
+    Membership& join(int priority, double min_share = 0, const std::string& name = "") {
+        return *joined_.emplace_back(join_briefly(priority, min_share, name));
     }
 
 private:
     std::string root_ = "/dev/shm/deft-test-XXXXXX";
+    std::list<std::unique_ptr<Membership>> joined_;
 };
 
 }  // namespace deft::shm

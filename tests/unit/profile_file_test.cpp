@@ -135,12 +135,12 @@ TEST_CASE_METHOD(Folder, "A full profile is compact") {
 
 TEST_CASE_METHOD(Folder, "Whatever is saved can be loaded") {
     Profile wild = example();
-    wild.demand = {NAN, 1000h, -1ns, true, 100'000h, 7};
+    wild.traffic = {NAN, 1000h, -1ns, true, 100'000h, 7};
     wild.workload.launches[0] = {-1ns, 1000h, 0, true, false};
     wild.workload.requests = 0;
     save_profile(path, wild);
     const Profile tamed = load_profile(path).value_or(Profile{});
-    CHECK(tamed.demand == Demand{0, 24h, 0ns, true, 24h, 1});
+    CHECK(tamed.traffic == Traffic{0, 24h, 0ns, true, 24h, 1});
     CHECK(tamed.workload.launches.at(0) == Launch{0ns, 100s, 0, true, false});
 
     wild.workload.launches.resize(file_format::most_rows + 1);

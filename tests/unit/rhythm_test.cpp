@@ -1,12 +1,15 @@
-#include "predictor/rhythm.hpp"
+#include "policy/rhythm.hpp"
 
 #include "tests/unit/catch.hpp"
 #include "tests/unit/workloads.hpp"
 
-namespace deft::predictor {
+namespace deft::policy {
 namespace {
 
 using namespace std::chrono_literals;
+using predictor::Dice;
+using predictor::from_us;
+using predictor::in_us;
 using std::chrono::nanoseconds;
 using Arrivals = std::vector<nanoseconds>;
 
@@ -22,7 +25,7 @@ Arrivals frames(int count, double jitter_us = 0, unsigned seed = 0) {
     return arrivals;
 }
 
-/// Of the arrivals from `first` on: how many had a reservation, and how many found the GPU clear.
+/// Of the arrivals from `first` on: how many had a expectation, and how many found the GPU clear.
 struct Tally {
     int reserved = 0;
     int clear = 0;
@@ -31,7 +34,7 @@ struct Tally {
 Tally replay(const Arrivals& arrivals, std::size_t first) {
     Tally tally;
     for (std::size_t i = first; i < arrivals.size(); ++i) {
-        if (const auto next = reserve_for_next(std::span(arrivals).first(i), stopping_time)) {
+        if (const auto next = expect_next(std::span(arrivals).first(i), stopping_time)) {
             ++tally.reserved;
             tally.clear += next->from + stopping_time <= arrivals[i] && arrivals[i] <= next->until ? 1 : 0;
         }
@@ -39,8 +42,8 @@ Tally replay(const Arrivals& arrivals, std::size_t first) {
     return tally;
 }
 
-TEST_CASE("A steady stream gets a short reservation around its next request") {
-    const Reservation next = reserve_for_next(frames(30), stopping_time).value_or(Reservation{});
+TEST_CASE("A steady stream gets a short expectation around its next request") {
+    const Expectation next = expect_next(frames(30), stopping_time).value_or(Expectation{});
     const nanoseconds due = frames(31).back();
     CHECK(next.switch_at == next.from + stopping_time);
     CHECK(in_us(due - next.switch_at) == Approx(270).margin(50));
@@ -65,7 +68,7 @@ TEST_CASE("A dropped or late frame costs one guess, and keeps the phase") {
     CHECK(tally.clear == static_cast<int>(arrivals.size()) - 31);
 }
 
-TEST_CASE("Random arrivals get no reservation") {
+TEST_CASE("Random arrivals get no expectation") {
     Dice dice(GENERATE(1U, 2U, 3U));
     Arrivals arrivals{1s};
     while (arrivals.size() < 500) {
@@ -74,7 +77,7 @@ TEST_CASE("Random arrivals get no reservation") {
     CHECK(replay(arrivals, 0).reserved == 0);
 }
 
-TEST_CASE("Reservations end soon after the guesses start to miss, and return with the rhythm") {
+TEST_CASE("Expectations end soon after the guesses start to miss, and return with the rhythm") {
     Dice dice(1);
     Arrivals arrivals = frames(30);
     for (int i = 0; i < 30; ++i) {
@@ -88,11 +91,11 @@ TEST_CASE("Reservations end soon after the guesses start to miss, and return wit
 }
 
 TEST_CASE("Nothing is reserved too early, for nothing, or at too high a price") {
-    CHECK_FALSE(reserve_for_next(frames(5), stopping_time).has_value());
-    CHECK_FALSE(reserve_for_next(frames(30), 20us).has_value());
-    CHECK_FALSE(reserve_for_next(frames(30), period / 4).has_value());
-    CHECK_FALSE(reserve_for_next(Arrivals(30, 1s), stopping_time).has_value());
+    CHECK_FALSE(expect_next(frames(5), stopping_time).has_value());
+    CHECK_FALSE(expect_next(frames(30), 20us).has_value());
+    CHECK_FALSE(expect_next(frames(30), period / 4).has_value());
+    CHECK_FALSE(expect_next(Arrivals(30, 1s), stopping_time).has_value());
 }
 
 }  // namespace
-}  // namespace deft::predictor
+}  // namespace deft::policy

@@ -12,6 +12,7 @@ using namespace std::chrono_literals;
 Survey two_processes() {
     Process server{{}, {123, 1000}, "ada"};
     server.member.pid = 1;
+    server.member.version = "0.2.0";
     server.member.name = "推理";
     server.member.priority = 75;
     server.member.state = shm::MemberState::active;
@@ -27,16 +28,21 @@ Survey two_processes() {
     trainer.member.sync_mode = true;
     trainer.member.launches = 1234567890;
     trainer.member.bursts = 1;
-    trainer.member.held = 61500ms;
+    trainer.member.held = trainer.member.gpu_time = 61500ms;
+    trainer.member.version = "0.2.1";
+    trainer.member.job = 0xab;
     return {"/dev/shm/deft", {{{"GPU-1", {}}, {server, trainer}}, {{"GPU-unused", {}}, {}}}, {}};
 }
 
 TEST_CASE("The status table is aligned and marks a PID that is not visible") {
     CHECK(status_text(two_processes()) ==
           "GPU-1\n"
-          "  PID  USER  NAME     PRIORITY  STATE   MODE    LAUNCHES  GRAPHS  BURSTS   HELD  SPACING  DELAY\n"
-          "  123  ada   推理           75  active  gate           0      40      41    0ms     auto      -\n"
-          "  (7)  4242  trainer        25  held    sync  1234567890       0       1  1m01s     auto      -\n"
+          "  PID  USER  NAME     PRIORITY  STATE   MODE    LAUNCHES  GRAPHS  BURSTS   HELD  SPACING  DELAY"
+          "  GPU-TIME  VERSION\n"
+          "  123  ada   推理           75  active  gate           0      40      41    0ms     auto      -"
+          "       0ms  0.2.0\n"
+          "  (7)  4242  trainer        25  held    sync  1234567890       0       1  1m01s     auto      -"
+          "     1m01s  0.2.1\n"
           "\n"
           "A PID in brackets belongs to a PID namespace that is not visible from here; "
           "give deft set the name.\n");
@@ -55,7 +61,7 @@ Survey two_planned_processes() {
     Survey survey = two_processes();
     shm::MemberInfo& server = survey.gpus[0].processes[0].member;
     server.tuning = shm::Tuning::of(Mode::automatic, {.kernels = 4}, {.factor = 1.6});
-    server.demand = {29'970, 1000, 150, 1, 1600, 800, 3, 0};
+    server.traffic = {29'970, 1000, 150, 1, 1600, 800, 3, 0};
     server.anticipated = 9;
     shm::MemberInfo& trainer = survey.gpus[0].processes[1].member;
     trainer.forecast = {0, 280, 828, 50'000, 700, 51'000, 52'000, 60'000, 420, 1500, 1400, 2700, 1400};
@@ -85,11 +91,11 @@ TEST_CASE("The status table shows the chosen spacing and says why a deadline can
     const auto says = [&](std::string_view part) {
         return status_text(survey).find(part) != std::string::npos;
     };
-    CHECK(says("  auto:280us  0.420ms\n"));
+    CHECK(says("  auto:280us  0.420ms  "));
     CHECK(says("beside trainer (PID 7 in another namespace): its kernel gemm\\x0a runs for 1.400ms"));
     CHECK_FALSE(says("undisturbed"));
 
-    survey.gpus[0].processes[0].member.demand.deadline_us = 900;
+    survey.gpus[0].processes[0].member.traffic.deadline_us = 900;
     survey.gpus[0].processes[1].member.forecast.obstacle_us = 0;
     CHECK(says("(PID 123) cannot meet its deadline of 0.900ms: a request takes 1.000ms undisturbed"));
     CHECK_FALSE(says("its kernel"));
@@ -114,7 +120,7 @@ TEST_CASE("Status JSON has null for what is unknown and survives any name") {
         "burst_p99_seconds": null, "held_seconds": 61.5,
         "active_seconds": 0.0, "never_idle": false, "sync_every": "auto", "slo": null,
         "deadline_seconds": null, "deadline_misses": 0, "anticipated_bursts": 0, "demand": null,
-        "forecast": null, "obstacle": null})"));
+        "forecast": null, "obstacle": null, "version": "0.2.1", "job": "00000000000000ab", "gpu_seconds": 61.5})"));
 }
 
 }  // namespace

@@ -47,9 +47,9 @@ inline Rival make_rival(int priority, std::chrono::nanoseconds latency, double r
                         std::optional<std::chrono::nanoseconds> deadline = std::nullopt) {
     Rival rival;
     rival.priority = priority;
-    rival.demand.rate_hz = rate_hz;
-    rival.demand.latency = latency;
-    rival.demand.deadline = deadline;
+    rival.traffic.rate_hz = rate_hz;
+    rival.traffic.latency = latency;
+    rival.traffic.deadline = deadline;
     return rival;
 }
 

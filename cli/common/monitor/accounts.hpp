@@ -9,7 +9,7 @@
 #include <utility>
 
 #include "cli/common/monitor/usage.hpp"
-#include "shm/file/watch.hpp"
+#include "shm/table/watch.hpp"
 
 namespace deft::cli {
 

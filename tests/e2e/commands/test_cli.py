@@ -26,7 +26,7 @@ def priorities(*clients):
 
 def test_an_empty_status_says_where_it_looked_and_creates_nothing(rig):
     assert f"No process is using Deft in {rig.dir}" in rig.deft("status").stdout
-    assert rig.status() == {"schema_version": 1, "dir": str(rig.dir), "gpus": []}
+    assert rig.status() == {"schema_version": 1, "dir": str(rig.dir), "gpus": [], "other_releases": []}
     assert not rig.dir.exists()
 
 
@@ -39,7 +39,10 @@ def test_status_lists_processes_most_urgent_first(rig):
     uuid, *lines = rig.deft("status").stdout.splitlines()
     titles, first, second = (line.split() for line in lines)
     assert uuid == server.uuids[0]
-    assert " ".join(titles) == "PID USER NAME PRIORITY STATE MODE LAUNCHES GRAPHS BURSTS HELD SPACING DELAY"
+    assert (
+        " ".join(titles)
+        == "PID USER NAME PRIORITY STATE MODE LAUNCHES GRAPHS BURSTS HELD SPACING DELAY GPU-TIME VERSION"
+    )
     user = server.status()["user"] or str(os.getuid())
     assert first == [
         str(server.pid),
@@ -61,7 +64,7 @@ def test_status_lists_processes_most_urgent_first(rig):
 def test_a_damaged_table_does_not_hide_the_others(rig):
     client = rig.start(name="survivor")
     [table] = rig.dir.glob(f"{client.uuids[0]}*")
-    damaged = table.with_stem("GPU-0")
+    damaged = table.with_stem("GPU-0.v2")
     damaged.write_bytes(b"not a table")
 
     for form in ([], ["--json"]):

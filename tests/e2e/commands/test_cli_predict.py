@@ -170,10 +170,10 @@ def test_a_mistake_is_explained(rig, save, arguments, code, message):
     assert message in refusal(rig, *arguments, code=code)
 
 
-def test_equal_priorities_preempt_each_other_if_both_have_deadlines(rig):
+def test_an_equal_priority_preempts_only_with_a_deadline(rig):
     report = predict(rig, EXAMPLE, "--urgent", EXAMPLE)
     assert report["urgent"][0]["deadline_seconds"] == 0.00512
-    assert "not more urgent" in refusal(rig, EXAMPLE, "--urgent", EXAMPLE, "--slo", "none")
+    assert predict(rig, EXAMPLE, "--urgent", EXAMPLE, "--slo", "none")["urgent"] == report["urgent"]
 
 
 def test_it_reads_what_a_process_saved(rig):

@@ -81,7 +81,7 @@ def test_a_fault_is_named(rig, env, check, verdict, words):
 
 def test_a_damaged_table_is_named_and_kept(rig):
     rig.dir.mkdir()
-    table = rig.dir / "GPU-0.table"
+    table = rig.dir / "GPU-0.v2.table"
     table.write_text("junk")
     result, text = found(examine(rig), "table")
     assert (result, f"{table} is damaged" in text, table.read_text()) == ("failed", True, "junk")

@@ -73,7 +73,7 @@ def test_a_link_in_the_folder_is_not_followed(rig, image, link):
     other = image / "private"
     other.touch(0o600)
     before = access(other)
-    link(other, image / FOLDER / "GPU-0.table")
+    link(other, image / FOLDER / "GPU-0.v2.table")
     assert "is left as it is" in setup(rig, image, "--group", GROUP).stderr
     assert access(other) == before
 

@@ -11,7 +11,7 @@ pytestmark = pytest.mark.sim_only  # A real context takes too long to make.
 
 METER = BUILD / "tests" / "bin" / "libheap_meter.so"
 MIB = 1 << 20
-KINDS = ["context", "primary", "green", "module", "library", "pool", "event", "thread"]
+KINDS = ["context", "primary", "green", "module", "library", "pool", "event", "stream", "thread"]
 FORMS = ["plain", "array", "async", "handle"]
 
 
@@ -30,7 +30,7 @@ def test_objects_may_come_and_go_without_end(rig, setup):
     for kind in [*KINDS, *FORMS]:
         if kind == "primary":
             client.do("close", how="release")
-        client.do("cycle", kind=kind, count=2)
+        client.do("cycle", kind=kind, count=1100 if kind == "stream" else 2)  # Deft keeps the last 1,024.
         before = client.do("heap")["bytes"]
         client.do("cycle", kind=kind, count=cycles)
         growth[kind] = client.do("heap")["bytes"] - before
@@ -95,13 +95,13 @@ def run(allowed):
         thread.start()
         thread.join()
 
-    libc.__cxa_atexit(at_exit, None, None)
     assert not (
         cuda.cuInit(0)
         or cuda.cuCtxCreate_v2(c.byref(context), 0, 0)
         or cuda.cuModuleLoadData(c.byref(module), PTX)
         or cuda.cuMemAlloc_v2(c.byref(address), c.c_size_t(1))
     )
+    libc.__cxa_atexit(at_exit, None, None)  # So it runs before those of Deft.
     c.c_int.in_dll(libc, "heap_meter_exits").value = 1
     libc.heap_meter(c.c_long(allowed))
     cuda.cuModuleLoadData(c.byref(other), PTX)

@@ -228,7 +228,7 @@ def test_it_does_not_spin_when_it_has_no_descriptor_for_a_client(exporter):
 
 def test_a_damaged_table_is_counted_and_the_rest_is_served(rig, exporter):
     rig.start()
-    (rig.dir / "GPU-0.table").write_text("junk")
+    (rig.dir / "GPU-0.v2.table").write_text("junk")
     server = exporter()
     assert (server.value("deft_unreadable_files"), server.value("deft_process_state")) == (1, 1)
 

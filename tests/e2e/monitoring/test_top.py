@@ -140,7 +140,7 @@ def test_it_works_with_no_gpu_and_reports_a_damaged_table(rig):
     rig.env["SIMNVML_QUIRKS"] = "no_driver"
     assert "No GPU is known" in rig.deft("top", "--interval", "100ms").stdout
     rig.dir.mkdir()
-    (rig.dir / "GPU-0.table").write_text("junk")
+    (rig.dir / "GPU-0.v2.table").write_text("junk")
     done = rig.deft("top", "--interval", "100ms", check=False)
     assert (done.returncode, "is damaged" in done.stdout) == (1, True)
 

@@ -2,11 +2,10 @@
 
 import os
 import signal
-import subprocess
-import sys
 
 import pytest
-from harness import LIBDEFT, TIMEOUT, checksum_of, stays, wait_until
+from harness import checksum_of, stays, wait_until
+from programs import PRELUDE
 from stage import counters, wait_for_state
 
 ENDINGS = [
@@ -40,6 +39,26 @@ def test_streams_come_and_go(stage):
     wait_for_state(client, "idle")
     stage.assert_held(client, stream="brief")
     assert counters(client) == {"launches": 201}
+
+
+CHURN = """
+start()
+stream, kept, most = c.c_void_p(), c.c_size_t(), 0
+for number in range(100_000):
+    assert cuda.cuStreamCreate(c.byref(stream), 1) == 0
+    launch(stream)
+    assert cuda.cuStreamDestroy_v2(stream) == 0
+    if number % 1000 == 0:
+        cuda.cuCtxGetLimit(c.byref(kept), 10)  # The simulated driver's count of live objects.
+        most = max(most, kept.value)
+print(most)
+"""
+
+
+@pytest.mark.sim_only
+def test_streams_do_not_pile_up_in_a_process_that_never_waits(rig):
+    rig.start(priority="low")
+    assert int(rig.python(PRELUDE + CHURN, priority="high", env={"SIMCUDA_INSTANT": "1"})) < 1000
 
 
 def test_a_held_stream_can_be_destroyed(stage):
@@ -98,7 +117,7 @@ def test_a_context_ends_while_its_work_is_held(stage, context, how):
         client.do("launch", count=3, thread="held", wait=False)
         wait_for_state(client, "held")
         client.do("close", how=how, thread="held", wait=False)
-        # The simulated driver waits for the work, and only an active process gets turns to finish it.
+        # The simulated driver waits for the work, and only an active process gets its minimum share.
         assert stage.rig.gpu or stays(lambda: client.status()["state"] == "held")
     client.do("join", thread="held")
     wait_for_state(client, "idle")
@@ -235,6 +254,4 @@ RETAIN = "cuda.cuDevicePrimaryCtxRetain(ctypes.byref(context), 0)"
 )
 def test_an_exit_handler_may_end_a_context_and_then_its_graph(rig, begin, end):
     rig.start(priority="high")
-    command = [sys.executable, "-c", LATE_CLEAN_UP, begin, end]
-    environment = rig.env | {"LD_PRELOAD": str(LIBDEFT), "DEFT_PRIORITY": "low"}
-    assert subprocess.check_output(command, env=environment, timeout=TIMEOUT) == b"0 0\n"
+    assert rig.python(LATE_CLEAN_UP, begin, end, priority="low") == "0 0\n"

@@ -22,7 +22,7 @@ from stage import wait_for_state
 
 pytestmark = pytest.mark.sim_only
 
-TABLE = f"{uuid_of(0)}.table"
+TABLE = f"{uuid_of(0)}.v2.table"
 LEDGER = "placement.ledger"
 OTHER_VERSION = b"DEFTTABL\x63"
 
@@ -131,7 +131,7 @@ def test_a_process_runs_on_beside_a_table_that_it_cannot_join_and_joins_once_it_
         ("mount -t tmpfs -o ro tmpfs {}", "Read-only file system; give this user access"),
         ("mount -t tmpfs -o size=64k tmpfs {}", "No space left on device; free 2 MiB"),
         (
-            "mount -t tmpfs -o size=64k tmpfs {0} && printf 'DEFTTABL\\1' >{0}/{1} && truncate -s2M {0}/{1}",
+            "mount -t tmpfs -o size=64k tmpfs {0} && printf 'DEFTTABL\\2' >{0}/{1} && truncate -s2M {0}/{1}",
             "No space left on device; free 2 MiB",
         ),
         ("ulimit -f 100", "raise `ulimit -f`"),
@@ -196,14 +196,15 @@ def test_priorities_hold_again_after_a_fault_in_use(rig, fault, cause):
     wait_until(lambda: priorities(rig) == [75, 10])
     wait_for_state(urgent, "active")
     row = background.status()
-    assert (row["name"], row["sync_every"], row["mode"]) == ("trainer", "2", "sync")
+    assert (row["name"], row["sync_every"], row["mode"]) == ("trainer", "2", "gate")
     urgent.release()
     assert finishes(background, 5)  # No gate stays closed.
 
     wait_for_state(urgent, "idle")
+    background.do("launch", count=2, sync_every=1)  # The new gate is set up once the GPU has run dry.
     rig.start(priority="high").block()
-    submit(background, 5)
-    assert is_held(background, 5)
+    background.do("launch", count=5)  # A sync point would block this thread.
+    assert is_held(background, 7)
     for client in (urgent, background):
         assert cause in warning(client)
         assert client.exit() == 0

@@ -54,10 +54,37 @@ def test_each_request_is_one_burst(rig, alone):
 
 def test_an_input_copy_already_closes_the_gates(rig):
     urgent, background = rig.start(priority="high"), rig.start(priority="low", min_share="0")
-    urgent.do("wait_word", value=1, stream="side")  # Keeps the copy pending, and is no work itself.
-    assert urgent.status()["state"] == "idle"
-    urgent.do("copy", form="htod", asynchronous=True, stream="side")
+    urgent.do("large_buffers", bytes=32 << 20)
+    submit(background, 1_000_000, us=100)
+    wait_until(background.completed)
+    urgent.do("large_copy", form="htod", count=4, stream="side")
+    wait_until(lambda: background.status()["held_seconds"] > 0)
+    assert urgent.status()["launches"] == 0
+
+
+def test_a_stream_that_only_waits_holds_nobody_until_its_wait_is_over(rig, mode):
+    urgent, background = rig.start(priority="high"), rig.start(priority="low", min_share="0", mode=mode)
+    urgent.do("launch", us=20_000, stream="side")
+    urgent.do("wait_word", value=1, stream="side")  # A doorbell for the next request.
+    urgent.block(stream="side")
     submit(background, 5)
-    assert is_held(background)
-    urgent.do("set_word", value=1)
     assert finishes(background, 5)
+    assert urgent.status()["state"] == "idle"
+    urgent.do("set_word", value=1)
+    wait_until(lambda: urgent.status()["state"] == "active")
+    submit(background, 5)
+    assert is_held(background, 5)
+
+
+@pytest.mark.sim_only
+def test_a_parked_process_outranks_nobody_until_it_wakes(rig):
+    urgent, background = (
+        rig.start(priority="high", park_after="100ms"),
+        rig.start(priority="low", min_share="0"),
+    )
+    wait_until(lambda: urgent.status()["state"] == "parked")
+    background.do("launch", count=5, sync_every=5)
+    assert (background.status()["outranked"], background.status()["points"]) == (False, 0)
+    urgent.block()
+    submit(background, 5)
+    assert is_held(background, 5)

@@ -1,8 +1,10 @@
-"""DEFT_SLO: a loose deadline buys throughput, and one out of reach is reported."""
+"""DEFT_SLO: a deadline buys latency, a loose one gives throughput back, and one out of reach is reported."""
+
+import time
 
 import pytest
 from harness import stays, wait_until
-from held_work import finishes, is_held, submit
+from held_work import finishes, submit
 from serving import forecast_of, forecast_when, learn_demand, row_when, serving
 
 
@@ -55,34 +57,60 @@ def test_a_loose_deadline_holds_nobody_unless_a_request_overruns(rig, mode):
         return background.status()["held_seconds"] > before
 
     with serving(background):
-        # On a busy machine a request may overrun. Without leniency, nearly every one holds.
+        # On a busy machine a request may overrun. With a tight deadline, nearly every one holds.
         assert sum(held_by_a_request() for _ in range(20)) < 10
         urgent.block()
         row_when(background, lambda row: row["state"] == "held")
         urgent.release()
 
 
-def test_of_equals_the_earliest_deadline_goes_first(rig, mode):
-    options = {"mode": mode, "min_share": "0", "sync_every": "1"}
-    early, late = rig.start(slo="100s", **options), rig.start(slo="500s", **options)
-    late.block(stream="side")  # First come, but not first due.
-    early.block(stream="side")
-    submit(late, 3, stream="side2")
-    assert is_held(late)
-    submit(early, 3, stream="side2")
-    assert finishes(early, 3)
-    early.release()
-    assert finishes(late, 3)
-    late.release()
+@pytest.mark.parametrize("other_slo", ["", "10s"])
+def test_of_equals_the_earliest_deadline_goes_first(rig, mode, other_slo):
+    camera, trainer = rig.start(slo="15ms", mode=mode), rig.start(slo=other_slo, mode=mode)
+    with serving(trainer, [500] * 40):
+        camera.do("serve", kernels=[1000] * 8, requests=20, period_us=33_000)
+        before = trainer.status()["held_seconds"]
+        camera.do("time_requests", kernels=[1000] * 8, pauses_us=[24_000] * 40)
+    assert trainer.status()["held_seconds"] - before > 0.8 * 40 * 0.008
+    assert camera.status()["held_seconds"] < 0.1
+    assert "cannot be met" not in camera.stderr()
 
 
-@pytest.mark.parametrize("slos", [("", ""), ("100s", ""), ("", "100s")])
-def test_equals_hold_nobody_unless_both_have_a_deadline(rig, slos):
-    first, second = (rig.start(slo=slo, min_share="0") for slo in slos)
+@pytest.mark.parametrize("slos", [("11ms", "10s"), ("11ms", "")])
+def test_a_deadline_buys_no_throughput(rig, slos):
+    clients = [rig.start(slo=slo) for slo in slos]
+    with serving(clients[0], [500] * 20), serving(clients[1], [500] * 20):
+        time.sleep(0.7)
+        before = [client.completed() for client in clients]
+        time.sleep(2)
+        done = [client.completed() - count for client, count in zip(clients, before, strict=True)]
+    assert done[0] / sum(done) == pytest.approx(0.5, abs=0.12)
+
+
+def test_equals_without_deadlines_hold_nobody(rig):
+    first, second = rig.start(min_share="0"), rig.start(min_share="0")
     first.block()
     submit(second, 5)
     assert finishes(second, 5)
     assert (second.status()["points"], second.status()["held_seconds"]) == (0, 0)
+
+
+@pytest.mark.sim_only
+def test_two_jobs_with_deadlines_cannot_win_one_gpu_each(rig):
+    rig.env["SIMCUDA_DEVICES"] = "2"
+    jobs = [rig.start(devices=(0, 1), slo="50ms", min_share="0", job_id=name) for name in "ab"]
+    for _ in range(3):
+        for job in jobs:
+            for device in (0, 1):
+                job.do("launch", device=device, sync_every=1)
+        time.sleep(0.15)
+    held = [job.status(device)["held_seconds"] for job in jobs for device in (0, 1)]
+    # Each has one rank that waits, on the GPU, for its other rank.
+    jobs[0].block(device=0)
+    jobs[1].block(device=1)
+    jobs[0].do("launch", device=1, sync_every=1)
+    jobs[1].do("launch", device=0, sync_every=1)
+    assert [job.status(device)["held_seconds"] for job in jobs for device in (0, 1)] == held
 
 
 def test_a_kernel_in_the_way_of_a_deadline_is_named_once(rig):

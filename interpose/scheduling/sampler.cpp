@@ -1,0 +1,235 @@
+#include "interpose/scheduling/sampler.hpp"
+
+#include <algorithm>
+#include <utility>
+
+#include "interpose/scheduling/work_queues.hpp"
+#include "shm/file/clock.hpp"
+
+namespace deft::scheduling {
+namespace {
+
+using namespace std::chrono_literals;
+using scheduler::Probe;
+using std::chrono::nanoseconds;
+constexpr auto relaxed = std::memory_order_relaxed;
+
+// A sample costs some microseconds. New work is timed in a rush. After that, however fast the shapes change,
+// a plan gets at most one launch in eight, and the meter alone one in 512.
+constexpr std::uint64_t sample_price = 512;
+constexpr std::uint64_t earned_for_a_plan = sample_price / 8;
+constexpr std::uint64_t full_budget = 8192 * sample_price;
+// Known work is timed again about this rarely. The host sets the pace of short work.
+constexpr unsigned refresh_odds = 128;
+constexpr unsigned short_refresh_odds = 512;
+
+/// By hash, not by count, which could keep step with a model and always pick the same kernels.
+bool by_chance(std::uint64_t count, unsigned odds) {
+    return (predictor::combine(0, count) >> 32U) % odds == 0;
+}
+
+}  // namespace
+
+Sampler::Sampler(scheduler::Durations& durations, scheduler::Meter& meter)
+    : durations_(durations), meter_(meter), budget_(full_budget) {
+    std::ranges::transform(samples_, order_.begin(), [](Sample& sample) { return &sample; });
+}
+
+void Sampler::restart(CUcontext context) {
+    context_.store(context, relaxed);
+}
+
+void Sampler::stop() {
+    const std::lock_guard lock(mutex_);
+    context_.store(nullptr, relaxed);
+    for (Sample& sample : samples_) {
+        sample.timer = {};
+    }
+    pending_.store(0, relaxed);
+}
+
+void Sampler::destroy_events() {
+    const std::lock_guard lock(mutex_);
+    for (Sample& sample : samples_) {
+        sample.timer.destroy();
+    }
+    pending_.store(0, relaxed);
+}
+
+void Sampler::stream_added() {
+    // A program that takes more streams into use than ever may be about to take more than there are queues,
+    // and an event that is already in a queue cannot be called back.
+    if (const std::size_t count = streams_.fetch_add(1, relaxed) + 1; count > most_streams_.load(relaxed)) {
+        most_streams_.store(count, relaxed);
+        settled_at_.store(shm::now() + 20ms, relaxed);
+    }
+}
+
+bool Sampler::may_time() const {
+    return enabled() && shm::now() >= settled_at_.load(relaxed);
+}
+
+bool Sampler::enabled() const {
+    // With one queue, even the first stream's event would hold up a second stream that is yet to come.
+    return context_.load(relaxed) != nullptr && work_queue_count() > 1 &&
+           streams_.load(relaxed) <= work_queue_count();
+}
+
+Sampler::Sample* Sampler::begin_launch(CUstream stream, const Launch& launch) {
+    const auto& [duration, needs_samples] = launch.estimate;
+    const std::uint64_t launches = launches_.load(relaxed) + 1;
+    launches_.store(launches, relaxed);
+    // Often only while the profile is waiting for samples.
+    if (launches % (needs_samples || !duration ? 64 : 1024) == 0) {
+        collect();
+    }
+    const bool is_short = duration && *duration < 10us;
+    if (!needs_samples && !by_chance(launches, is_short ? short_refresh_odds : refresh_odds)) {
+        return nullptr;
+    }
+    std::unique_lock lock(mutex_, std::try_to_lock);
+    if (!lock || !may_time() || !can_afford(launch, launches)) {
+        return nullptr;
+    }
+    // Two events take time even with nothing between them, and every other sample includes it.
+    constexpr std::uint64_t first_samples = 16;
+    const bool calibrates =
+        lack_of_queue_room() == nullptr && (samples_taken_ < first_samples || samples_taken_ % 16 == 0);
+    Sample* nothing = calibrates ? claim(stream, Probe::nothing) : nullptr;
+    Sample* sample = claim(stream, std::nullopt);
+    if (sample != nullptr) {
+        budget_ -= sample_price;
+        ++samples_taken_;
+        sample->key = launch.key;
+        sample->stalls_before = meter_.stalls();
+        sample->function = launch.function;
+        durations_.kernels.expect_sample(launch.key);
+    }
+    lock.unlock();
+    end_point(start(nothing), true);
+    sample = start(sample);
+    if (sample != nullptr) {
+        sample->started_at = shm::now();
+    }
+    return sample;
+}
+
+bool Sampler::can_afford(const Launch& launch, std::uint64_t launches) {
+    const std::uint64_t paid = std::exchange(launches_paid_, launches);
+    const std::uint64_t earned =
+        (std::max(launches, paid) - paid) * (launch.for_a_plan ? earned_for_a_plan : 1);
+    budget_ = std::min(budget_ + earned, full_budget);
+    // Half of the budget is kept for work that was never timed.
+    return budget_ >= (launch.estimate.duration ? full_budget / 2 : 0) + sample_price;
+}
+
+void Sampler::end_launch(Sample& sample, scheduler::Queue* queue, bool runs_at_once) const {
+    const nanoseconds call = shm::now() - sample.started_at;
+    const driver::Scope scope(context_.load(relaxed));
+    // Before the event, or it could include another thread's later work.
+    sample.queue_total = queue != nullptr ? queue->submitted() : 0ns;
+    const bool recorded = queue != nullptr && sample.timer.stop(sample.stream);
+    if (recorded) {
+        // In an idle stream the timer starts before the work is there. A longer call than this was held up
+        // for some other reason, perhaps after it had submitted.
+        constexpr nanoseconds longest_call = 20us;
+        sample.idle_time = runs_at_once && sample.timer.has_started() ? std::min(call, longest_call) : 0ns;
+        sample.queue = queue;
+    }
+    sample.phase = recorded ? Sample::Phase::recorded : Sample::Phase::failed;
+}
+
+Sampler::Sample* Sampler::begin_point(CUstream stream, Probe kind) {
+    std::unique_lock lock(mutex_, std::try_to_lock);
+    if (!lock || !may_time()) {
+        return nullptr;
+    }
+    constexpr std::uint64_t first_points = 128;
+    const std::uint64_t count = ++points_[static_cast<std::size_t>(kind)];
+    if (!by_chance(count, count <= first_points ? 4 : 2 * refresh_odds)) {
+        return nullptr;
+    }
+    Sample* nothing = claim(stream, Probe::nothing);
+    Sample* sample = claim(stream, kind);
+    lock.unlock();
+    end_point(start(nothing), true);
+    return start(sample);
+}
+
+void Sampler::end_point(Sample* sample, bool succeeded) const {
+    if (sample != nullptr) {
+        const driver::Scope scope(context_.load(relaxed));
+        const bool recorded = succeeded && sample->timer.stop(sample->stream);
+        sample->phase = recorded ? Sample::Phase::recorded : Sample::Phase::failed;
+    }
+}
+
+Sampler::Sample* Sampler::claim(CUstream stream, std::optional<Probe> probe) {
+    const std::size_t pending = pending_.load(relaxed);
+    if (pending >= (lack_of_queue_room() == nullptr ? capacity : 1)) {
+        return nullptr;
+    }
+    Sample& sample = *order_[pending];
+    pending_.store(pending + 1, relaxed);
+    sample.stream = stream;
+    sample.probe = probe;
+    sample.phase = Sample::Phase::open;
+    return &sample;
+}
+
+Sampler::Sample* Sampler::start(Sample* sample) const {
+    if (sample == nullptr) {
+        return nullptr;
+    }
+    if (const driver::Scope scope(context_.load(relaxed)); !sample->timer.start(sample->stream)) {
+        sample->phase = Sample::Phase::failed;
+        return nullptr;
+    }
+    return sample;
+}
+
+void Sampler::collect() {
+    if (pending_.load(relaxed) == 0) {
+        return;
+    }
+    const std::unique_lock lock(mutex_, std::try_to_lock);
+    if (!lock) {
+        return;
+    }
+    const driver::Scope scope(context_.load(relaxed));
+    // A stream finishes in order, so it is not asked again after its first no. It may wait for ever, and
+    // must not keep the others' samples back.
+    std::array<CUstream, 8> behind{};
+    std::size_t streams_behind = 0;
+    std::size_t kept = 0;
+    for (std::size_t index = 0, pending = pending_.load(relaxed); index < pending; ++index) {
+        const Sample& sample = *order_[index];
+        const Sample::Phase phase = sample.phase;
+        if (streams_behind < behind.size() && std::ranges::find(behind, sample.stream) == behind.end()) {
+            if (phase == Sample::Phase::failed) {
+                continue;
+            }
+            if (phase == Sample::Phase::recorded && sample.timer.has_stopped()) {
+                learn_from(sample);
+                continue;
+            }
+            behind[streams_behind++] = sample.stream;
+        }
+        std::swap(order_[kept++], order_[index]);
+    }
+    pending_.store(kept, relaxed);
+}
+
+void Sampler::learn_from(const Sample& sample) {
+    const auto time = sample.timer.time();
+    if (time && sample.probe) {
+        durations_.add_probe(*sample.probe, *time);
+    } else if (time) {
+        meter_.finish(*sample.queue, sample.queue_total);
+        if (meter_.stalls() == sample.stalls_before) {
+            meter_.correct(durations_.add_sample(sample.key, sample.function, *time - sample.idle_time));
+        }
+    }
+}
+
+}  // namespace deft::scheduling

@@ -1,0 +1,97 @@
+#pragma once
+
+#include <array>
+#include <atomic>
+#include <chrono>
+#include <cstddef>
+#include <cstdint>
+#include <mutex>
+#include <optional>
+
+#include "interpose/driver/timer.hpp"
+#include "scheduler/meter.hpp"
+#include "scheduler/planning/durations.hpp"
+
+namespace deft::scheduling {
+
+/// Times a few of one context's launches and points. What finds it busy or full goes untimed, so no launch
+/// waits for it.
+class Sampler {
+public:
+    struct Sample {
+        enum class Phase : std::uint8_t { open, recorded, failed };
+
+        CUstream stream = nullptr;
+        driver::Timer timer;
+        std::atomic<Phase> phase{Phase::open};
+        std::optional<scheduler::Probe> probe;
+
+        // For a launch.
+        predictor::WorkKey key = 0;
+        predictor::WorkKey function = 0;
+        std::chrono::nanoseconds started_at{0};
+        std::chrono::nanoseconds idle_time{0};  ///< In which the GPU waited for the host to submit it.
+        std::uint32_t stalls_before = 0;
+        scheduler::Queue* queue = nullptr;
+        std::chrono::nanoseconds queue_total{0};  ///< All up to here has finished when the sample has.
+    };
+
+    struct Launch {
+        predictor::WorkKey key = 0;
+        predictor::WorkKey function = 0;
+        predictor::KernelProfile::Estimate estimate;
+        bool for_a_plan = false;  ///< And not only for the meter, which must cost next to nothing.
+    };
+
+    Sampler(scheduler::Durations& durations, scheduler::Meter& meter);
+
+    /// For a new context, and for the end of one.
+    void restart(CUcontext context);
+    void stop();
+    void destroy_events();
+
+    // The streams that have run kernels, which decide whether timing is safe: see work_queues.hpp.
+    void stream_added();
+    void stream_removed() { streams_.fetch_sub(1, std::memory_order_relaxed); }
+    [[nodiscard]] bool enabled() const;
+
+    // Each begin gives null or a sample, which goes to its end after the call.
+    Sample* begin_launch(CUstream stream, const Launch& launch);
+    /// `queue` has counted the launch. It is null if the launch failed.
+    void end_launch(Sample& sample, scheduler::Queue* queue, bool runs_at_once) const;
+    Sample* begin_point(CUstream stream, scheduler::Probe kind);
+    void end_point(Sample* sample, bool succeeded) const;
+
+    /// Moves finished samples into the durations and the meter.
+    void collect();
+
+private:
+    static constexpr std::size_t capacity = 256;
+
+    [[nodiscard]] bool may_time() const;
+    bool can_afford(const Launch& launch, std::uint64_t launches);
+    /// Null if there is no room.
+    Sample* claim(CUstream stream, std::optional<scheduler::Probe> probe);
+    Sample* start(Sample* sample) const;
+    void learn_from(const Sample& sample);
+
+    scheduler::Durations& durations_;
+    scheduler::Meter& meter_;
+    // Relaxed: a launch comes after the set-up of its context, and a lost count only moves a sample.
+    std::atomic<CUcontext> context_{nullptr};
+    std::atomic<std::size_t> streams_{0};
+    std::atomic<std::size_t> most_streams_{1};
+    std::atomic<std::chrono::nanoseconds> settled_at_{};  ///< Nothing is timed before then.
+    std::atomic<std::uint64_t> launches_{0};
+    std::atomic<std::size_t> pending_{0};  ///< Written under the lock.
+
+    std::mutex mutex_;  ///< Not held while an event is recorded, which blocks in a full stream.
+    std::array<Sample, capacity> samples_;
+    std::array<Sample*, capacity> order_{};  ///< Those that are pending, oldest first; then the free ones.
+    std::uint64_t launches_paid_ = 0;        ///< Those that the budget has counted.
+    std::uint64_t samples_taken_ = 0;
+    std::array<std::uint64_t, 3> points_{};  ///< By Probe.
+    std::uint64_t budget_;
+};
+
+}  // namespace deft::scheduling

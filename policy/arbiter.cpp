@@ -1,0 +1,93 @@
+#include "policy/arbiter.hpp"
+
+#include <algorithm>
+
+namespace deft::policy {
+
+std::size_t Arbiter::level_of(int priority) {
+    return static_cast<std::size_t>(std::clamp(priority, 0, highest_priority));
+}
+
+void Arbiter::add(const Contender& member) {
+    if (member.parked || !heard_within(member.silence, forgotten_after)) {
+        return;
+    }
+    Level& level = levels_[level_of(member.priority)];
+    highest_ = std::max(highest_, member.priority);
+    lowest_ = std::min(lowest_, member.priority);
+    ++level.members;
+    if (member.has_deadline) {
+        ++level.with_deadline;
+    }
+    level.wants_shares = level.wants_shares || member.wants_shares;
+    if (!heard_within(member.silence, stopped_after)) {
+        return;
+    }
+
+    const Demand& demand = member.demand;
+    if (demand.covers(now_)) {
+        highest_in_need_ = std::max(highest_in_need_, member.priority);
+    }
+    if (demand.covers(now_) && !demand.yields) {
+        highest_not_yielding_ = std::max(highest_not_yielding_, member.priority);
+        if (const Rank due{demand.due_at, member.id}; !member.over_share && due < level.first_due) {
+            level.first_due = due;
+            level.first_spans_gpus = member.spans_gpus;
+        }
+    }
+    if (member.has_work) {
+        level.longest_owed = std::min(level.longest_owed, {member.owed_since, member.id});
+    }
+    if (member.has_work && !member.runs_beside) {
+        ++level.busy;
+        if (member.silence < late_after) {  // It would not end its slice.
+            level.least_served = std::min(level.least_served, {member.virtual_time, member.id});
+        }
+    }
+    if (member.rest_until <= now_ + longest_rest) {  // A later one is damage.
+        rest_until_ = std::max(rest_until_, member.rest_until);
+    }
+}
+
+bool Arbiter::one_at_a_time(const Contender& member) const {
+    const Level& level = levels_[level_of(member.priority)];
+    const bool crowd = level.busy >= smallest_crowd && highest_ > member.priority;
+    return member.has_work && !member.runs_beside && (crowd || (level.wants_shares && level.busy > 1));
+}
+
+bool Arbiter::is_longest_owed(const Contender& member) const {
+    Rank longest = last;
+    for (std::size_t held = 0; held < level_of(highest_in_need_); ++held) {
+        longest = std::min(longest, levels_[held].longest_owed);
+    }
+    return longest == Rank{member.owed_since, member.id};
+}
+
+Verdict Arbiter::verdict(const Contender& member) const {
+    const Level& level = levels_[level_of(member.priority)];
+    const bool takes_shares = level.wants_shares && level.members > 1;
+    Verdict verdict;
+    verdict.outranked =
+        highest_ > member.priority || level.with_deadline > (member.has_deadline ? 1 : 0) || takes_shares;
+    verdict.outranks =
+        lowest_ < member.priority || (member.has_deadline && level.members > 1) || takes_shares;
+    const bool sliced = one_at_a_time(member);
+    verdict.has_slice = sliced && level.least_served.second == member.id;
+    // Also while it is not held, since anyone may then begin its slice, which it must end.
+    const bool owed = member.has_work && member.owed_since != never;
+    verdict.ask_again = owed ? rest_until_ : never;
+
+    if ((member.has_min_share ? highest_not_yielding_ : highest_in_need_) > member.priority) {
+        verdict.on_min_share =
+            owed && now_ >= rest_until_ && member.silence < awake_within && is_longest_owed(member);
+        verdict.wait = verdict.on_min_share ? Wait::none : Wait::for_priority;
+    } else if (level.first_due != last) {
+        const bool beside_first = level.first_spans_gpus && member.spans_gpus && member.has_deadline;
+        verdict.wait = level.first_due.second == member.id || beside_first ? Wait::none : Wait::for_deadline;
+    } else if (sliced && !verdict.has_slice) {
+        verdict.wait = Wait::for_slice;
+    }
+    return verdict;
+}
+
+}  // namespace deft::policy

@@ -1,0 +1,77 @@
+#include "policy/shares.hpp"
+
+#include <algorithm>
+
+namespace deft::policy {
+namespace {
+
+using namespace std::chrono_literals;
+using std::chrono::nanoseconds;
+
+/// Saturates at an hour, since a share may be tiny.
+nanoseconds scaled(nanoseconds time, double factor) {
+    const std::chrono::duration<double, std::nano> exact = time * factor;
+    return exact < 1h ? std::chrono::duration_cast<nanoseconds>(exact) : 1h;
+}
+
+}  // namespace
+
+Share share_among(std::span<Stake> busy, const Stake& own) {
+    std::ranges::sort(busy, {}, &Stake::account);
+    double all_accounts = 0;
+    double own_account = 0;
+    for (std::size_t i = 0; i < busy.size(); ++i) {
+        all_accounts += i == 0 || busy[i].account != busy[i - 1].account ? busy[i].account_weight : 0;
+        own_account += busy[i].account == own.account ? busy[i].weight : 0;
+    }
+    const double weight = own.account_weight * own.weight / own_account;
+    return {weight, weight / all_accounts};
+}
+
+nanoseconds furthest_ahead(nanoseconds least, double weight) {
+    return least + scaled(10 * slice, 1 / weight);
+}
+
+void DeadlineBudget::update(nanoseconds had, nanoseconds used, double fraction, nanoseconds deadline) {
+    // Bounded, or a very loose deadline would be worth many seconds of the whole GPU.
+    allowance_ = std::min<nanoseconds>(deadline, 100ms);
+    lead_ = std::clamp<nanoseconds>(lead_ + used - scaled(had, fraction), 0ns,
+                                    allowance_ + 2 * heartbeat_interval);
+}
+
+void MinimumShare::update(const Reading& reading, const Verdict& verdict, double largest_share) {
+    if (share_ <= 0) {
+        return;
+    }
+    const nanoseconds elapsed = reading.now - last_.now;
+    const nanoseconds held = in_slice_ ? elapsed : std::clamp(reading.held - last_.held, 0ns, elapsed);
+    unpaid_ += held - (elapsed - held) - scaled(reading.work - last_.work, 1 / share_);
+    last_ = reading;
+
+    if (in_slice_) {
+        slice_length_ = reading.now - slice_start_.now;
+        in_slice_ = verdict.on_min_share && reading.work - slice_start_.work < slice_work &&
+                    slice_length_ < longest_slice;
+        owed_since_ = in_slice_ ? owed_since_ : never;  // If it is still owed, the others go first.
+    } else if (verdict.on_min_share) {
+        in_slice_ = after_slice_ = true;
+        slice_start_ = reading;
+    } else if (verdict.wait != Wait::for_priority) {
+        after_slice_ = false;
+    }
+    // Only a slice can leave a debt: what it did while it was free was not at anyone's cost.
+    unpaid_ = std::clamp<nanoseconds>(unpaid_, after_slice_ ? patience - longest_rest : 0ms, 2 * patience);
+    if (in_slice_) {
+        return;  // What it has published stays, and with it the slice.
+    }
+    owed_since_ = unpaid_ >= patience ? std::min(owed_since_, reading.now) : never;
+    if (after_slice_) {
+        // An open gate disturbs the urgent process even when little gets done behind it.
+        const nanoseconds cost = std::max(reading.work - slice_start_.work,
+                                          std::min<nanoseconds>(slice_length_, longest_slice) / 3);
+        const nanoseconds period = scaled(cost, 1 / std::max(largest_share, share_));
+        rest_until_ = slice_start_.now + std::min<nanoseconds>(period, longest_rest);
+    }
+}
+
+}  // namespace deft::policy

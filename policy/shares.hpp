@@ -1,0 +1,96 @@
+// A member's own books: what it has had of the GPU, against what it is due. It publishes the results, and
+// the arbiter compares them.
+#pragma once
+
+#include <chrono>
+#include <cstdint>
+#include <span>
+
+#include "policy/arbiter.hpp"
+
+namespace deft::policy {
+
+/// How long one of several equals runs before the next. It is about one of the driver's own time slices.
+inline constexpr std::chrono::milliseconds slice{2};
+
+/// A busy member's claim among its equals.
+struct Stake {
+    std::uint64_t account = 0;
+    double account_weight = 1;
+    double weight = 1;  ///< Within its account.
+};
+
+struct Share {
+    double weight = 1;    ///< Its part of its account's weight.
+    double fraction = 1;  ///< Of the time that its priority level gets.
+};
+
+/// Accounts share by weight, and so do the members of one. `busy` includes `own`, and is left reordered.
+Share share_among(std::span<Stake> busy, const Stake& own);
+
+/// Where a member's virtual time goes when new work comes. `least` is that of the least served busy equal.
+/// Idle time earns nothing, and a newcomer does not cut the running slice short.
+constexpr std::chrono::nanoseconds on_arrival(std::chrono::nanoseconds own, std::chrono::nanoseconds least) {
+    return least != never && own <= least ? least + std::chrono::nanoseconds(1) : own;
+}
+
+/// The furthest that a member's virtual time may be ahead of `least`. This forgets what it had while the
+/// driver did the slicing, or at another priority.
+std::chrono::nanoseconds furthest_ahead(std::chrono::nanoseconds least, double weight);
+
+/// Tells whether a member with a deadline has had more than its share, so that a deadline buys latency and
+/// never throughput. It may get ahead by one deadline, which is all that a punctual request can take.
+class DeadlineBudget {
+public:
+    /// Of the time that its level has `had` since the last call, the member `used` that much.
+    void update(std::chrono::nanoseconds had, std::chrono::nanoseconds used, double fraction,
+                std::chrono::nanoseconds deadline);
+
+    [[nodiscard]] bool over_share() const { return lead_ > allowance_; }
+
+private:
+    std::chrono::nanoseconds lead_{0};
+    std::chrono::nanoseconds allowance_{0};
+};
+
+/// Tells when a held member is owed a slice of its minimum share, and when that slice is over.
+class MinimumShare {
+public:
+    /// Nothing is owed for a shorter hold, so ordinary requests are never disturbed.
+    static constexpr std::chrono::milliseconds patience{500};
+    /// With the work up to the next point, this makes about one slice.
+    static constexpr std::chrono::microseconds slice_work{1500};
+    /// The urgent process may use up a time slice of its own first.
+    static constexpr std::chrono::milliseconds longest_slice{6};
+
+    /// The member's running totals at one moment.
+    struct Reading {
+        std::chrono::nanoseconds now{0};
+        std::chrono::nanoseconds held{0};  ///< With work, for a higher priority.
+        std::chrono::nanoseconds work{0};  ///< Finished GPU time.
+    };
+
+    MinimumShare(double share, const Reading& start) : share_(share), last_(start) {}
+
+    /// `largest_share` is the largest that a held member asks for, which they all get together.
+    void update(const Reading& reading, const Verdict& verdict, double largest_share);
+
+    [[nodiscard]] bool in_slice() const { return in_slice_; }
+    [[nodiscard]] std::chrono::nanoseconds owed_since() const { return owed_since_; }
+    [[nodiscard]] std::chrono::nanoseconds rest_until() const { return rest_until_; }
+
+private:
+    double share_;
+    Reading last_;
+    std::chrono::nanoseconds unpaid_{0};  ///< The time held for which it has not had its share.
+
+    bool in_slice_ = false;
+    bool after_slice_ = false;  ///< Work that finishes now was let through by the last slice.
+    Reading slice_start_;
+    std::chrono::nanoseconds slice_length_{0};
+
+    std::chrono::nanoseconds owed_since_ = never;
+    std::chrono::nanoseconds rest_until_{0};
+};
+
+}  // namespace deft::policy

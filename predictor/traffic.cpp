@@ -1,0 +1,159 @@
+#include "predictor/traffic.hpp"
+
+#include <algorithm>
+#include <vector>
+
+namespace deft::predictor {
+namespace {
+
+using namespace std::chrono_literals;
+using std::chrono::nanoseconds;
+
+constexpr std::size_t least_samples = 5;
+
+std::span<const Burst> latest(std::span<const Burst> bursts, std::size_t count) {
+    return bursts.last(std::min(count, bursts.size()));
+}
+
+std::uint64_t usual_kind(std::span<const Burst> bursts) {
+    std::uint64_t usual = 0;
+    std::ptrdiff_t most = 0;
+    for (const Burst& burst : bursts) {
+        const auto count = std::count_if(bursts.begin(), bursts.end(),
+                                         [&](const Burst& other) { return other.kind == burst.kind; });
+        if (count >= most) {
+            most = count;
+            usual = burst.kind;
+        }
+    }
+    return usual;
+}
+
+/// The lengths of the chosen bursts, sorted.
+template <typename Choose>
+std::vector<nanoseconds> lengths_of(std::span<const Burst> bursts, Choose choose) {
+    std::vector<nanoseconds> lengths;
+    for (const Burst& burst : bursts) {
+        if (choose(burst)) {
+            lengths.push_back(burst.length);
+        }
+    }
+    std::sort(lengths.begin(), lengths.end());
+    return lengths;
+}
+
+/// Nearly the least, since the very least may be a burst that was cut in two.
+nanoseconds fastest(const std::vector<nanoseconds>& sorted) {
+    return sorted[std::max<std::size_t>(sorted.size() / 32, 1)];
+}
+
+/// Over the latest stretch of steady arrivals. Zero once they have stopped.
+double arrival_rate(std::span<const Burst> bursts, nanoseconds now) {
+    constexpr int pause = 10;  // In mean intervals.
+    std::int64_t intervals = 0;
+    nanoseconds span{0};
+    for (std::size_t i = bursts.size() - 1; i > 0; --i, ++intervals) {
+        const nanoseconds interval = bursts[i].start - bursts[i - 1].start;
+        if (intervals >= 4 && interval > pause * span / intervals) {
+            break;
+        }
+        span += interval;
+    }
+    if (span <= 0ns || now - bursts.back().start > std::max<nanoseconds>(pause * span / intervals, 1s)) {
+        return 0;
+    }
+    return static_cast<double>(intervals) / std::chrono::duration<double>(span).count();
+}
+
+}  // namespace
+
+nanoseconds length_percentile(std::span<const Burst> bursts, std::size_t percent, nanoseconds since) {
+    const auto lengths = lengths_of(bursts, [since](const Burst& b) { return b.start + b.length >= since; });
+    return lengths.empty() ? nanoseconds(0) : lengths.at((lengths.size() * percent + 99) / 100 - 1);
+}
+
+void TrafficEstimator::update(std::span<const Burst> bursts, std::size_t fresh, const Deadline& slo,
+                              nanoseconds now) {
+    const std::uint64_t kind = usual_kind(latest(bursts, fresh > 0 ? 32 : 0));
+    if (fresh > 0) {
+        learn_gpu_time(latest(bursts, 16), kind);
+        learn_latency(bursts, kind);
+    }
+    if (bursts.size() > 1) {
+        traffic_.rate_hz = arrival_rate(bursts, now);
+    }
+    const nanoseconds deadline =
+        slo.factor > 0 ? std::chrono::duration_cast<nanoseconds>(traffic_.latency * slo.factor) : slo.time;
+    traffic_.deadline = deadline > 0ns ? std::optional(deadline) : std::nullopt;
+    count_misses(latest(bursts, fresh), kind, slo.factor > 0);
+}
+
+void TrafficEstimator::learn_latency(std::span<const Burst> bursts, std::uint64_t kind) {
+    const auto calm = lengths_of(
+        bursts, [kind](const Burst& b) { return b.kind == kind && !b.contended && !b.time_sliced; });
+    const auto contended = lengths_of(
+        bursts, [kind](const Burst& b) { return b.kind == kind && b.contended && !b.time_sliced; });
+
+    auto* baseline = std::find_if(baselines_.begin(), baselines_.end(), [kind](const Baseline& known) {
+        return known.kind == kind && known.typical > 0ns;
+    });
+    if (calm.size() >= least_samples) {
+        if (baseline == baselines_.end()) {
+            baseline = &baselines_[baselines_added_++ % baselines_.size()];
+        }
+        *baseline = {kind, calm[calm.size() / 2], fastest(calm)};
+    }
+    // The fastest contended burst found the other process at a point, and so paid for the switch alone.
+    if (baseline != baselines_.end()) {
+        traffic_.latency = baseline->typical;
+        if (contended.size() >= 4 * least_samples) {
+            traffic_.switch_cost = std::clamp<nanoseconds>(fastest(contended) - baseline->fastest, 0ns,
+                                                           300us + traffic_.latency / 3);
+            traffic_.switch_measured = true;
+        }
+    } else if (contended.size() >= least_samples) {
+        traffic_.latency = std::max(fastest(contended) - traffic_.switch_cost, fastest(contended) / 2);
+    } else if (traffic_.latency == 0ns && heaviest_ && bursts.size() >= least_samples) {
+        traffic_.latency = heaviest_->gpu_time;  // It has never had the GPU to itself.
+    }
+}
+
+void TrafficEstimator::learn_gpu_time(std::span<const Burst> bursts, std::uint64_t kind) {
+    heaviest_.reset();
+    for (const Burst& burst : bursts) {
+        if (burst.kind == kind) {
+            Burst& most = heaviest_ ? *heaviest_ : heaviest_.emplace(burst);
+            most.gpu_time = std::max(most.gpu_time, burst.gpu_time);
+            most.waits = std::max(most.waits, burst.waits);
+        }
+    }
+}
+
+void TrafficEstimator::count_misses(std::span<const Burst> fresh, std::uint64_t kind, bool relative) {
+    constexpr double least_trust = 0.25;
+    for (const Burst& burst : fresh) {
+        // A relative deadline is known only for the usual kind of burst.
+        if (!traffic_.deadline || (relative && burst.kind != kind)) {
+            continue;
+        }
+        // It settles where about one request in a hundred misses.
+        const bool missed = burst.length > *traffic_.deadline;
+        misses_ += missed ? 1 : 0;
+        traffic_.trust = std::clamp(traffic_.trust + (missed ? -0.1 : 0.001), least_trust, Traffic{}.trust);
+    }
+}
+
+std::optional<nanoseconds> TrafficEstimator::safe_without_holding(unsigned others) const {
+    if (!traffic_.deadline || !heaviest_ || traffic_.latency <= 0ns) {
+        return std::nullopt;
+    }
+    // The others get a slice each before every stretch of its work, and after each slice that it fills.
+    const std::int64_t stretches = std::max(heaviest_->waits, 1U) + heaviest_->gpu_time / time_slice;
+    const nanoseconds delay = stretches * std::max(others, 1U) * (time_slice + traffic_.switch_cost);
+    if (delay > (*traffic_.deadline - traffic_.latency) * traffic_.trust) {
+        return std::nullopt;
+    }
+    return traffic_.latency + delay;
+}
+
+}  // namespace deft::predictor

@@ -1,0 +1,65 @@
+#pragma once
+
+#include <array>
+#include <chrono>
+#include <cstdint>
+#include <optional>
+#include <span>
+
+#include "predictor/workload.hpp"
+#include "support/quantities.hpp"
+
+namespace deft::predictor {
+
+/// One finished burst of the process's own.
+struct Burst {
+    std::chrono::nanoseconds start{0};
+    std::chrono::nanoseconds length{0};
+    std::chrono::nanoseconds gpu_time{0};  ///< By the meter.
+    std::uint64_t kind = 0;                ///< Equal for bursts that do about the same work.
+    std::uint32_t waits = 0;               ///< How often its work drained.
+    bool contended = false;                ///< Another process was active on the GPU when it began.
+    bool time_sliced = false;              ///< Another process ran beside it, or held it.
+};
+
+/// The length that `percent` of those bursts kept to which ended at `since` or later; 0 if there are none.
+std::chrono::nanoseconds length_percentile(std::span<const Burst> bursts, std::size_t percent,
+                                           std::chrono::nanoseconds since);
+
+/// Learns from a process's bursts how often its requests come, and how long they take.
+class TrafficEstimator {
+public:
+    /// `saved` comes from an earlier run, and stands until this one has measured better.
+    explicit TrafficEstimator(const Traffic& saved = {}) : traffic_(saved) {}
+
+    /// `bursts` are the latest, oldest first; the last `fresh` of them are new since the previous call.
+    void update(std::span<const Burst> bursts, std::size_t fresh, const Deadline& slo,
+                std::chrono::nanoseconds now);
+
+    [[nodiscard]] const Traffic& traffic() const { return traffic_; }
+    [[nodiscard]] std::uint64_t misses() const { return misses_; }
+
+    /// If the deadline is safe even when time-sliced with `others` processes, how long a request then takes
+    /// at most. Such a request need hold nobody.
+    [[nodiscard]] std::optional<std::chrono::nanoseconds> safe_without_holding(unsigned others) const;
+
+private:
+    /// A kind of burst when undisturbed.
+    struct Baseline {
+        std::uint64_t kind = 0;
+        std::chrono::nanoseconds typical{0};
+        std::chrono::nanoseconds fastest{0};
+    };
+
+    void learn_latency(std::span<const Burst> bursts, std::uint64_t kind);
+    void learn_gpu_time(std::span<const Burst> bursts, std::uint64_t kind);
+    void count_misses(std::span<const Burst> fresh, std::uint64_t kind, bool relative);
+
+    Traffic traffic_;
+    std::uint64_t misses_ = 0;
+    std::optional<Burst> heaviest_;  ///< The most GPU time and waits that the usual kind of burst has had.
+    std::array<Baseline, 16> baselines_{};
+    std::size_t baselines_added_ = 0;
+};
+
+}  // namespace deft::predictor

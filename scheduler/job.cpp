@@ -1,0 +1,45 @@
+#include "scheduler/job.hpp"
+
+#include <fmt/format.h>
+#include <unistd.h>
+
+#include <cstdlib>
+#include <filesystem>
+
+#include "config/job_variable.hpp"
+#include "shm/file/container.hpp"
+#include "shm/file/proc_file.hpp"
+#include "support/hash.hpp"
+
+namespace deft::scheduler {
+namespace {
+
+/// 0 if /proc does not tell.
+pid_t parent_of(pid_t pid) {
+    constexpr std::string_view field = "\nPPid:";
+    const std::string status = shm::read_proc_file(fmt::format("/proc/{}/status", pid).c_str());
+    const std::size_t at = status.find(field);
+    return at != std::string::npos ? static_cast<pid_t>(std::strtol(&status[at + field.size()], nullptr, 10))
+                                   : 0;
+}
+
+bool runs_this_program(pid_t pid) {
+    std::error_code hidden;
+    return std::filesystem::equivalent("/proc/self/exe", fmt::format("/proc/{}/exe", pid), hidden);
+}
+
+}  // namespace
+
+std::uint64_t own_job() {
+    // NOLINTNEXTLINE(concurrency-mt-unsafe): the options are read at this moment too.
+    if (const char* label = std::getenv(job_variable); label != nullptr && *label != '\0') {
+        return stable_hash(label);
+    }
+    pid_t first = ::getpid();
+    for (pid_t parent = ::getppid(); parent > 0 && runs_this_program(parent); parent = parent_of(parent)) {
+        first = parent;
+    }
+    return stable_hash(fmt::format("{}:{}", shm::own_pid_namespace(), ::getpgid(first)));
+}
+
+}  // namespace deft::scheduler

@@ -1,0 +1,15 @@
+// A job is a command with all its descendants.
+#pragma once
+
+#include <cstdint>
+
+namespace deft::scheduler {
+
+/// The same in all processes of one job.
+///
+/// `deft run` labels its command. Otherwise a job is a process group, which shells make for each command.
+/// Launchers such as torchrun give each worker a group of its own, so it is that of the furthest ancestor
+/// that runs the same program.
+std::uint64_t own_job();
+
+}  // namespace deft::scheduler

@@ -1,0 +1,110 @@
+#include "scheduler/member.hpp"
+
+#include <unistd.h>
+
+#include <utility>
+
+#include "scheduler/job.hpp"
+#include "shm/file/container.hpp"
+#include "support/hash.hpp"
+#include "support/program_name.hpp"
+
+namespace deft::scheduler {
+namespace {
+
+using namespace std::chrono_literals;
+using std::chrono::nanoseconds;
+
+shm::Applicant applicant_for(const GpuDescription& gpu, const Options& options) {
+    shm::Applicant applicant{options.name.empty() ? program_name() : options.name, options.priority,
+                             options.min_share, shm::Tuning::of(options.mode, options.spacing, options.slo)};
+    applicant.version = DEFT_VERSION;
+    applicant.job = own_job();
+    applicant.stake.account = stable_hash(fmt::format("process {}:{}", shm::own_pid_namespace(), ::getpid()));
+    applicant.runs_beside = gpu.runs_beside;
+    return applicant;
+}
+
+}  // namespace
+
+Member::Member(const GpuDescription& gpu, const Options& options, Backend& backend)
+    : Member(gpu, options, backend, applicant_for(gpu, options)) {}
+
+Member::Member(const GpuDescription& gpu, const Options& options, Backend& backend,
+               const shm::Applicant& applicant)
+    : membership_(first_slot(options.dir, gpu.uuid), applicant),
+      shares_(membership_, meter_, options.min_share),
+      poller_(membership_, backend, tracker_, meter_, shares_),
+      keeper_(membership_, tracker_, options.dir, gpu.uuid, applicant),
+      neighbours_(membership_, keeper_.dir(), gpu.uuid),
+      planner_(membership_, backend, tracker_, profiler_, ProfileStore(options, gpu.model)) {
+    if (!options.trace.empty()) {
+        tracer_.emplace(membership_, tracker_, options.trace, gpu.number);
+    }
+}
+
+void Member::prepare() {
+    planner_.step(shm::now());
+    neighbours_.check(shm::now());
+}
+
+void Member::watchdog_round() {
+    shm::Control& control = membership_.control();
+    const std::uint32_t rings = control.doorbell.load();
+    const nanoseconds now = shm::now();
+    if (const unsigned rejoins = keeper_.rejoins(); std::exchange(rejoins_seen_, rejoins) != rejoins) {
+        shares_.restart();
+        poller_.slot_changed();
+    }
+    const policy::Verdict verdict = membership_.beat(now);
+
+    meter_.read_reports();
+    // Tools take it for a counter, so a correction downwards waits until it has been made up.
+    auto& published = membership_.statistics().gpu_time_ns;
+    if (const nanoseconds total = meter_.gpu_time();
+        shm::age(published.load(std::memory_order_relaxed), total) > 0ns) {
+        published.store(shm::to_word(total), std::memory_order_relaxed);
+    }
+    const nanoseconds pause = shares_.step(verdict, now);
+
+    // The poller sleeps while nobody waits for it, though the end of a burst and its timings must show some
+    // time.
+    const bool has_slice = verdict.has_slice && verdict.wait == policy::Wait::none;
+    const WorkTracker::Snapshot work = tracker_.snapshot();
+    if ((now >= next_poll_ || has_slice) &&
+        (std::exchange(work_polled_, work) != work || membership_.status().is(shm::Status::in_burst) ||
+         has_unfinished_work())) {
+        next_poll_ = now + policy::awake_within;
+        poller_.wake();
+    }
+    shm::futex_wait(control.doorbell, rings, pause);
+}
+
+void Member::planner_round() {
+    planner_doorbell_.sleep(100ms);
+    if (!membership_.has_left()) {
+        keeper_.check(shm::now());
+        neighbours_.check(shm::now());
+        planner_.step(shm::now());
+    }
+}
+
+void Member::tracer_round() {
+    if (tracer_) {
+        tracer_->round();
+    }
+}
+
+void Member::finish_trace() {
+    if (tracer_) {
+        tracer_->finish();
+    }
+}
+
+void Member::leave() {
+    membership_.leave();
+    poller_.wake();
+    planner_doorbell_.ring();
+}
+
+}  // namespace deft::scheduler

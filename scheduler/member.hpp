@@ -1,0 +1,88 @@
+#pragma once
+
+#include <chrono>
+#include <optional>
+#include <string>
+
+#include "config/options.hpp"
+#include "scheduler/backend.hpp"
+#include "scheduler/doorbell.hpp"
+#include "scheduler/meter.hpp"
+#include "scheduler/neighbours.hpp"
+#include "scheduler/planning/planner.hpp"
+#include "scheduler/poller.hpp"
+#include "scheduler/share_keeper.hpp"
+#include "scheduler/table_keeper.hpp"
+#include "scheduler/tracing/tracer.hpp"
+#include "scheduler/work_tracker.hpp"
+
+namespace deft::scheduler {
+
+struct GpuDescription {
+    std::string uuid;
+    std::string model;
+    int number = 0;            ///< As the application knows it.
+    bool runs_beside = false;  ///< Processes on it overlap, as under MPS.
+};
+
+/// This process as a member of one GPU's table. A back end tells it of work, and gives it four threads, which
+/// call the methods named after them again and again.
+class Member {
+public:
+    /// Joins, or warns and stays apart until it can. It does not call the back end yet.
+    Member(const GpuDescription& gpu, const Options& options, Backend& backend);
+
+    /// Call once the back end is ready, before the threads start.
+    void prepare();
+
+    [[nodiscard]] const shm::Membership& membership() const { return membership_; }
+    Meter& meter() { return meter_; }
+    WorkTracker& tracker() { return tracker_; }
+    Poller& poller() { return poller_; }
+    Profiler& profiler() { return profiler_; }
+    TableKeeper& keeper() { return keeper_; }
+    [[nodiscard]] Spacing spacing() const { return planner_.spacing(); }
+    [[nodiscard]] bool traces() const { return tracer_.has_value(); }
+
+    /// Also true of work that only waits.
+    [[nodiscard]] bool has_unfinished_work() const {
+        return tracker_.snapshot().has_work() || poller_.only_waits();
+    }
+
+    /// The heartbeat, the own gate and the shares. It does not call the back end, take a lock or allocate, so
+    /// nothing that holds up the application can keep the gate closed.
+    void watchdog_round();
+    void poller_round() { poller_.round(); }
+    void planner_round();
+    void tracer_round();
+
+    /// Leaves the table, opens the gate for good, and cuts the sleep of each thread short. It takes no lock.
+    void leave();
+
+    // The last steps of those two threads.
+    void save_profile() { planner_.finish(); }
+    void finish_trace();
+
+private:
+    Member(const GpuDescription& gpu, const Options& options, Backend& backend,
+           const shm::Applicant& applicant);
+
+    Meter meter_;  ///< First, so that the process has not joined if this throws.
+    shm::Membership membership_;
+    ShareKeeper shares_;
+    WorkTracker tracker_{membership_, meter_, shares_};
+    Poller poller_;
+    TableKeeper keeper_;
+    Neighbours neighbours_;
+    Profiler profiler_;
+    Planner planner_;
+    Doorbell planner_doorbell_;
+    std::optional<Tracer> tracer_;
+
+    // The watchdog's own.
+    unsigned rejoins_seen_ = 0;
+    std::chrono::nanoseconds next_poll_{0};
+    WorkTracker::Snapshot work_polled_;
+};
+
+}  // namespace deft::scheduler

@@ -1,0 +1,114 @@
+#include "scheduler/meter.hpp"
+
+#include <algorithm>
+
+namespace deft::scheduler {
+namespace {
+
+using std::chrono::nanoseconds;
+constexpr auto relaxed = std::memory_order_relaxed;
+
+/// The GPU writes 32 bits, so a report counts in units of about a microsecond, and wraps.
+constexpr unsigned report_shift = 10;
+
+/// Returns how far the word has moved.
+std::int64_t raise_to(std::atomic<std::int64_t>& word, std::int64_t value) {
+    std::int64_t seen = word.load();
+    while (seen < value && !word.compare_exchange_weak(seen, value)) {
+    }
+    return std::max<std::int64_t>(value - seen, 0);
+}
+
+}  // namespace
+
+Meter::Meter()
+    : reports_(static_cast<std::atomic<std::uint32_t>*>(
+          shm::map_viewable_memory(report_words * sizeof(std::uint32_t)))) {}
+
+Queue& Meter::open_queue() {
+    if (!closed_.empty()) {
+        Queue& queue = *closed_.back();
+        closed_.pop_back();
+        return queue;
+    }
+    const std::uint32_t next = queues_used_.load();
+    if (next == report_words) {
+        return more_queues_.emplace_back();
+    }
+    queues_[next].report_word_ = next;
+    queues_used_.store(next + 1);
+    return queues_[next];
+}
+
+void Meter::close_queue(Queue& queue) {
+    finish(queue, queue.submitted());
+    // Those that can report are used again first.
+    closed_.push_back(&queue);
+    if (queue.report_word_ == 0) {
+        std::swap(closed_.back(),
+                  *std::ranges::partition_point(closed_.begin(), closed_.end() - 1,
+                                                [](auto* each) { return each->report_word_ == 0; }));
+    }
+}
+
+void Meter::finish(Queue& queue, nanoseconds total) {
+    if (const std::int64_t more = raise_to(queue.finished_, total.count()); more != 0) {
+        whole_work_.fetch_add(more, relaxed);
+    }
+}
+
+std::optional<Report> Meter::report_of(const Queue& queue) {
+    if (queue.report_word_ == 0) {
+        return std::nullopt;
+    }
+    return Report{queue.report_word_ * sizeof(std::uint32_t),
+                  static_cast<std::uint32_t>(queue.submitted().count() >> report_shift)};
+}
+
+Report Meter::graph_report(std::chrono::microseconds done) {
+    return {0, static_cast<std::uint32_t>(done.count())};
+}
+
+void Meter::read_reports() {
+    for (std::uint32_t word = 1, used = queues_used_.load(); word < used; ++word) {
+        Queue& queue = queues_[word];
+        // Acquire: the GPU zeroes a graph's part before it reports the whole, so that never counts twice.
+        const std::uint32_t report = reports_[word].load(std::memory_order_acquire);
+        // Only a new one, since an old one would look like progress once the total has wrapped.
+        if (queue.report_seen_.exchange(report, relaxed) != report) {
+            const std::int64_t units = queue.finished().count() >> report_shift;
+            const auto advance = static_cast<std::int32_t>(report - static_cast<std::uint32_t>(units));
+            finish(queue, std::min(nanoseconds((units + advance) << report_shift), queue.submitted()));
+        }
+    }
+}
+
+void Meter::all_finished() {
+    if (reports_[0].load(relaxed) != 0) {
+        reports_[0].store(0, relaxed);
+    }
+}
+
+nanoseconds Meter::finished() {
+    const nanoseconds whole(whole_work_.load(relaxed));
+    const std::chrono::microseconds graph(reports_[0].load(relaxed));
+    // The part may be left over from a graph that has been counted whole, and then there is no backlog.
+    raise_to(with_graph_,
+             (whole + (graph.count() != 0 ? std::min<nanoseconds>(graph, backlog()) : graph)).count());
+    return nanoseconds(with_graph_.load(relaxed));
+}
+
+nanoseconds Meter::gpu_time() {
+    return finished() + nanoseconds(correction_.load(relaxed));
+}
+
+nanoseconds Meter::backlog() const {
+    nanoseconds sum{0};
+    for (std::uint32_t index = 1, used = queues_used_.load(); index < used; ++index) {
+        const nanoseconds finished = queues_[index].finished();
+        sum += queues_[index].submitted() - finished;
+    }
+    return sum;
+}
+
+}  // namespace deft::scheduler

@@ -1,0 +1,104 @@
+// The meter: how much GPU time a process has submitted to one GPU, and how much of it has finished.
+//
+// Each piece of work counts with its predicted duration. Work in one queue finishes in order, so a queue
+// needs only two running totals. The finished one moves when the back end sees the queue drain or a timed
+// launch end, and when the GPU passes a gate and writes the total there into the page of reports.
+#pragma once
+
+#include <array>
+#include <atomic>
+#include <chrono>
+#include <cstddef>
+#include <cstdint>
+#include <deque>
+#include <optional>
+#include <vector>
+
+#include "shm/file/page_view.hpp"
+
+namespace deft::scheduler {
+
+/// The totals of one stream, or of whatever else runs work in order. They go on from its earlier users.
+/// Sequentially consistent, since back ends order other words against them.
+class alignas(64) Queue {
+public:
+    /// Call once the driver has accepted the work. `cost` is above zero.
+    void add(std::chrono::nanoseconds cost) { submitted_.fetch_add(cost.count()); }
+
+    [[nodiscard]] std::chrono::nanoseconds submitted() const { return std::chrono::nanoseconds(submitted_); }
+    [[nodiscard]] std::chrono::nanoseconds finished() const { return std::chrono::nanoseconds(finished_); }
+    [[nodiscard]] bool drained() const { return finished() == submitted(); }
+
+private:
+    friend class Meter;
+
+    std::atomic<std::int64_t> submitted_{0};
+    std::atomic<std::int64_t> finished_{0};
+    std::atomic<std::uint32_t> report_seen_{0};
+    std::uint32_t report_word_ = 0;  ///< 0 if it has none.
+};
+
+/// What the GPU writes at a gate: a value, at an offset in the page of reports.
+struct Report {
+    std::size_t offset = 0;
+    std::uint32_t value = 0;
+};
+
+/// Lock-free and thread-safe, except that open_queue() and close_queue() need a lock of the caller's.
+class Meter {
+public:
+    /// Throws std::system_error.
+    Meter();
+
+    Queue& open_queue();
+    /// Whatever it still has counts as finished.
+    void close_queue(Queue& queue);
+
+    /// All up to this total of the queue's has finished.
+    void finish(Queue& queue, std::chrono::nanoseconds total);
+
+    /// For work that was counted at a guess, once its real duration is known.
+    void correct(std::chrono::nanoseconds by) {
+        correction_.fetch_add(by.count(), std::memory_order_relaxed);
+    }
+
+    /// A timing during which this count has changed includes a wait for another process. Relaxed: the
+    /// GPU's progress comes in between.
+    [[nodiscard]] std::uint32_t stalls() const { return stalls_.load(std::memory_order_relaxed); }
+    void note_stall() { stalls_.fetch_add(1, std::memory_order_relaxed); }
+
+    /// Says that all so far in the queue has finished. Empty if too many queues are open.
+    [[nodiscard]] static std::optional<Report> report_of(const Queue& queue);
+    /// Says how much of the running graph has finished. It must be set back to zero after the graph.
+    [[nodiscard]] static Report graph_report(std::chrono::microseconds done);
+    /// For the back end to make reachable from the GPU. Throws std::system_error.
+    [[nodiscard]] shm::PageView view_of_reports() const { return shm::PageView(reports_); }
+    void read_reports();
+    /// No graph is running.
+    void all_finished();
+
+    /// For scheduling. It never goes back, and leaves corrections out, since they come in lumps.
+    std::chrono::nanoseconds finished();
+    /// For people. A correction may take it back.
+    std::chrono::nanoseconds gpu_time();
+    /// Submitted, and not known to have finished.
+    [[nodiscard]] std::chrono::nanoseconds backlog() const;
+
+private:
+    /// Word 0 is for graphs.
+    static constexpr std::uint32_t report_words = 256;
+
+    std::atomic<std::uint32_t>* reports_;
+    std::array<Queue, report_words> queues_;
+    std::atomic<std::uint32_t> queues_used_{1};
+    std::deque<Queue> more_queues_;
+    std::vector<Queue*> closed_;
+
+    // Relaxed: they are sums, and order nothing.
+    std::atomic<std::int64_t> whole_work_{0};
+    std::atomic<std::int64_t> with_graph_{0};
+    std::atomic<std::int64_t> correction_{0};
+    std::atomic<std::uint32_t> stalls_{0};
+};
+
+}  // namespace deft::scheduler

@@ -1,0 +1,64 @@
+#include "scheduler/planning/durations.hpp"
+
+#include <algorithm>
+
+namespace deft::scheduler {
+namespace {
+
+using namespace std::chrono_literals;
+using std::chrono::nanoseconds;
+constexpr auto relaxed = std::memory_order_relaxed;
+
+}  // namespace
+
+void ProbeTimes::add(nanoseconds time) {
+    times_ns_[count_.fetch_add(1, relaxed) % times_ns_.size()].store(time.count(), relaxed);
+}
+
+std::optional<nanoseconds> ProbeTimes::median() const {
+    constexpr std::size_t least_timings = 7;
+    const std::size_t count = std::min(count_.load(relaxed), times_ns_.size());
+    if (count < least_timings) {
+        return std::nullopt;
+    }
+    std::array<std::int64_t, std::tuple_size_v<decltype(times_ns_)>> times{};
+    std::copy_n(times_ns_.begin(), count, times.begin());
+    std::nth_element(times.begin(), times.begin() + count / 2, times.begin() + count);
+    return nanoseconds(times[count / 2]);
+}
+
+void Durations::add_probe(Probe probe, nanoseconds time) {
+    probes_[static_cast<std::size_t>(probe)].add(time);
+    if (probe == Probe::nothing) {
+        overhead_.store(median_of(probe).value_or(0ns), relaxed);
+    }
+}
+
+Durations::FunctionCost& Durations::cost_for(predictor::WorkKey function) {
+    FunctionCost& cost = functions_[(function >> 32U) % functions_.size()];
+    if (cost.function.load(relaxed) != function) {
+        cost.function.store(function, relaxed);
+        cost.mean.store(0ns, relaxed);
+        cost.counted_as_typical.store(0, relaxed);
+    }
+    return cost;
+}
+
+nanoseconds Durations::guess_cost(predictor::WorkKey function) {
+    FunctionCost& cost = cost_for(function);
+    if (const nanoseconds mean = cost.mean.load(relaxed); mean != 0ns) {
+        return mean;
+    }
+    cost.counted_as_typical.fetch_add(1, relaxed);
+    return typical_kernel;
+}
+
+nanoseconds Durations::add_sample(predictor::WorkKey key, predictor::WorkKey function, nanoseconds time) {
+    kernels.add_sample(key, time);
+    FunctionCost& cost = cost_for(function);
+    const nanoseconds mean = cost.mean.load(relaxed);
+    cost.mean.store(mean == 0ns ? cost_of(time) : mean + (cost_of(time) - mean) / 8, relaxed);
+    return cost.counted_as_typical.exchange(0, relaxed) * (cost_of(time) - typical_kernel);
+}
+
+}  // namespace deft::scheduler

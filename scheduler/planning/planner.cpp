@@ -1,0 +1,216 @@
+#include "scheduler/planning/planner.hpp"
+
+#include <algorithm>
+#include <utility>
+
+#include "scheduler/planning/traffic_notice.hpp"
+
+namespace deft::scheduler {
+namespace {
+
+using namespace std::chrono_literals;
+using std::chrono::nanoseconds;
+
+constexpr nanoseconds first_save_after = 2s;
+constexpr nanoseconds save_interval = 10s;
+constexpr nanoseconds latency_window = 10s;
+/// Stands in for a factor until the latency is known, which it may be only once the process goes first.
+constexpr nanoseconds provisional_deadline = 100ms;
+
+double in_ms(nanoseconds time) {
+    return std::chrono::duration<double, std::milli>(time).count();
+}
+
+/// True once only: when `condition` first holds for the fifth time in a row.
+bool has_become_certain(std::uint64_t& streak, bool condition) {
+    constexpr std::uint64_t enough = 5;
+    streak = condition || streak >= enough ? streak + 1 : 0;
+    return streak == enough;
+}
+
+shm::Forecast to_forecast(const predictor::Workload& workload, const predictor::Situation& situation,
+                          const predictor::Prediction& prediction) {
+    const predictor::Timeline alone(workload, nullptr);
+    nanoseconds gpu_time{0};
+    for (const predictor::Launch& launch : workload.launches) {
+        gpu_time += launch.gpu_time;
+    }
+    const nanoseconds point_cost =
+        situation.kind == predictor::PointKind::gate ? situation.costs.gate_gpu : situation.costs.sync;
+    shm::Forecast forecast;
+    forecast.spacing_kernels = prediction.spacing.kernels;
+    forecast.spacing_us = shm::to_micros(prediction.spacing.time);
+    forecast.launches =
+        static_cast<std::uint32_t>((workload.launches.size() + workload.requests / 2) / workload.requests);
+    forecast.gpu_time_us = shm::to_micros(gpu_time / workload.requests);
+    forecast.queue_depth = static_cast<std::uint32_t>(alone.peak_queue_depth());
+    forecast.alone_latency_us = shm::to_micros(alone.latency());
+    forecast.latency_us = shm::to_micros(prediction.latency);
+    forecast.shared_latency_us = shm::to_micros(prediction.shared_latency);
+    forecast.mean_delay_us = shm::to_micros(prediction.mean_delay);
+    forecast.p99_delay_us = shm::to_micros(prediction.p99_delay);
+    forecast.stopping_time_us = shm::to_micros(prediction.longest_run);
+    forecast.point_cost_ns = static_cast<std::uint32_t>(point_cost.count());
+    return forecast;
+}
+
+shm::UsageNotice to_usage(std::span<const predictor::Burst> bursts, std::optional<std::uint64_t> allocated,
+                          nanoseconds now) {
+    const auto percentile = [&](std::size_t percent) {
+        return shm::to_micros(predictor::length_percentile(bursts, percent, now - latency_window));
+    };
+    return {percentile(50), percentile(99),
+            allocated ? static_cast<std::uint32_t>((*allocated >> 20U) + 1) : 0};
+}
+
+}  // namespace
+
+Planner::Planner(const shm::Membership& membership, Backend& backend, WorkTracker& tracker,
+                 Profiler& profiler, ProfileStore store)
+    : membership_(membership),
+      backend_(backend),
+      tracker_(tracker),
+      profiler_(profiler),
+      store_(std::move(store)),
+      profile_(store_.load()),
+      estimator_(profile_.traffic),
+      next_save_(shm::now() + first_save_after) {
+    for (const auto& [key, duration] : profile_.kernels) {
+        profiler_.durations().kernels.seed(key, duration);
+    }
+}
+
+void Planner::finish() {
+    if (store_.enabled()) {
+        step(shm::now(), true);
+    }
+}
+
+void Planner::step(nanoseconds now, bool last) {
+    const shm::Tuning tuning = membership_.statistics().tuning.load();
+    profile_.kind = backend_.use_mode(tuning.wanted_mode());
+    profiler_.set_wanted(store_.enabled() || tuning.slo() != Deadline{});
+    publish_traffic(tuning.slo(), now);
+
+    const std::uint64_t submissions = tracker_.snapshot().submissions();
+    const bool has_worked = std::exchange(submissions_seen_, submissions) != submissions;
+    const bool needs_profile = membership_.gate().outranked();
+    auto workload = last && profile_.workload.launches.empty() ? profiler_.finish()
+                                                               : profiler_.step(has_worked, needs_profile);
+    const bool new_workload = workload.has_value();
+    if (workload) {
+        profile_.workload = std::move(*workload);
+    }
+    profiler_.update_costs(profile_.costs);
+    profile_.priority = membership_.status().priority();
+    profile_.slo = tuning.slo();
+
+    predictor::Situation situation{profile_.priority, std::nullopt, profile_.kind, profile_.costs,
+                                   read_rivals(now)};
+    Grounds grounds{tuning, {profile_.priority}};
+    for (const predictor::Rival& rival : situation.rivals) {
+        grounds.ranks.insert(grounds.ranks.end(), {rival.priority, rival.traffic.deadline ? 1 : 0});
+    }
+    if (has_worked || new_workload || grounds != grounds_) {
+        grounds_ = std::move(grounds);
+        situation.deadline = predictor::deadline_for(profile_.workload, profile_.slo);
+        plan(situation, tuning.spacing());
+    }
+
+    if (store_.enabled() && (last || now >= next_save_) &&
+        (submissions != submissions_saved_ || new_workload)) {
+        submissions_saved_ = submissions;
+        next_save_ = now + save_interval;
+        profile_.kernels = profiler_.durations().kernels.durations();
+        store_.save(profile_);
+    }
+}
+
+void Planner::publish_traffic(const Deadline& slo, nanoseconds now) {
+    const WorkTracker::Log history = tracker_.log(SIZE_MAX);
+    membership_.statistics().usage.store(to_usage(history.bursts, backend_.allocated_bytes(), now));
+    estimator_.update(history.bursts, history.total - std::exchange(bursts_seen_, history.total), slo, now);
+    const predictor::Traffic& traffic = estimator_.traffic();
+    // The profile keeps the rate at which it last served.
+    const double rate_hz = traffic.rate_hz > 0 ? traffic.rate_hz : profile_.traffic.rate_hz;
+    profile_.traffic = traffic;
+    profile_.traffic.rate_hz = rate_hz;
+
+    unsigned others = 0;
+    membership_.for_each_other(now, policy::forgotten_after,
+                               [&others](const shm::Slot&, shm::Status) { ++others; });
+    const auto grace = estimator_.safe_without_holding(others);
+    tracker_.set_deadline(traffic.deadline.value_or(slo != Deadline{} ? provisional_deadline : 0ns),
+                          grace.value_or(0ns));
+
+    shm::TrafficNotice notice = to_notice(traffic);
+    notice.misses = static_cast<std::uint32_t>(estimator_.misses());
+    notice.holds_nobody = grace ? 1 : 0;
+    membership_.statistics().traffic.store(notice);
+
+    const nanoseconds least = traffic.latency + (others > 0 ? traffic.switch_cost : 0ns);
+    const bool out_of_reach =
+        history.total > 0 && traffic.latency > 0ns && traffic.deadline && *traffic.deadline < least;
+    if (has_become_certain(own_deadline_failures_, out_of_reach)) {
+        log(LogLevel::warn,
+            "the deadline of {:.2f} ms cannot be met: a request takes {:.2f} ms even undisturbed, and "
+            "{:.2f} ms more when it has to take the GPU over; raise DEFT_SLO",
+            in_ms(traffic.deadline.value_or(0ns)), in_ms(traffic.latency), in_ms(traffic.switch_cost));
+    }
+}
+
+std::vector<predictor::Rival> Planner::read_rivals(nanoseconds now) const {
+    const int priority = membership_.status().priority();
+    std::vector<predictor::Rival> rivals;
+    membership_.for_each_other(now, policy::forgotten_after, [&](const shm::Slot& slot, shm::Status status) {
+        const predictor::Traffic traffic = from_notice(slot.statistics.traffic.load());
+        if (predictor::preempts(status.priority(), priority, status.is(shm::Status::has_deadline))) {
+            rivals.push_back({status.priority(), traffic});
+        }
+    });
+    std::stable_sort(rivals.begin(), rivals.end(),
+                     [](const auto& a, const auto& b) { return a.priority > b.priority; });
+    return rivals;
+}
+
+void Planner::plan(const predictor::Situation& situation, const Spacing& setting) {
+    const predictor::Workload& workload = profile_.workload;
+    const bool plans = !workload.launches.empty() && !situation.rivals.empty();
+    const Spacing spacing =
+        plans && setting == Spacing{} ? predictor::choose_spacing(workload, situation) : setting;
+    spacing_.store({spacing.kernels, shm::to_micros(spacing.time)}, std::memory_order_relaxed);
+    if (!plans) {
+        membership_.statistics().forecast.store({});
+        membership_.statistics().obstacle.store({});
+        return;
+    }
+    shm::Forecast forecast =
+        to_forecast(workload, situation, predictor::predict(workload, situation, spacing));
+    forecast.obstacle_us = report_obstacle(situation);
+    membership_.statistics().forecast.store(forecast);
+}
+
+std::uint32_t Planner::report_obstacle(const predictor::Situation& situation) {
+    const auto obstacle = predictor::find_obstacle(profile_.workload, situation);
+    const bool warn = has_become_certain(obstacle_sightings_, obstacle.has_value());
+    if (!obstacle) {
+        membership_.statistics().obstacle.store({});
+        return 0;
+    }
+    const predictor::Launch& launch = profile_.workload.launches[obstacle->launch];
+    const std::string& name = profile_.workload.names[launch.name];
+    membership_.statistics().obstacle.store(name);
+    if (warn) {
+        const predictor::Traffic& traffic = situation.rivals[obstacle->rival].traffic;
+        log(LogLevel::warn,
+            "a more urgent process cannot always meet its deadline of {:.2f} ms: it has {:.2f} ms to spare, "
+            "and {} runs for {:.2f} ms, so about {:.0f}% of its requests will miss; use smaller batches "
+            "here, "
+            "or raise its DEFT_SLO",
+            in_ms(traffic.deadline.value_or(0ns)), in_ms(std::max(traffic.slack(), 0ns)), name,
+            in_ms(launch.gpu_time), obstacle->misses * 100);
+    }
+    return shm::to_micros(launch.gpu_time);
+}
+
+}  // namespace deft::scheduler

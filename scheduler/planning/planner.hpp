@@ -1,0 +1,78 @@
+#pragma once
+
+#include <atomic>
+#include <chrono>
+#include <cstdint>
+#include <vector>
+
+#include "predictor/planner.hpp"
+#include "predictor/traffic.hpp"
+#include "scheduler/backend.hpp"
+#include "scheduler/planning/profile_store.hpp"
+#include "scheduler/planning/profiler.hpp"
+#include "scheduler/work_tracker.hpp"
+
+namespace deft::scheduler {
+
+/// Publishes what this process's requests are like, and chooses its spacing from those of the more urgent
+/// ones. No launch ever waits for it.
+class Planner {
+public:
+    Planner(const shm::Membership& membership, Backend& backend, WorkTracker& tracker, Profiler& profiler,
+            ProfileStore store);
+
+    /// For one thread, ten times a second.
+    void step(std::chrono::nanoseconds now) { step(now, false); }
+
+    /// The last step, which saves the profile.
+    void finish();
+
+    /// For any thread. Relaxed: an old value only moves a point.
+    [[nodiscard]] Spacing spacing() const {
+        const PackedSpacing packed = spacing_.load(std::memory_order_relaxed);
+        return {packed.kernels, std::chrono::microseconds(packed.micros)};
+    }
+
+private:
+    /// Small enough to be one lock-free word.
+    struct alignas(8) PackedSpacing {
+        std::uint32_t kernels;
+        std::uint32_t micros;
+    };
+
+    /// What a plan was made from, apart from the figures that drift.
+    struct Grounds {
+        shm::Tuning tuning;
+        /// Its own priority, then each rival's priority and whether it has a deadline.
+        std::vector<int> ranks;
+
+        bool operator==(const Grounds&) const = default;
+    };
+
+    void step(std::chrono::nanoseconds now, bool last);
+    void publish_traffic(const Deadline& slo, std::chrono::nanoseconds now);
+    [[nodiscard]] std::vector<predictor::Rival> read_rivals(std::chrono::nanoseconds now) const;
+    void plan(const predictor::Situation& situation, const Spacing& setting);
+    std::uint32_t report_obstacle(const predictor::Situation& situation);
+
+    const shm::Membership& membership_;
+    Backend& backend_;
+    WorkTracker& tracker_;
+    Profiler& profiler_;
+    std::atomic<PackedSpacing> spacing_{};
+
+    ProfileStore store_;
+    predictor::Profile profile_;
+    predictor::TrafficEstimator estimator_;
+    Grounds grounds_;
+    std::uint64_t bursts_seen_ = 0;
+    std::uint64_t submissions_seen_ = 0;
+    std::uint64_t submissions_saved_ = 0;
+    std::chrono::nanoseconds next_save_{0};
+    // Steps in a row that found a deadline out of reach. Early figures are rough, so one is not enough to
+    // warn.
+    std::uint64_t own_deadline_failures_ = 0;
+    std::uint64_t obstacle_sightings_ = 0;
+};
+
+}  // namespace deft::scheduler

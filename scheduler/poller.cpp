@@ -1,0 +1,165 @@
+#include "scheduler/poller.hpp"
+
+#include <algorithm>
+#include <utility>
+#include <vector>
+
+#include "predictor/planner.hpp"
+#include "scheduler/planning/traffic_notice.hpp"
+
+namespace deft::scheduler {
+namespace {
+
+using namespace std::chrono_literals;
+using shm::Status;
+using std::chrono::nanoseconds;
+
+bool is_awaited(shm::Gate gate) {
+    return gate.outranks() || gate.has_slice();
+}
+
+}  // namespace
+
+void Poller::round() {
+    // It may have looked already, so it counts as due only when it has gone back to sleep.
+    next_poll_at_.store(policy::never);
+    const nanoseconds next = poll();
+    next_poll_at_.store(next);
+    doorbell_.sleep(std::min<nanoseconds>(next - shm::now(), 1h));
+}
+
+std::optional<bool> Poller::check() {
+    const std::optional<bool> bridging = check_at(tracker_.snapshot());
+    if (!bridging) {
+        return std::nullopt;
+    }
+    if (*bridging || only_waits()) {
+        hurry(150us);
+    }
+    return !tracker_.snapshot().has_work();
+}
+
+void Poller::hurry(nanoseconds patience) {
+    // A wake-up takes the caller several microseconds, so none is sent to a thread that is due anyway.
+    if (membership_.gate().outranks() && next_poll_at_.load() > shm::now() + patience) {
+        wake();
+    }
+}
+
+void Poller::slot_changed() {
+    slot_changed_.store(true);
+    wake();
+}
+
+std::optional<bool> Poller::check_at(WorkTracker::Snapshot seen) {
+    if ((!seen.has_work() && !only_waits()) || seen.submitting()) {
+        return false;
+    }
+    const Progress progress = backend_.progress();
+    if (progress == Progress::unknown) {
+        return std::nullopt;
+    }
+    if (progress == Progress::working) {
+        if (!seen.has_work()) {  // Its wait is over, which is like a new submission.
+            tracker_.submission_begins();
+            tracker_.submission_ends();
+        }
+        return false;
+    }
+    if (progress == Progress::waiting) {
+        only_waits_.store(true);
+    } else if (only_waits() && only_waits_.exchange(false) && tracker_.snapshot() != seen) {
+        only_waits_.store(true);  // Another thread may have found a newer wait. One more look does no harm.
+    }
+    return tracker_.work_runs_out(seen, shm::now());
+}
+
+nanoseconds Poller::poll() {
+    if (slot_changed_.exchange(false) && !backend_.follow_slot()) {
+        slot_changed_.store(true);
+    }
+    const shm::Gate gate = membership_.gate();
+    const bool awaited = is_awaited(gate);
+    const WorkTracker::Snapshot seen = tracker_.snapshot();
+    // While submissions keep coming the answer is plain, and a query would only contend with them.
+    const bool submitted_more = std::exchange(polled_, seen) != seen;
+    if (!submitted_more || !awaited) {
+        check_at(seen);
+    }
+
+    const nanoseconds now = shm::now();
+    nanoseconds next = tracker_.refresh(now, seen, predict_end(seen, submitted_more, now));
+    if (!submitted_more || !awaited) {
+        backend_.collect_timings();  // Only now, so that no gate waits for it.
+    }
+    if (slot_changed_.load()) {
+        next = std::min(next, now + 5ms);
+    }
+    if (tracker_.snapshot().has_work()) {
+        switch_at_ = policy::never;
+        // The others then lose at most a fixed part of a burst, and a long burst costs little CPU.
+        const nanoseconds burst =
+            shm::age(membership_.control().burst_since.load(std::memory_order_relaxed), now);
+        return awaited ? std::min(next, now + std::clamp<nanoseconds>(burst / 8, 100us, 1ms)) : next;
+    }
+    if (only_waits() && (awaited || gate.outranked())) {
+        return std::min(next, now + (awaited ? 250us : 1000us));
+    }
+    if (awaited) {
+        expect_next_burst(now);
+        next = std::min(next, tracker_.refresh(now));
+    }
+    if (now >= switch_at_) {
+        switch_at_ = policy::never;
+        backend_.switch_in();
+    }
+    return std::min(next, switch_at_);
+}
+
+nanoseconds Poller::predict_end(WorkTracker::Snapshot seen, bool submitted_more, nanoseconds now) {
+    const nanoseconds finished = meter_.finished();
+    const bool progressed =
+        std::exchange(finished_seen_, finished) != finished || submitted_more || !membership_.gate().open();
+    // Only a process that is slow to progress is worth a look at the table.
+    bool others_have_work = false;
+    if (seen.has_work() && !progressed && membership_.gate().outranks()) {
+        const int priority = membership_.status().priority();
+        membership_.for_each_other(now, policy::stopped_after, [&](const shm::Slot&, Status other) {
+            others_have_work =
+                others_have_work || (other.is(Status::has_work) && other.priority() <= priority);
+        });
+    }
+    // Its equals take their time slices too.
+    return stalls_.update(
+        {now, seen.has_work(), progressed, meter_.backlog() * shares_.busy_equals(), others_have_work});
+}
+
+void Poller::expect_next_burst(nanoseconds now) {
+    const WorkTracker::Log log = tracker_.log(policy::rhythm_memory);
+    if (log.current || std::exchange(bursts_seen_, log.total) == log.total) {
+        return;
+    }
+    std::vector<nanoseconds> arrivals(log.bursts.size());
+    std::ranges::transform(log.bursts, arrivals.begin(), &predictor::Burst::start);
+    const auto next = policy::expect_next(arrivals, stopping_time(now));
+    tracker_.expect(log.total, next);
+    switch_at_ = next ? next->switch_at : policy::never;
+}
+
+nanoseconds Poller::stopping_time(nanoseconds now) const {
+    const Status own = membership_.status();
+    const bool goes_first = own.is(Status::has_deadline) && !own.is(Status::over_share);
+    nanoseconds longest{0};
+    membership_.for_each_other(now, policy::stopped_after, [&](const shm::Slot& slot, Status other) {
+        if (other.is(Status::in_burst) && predictor::preempts(own.priority(), other.priority(), goes_first)) {
+            const std::chrono::microseconds time(slot.statistics.forecast.load().stopping_time_us);
+            longest = std::max<nanoseconds>(longest, time);
+        }
+    });
+    const shm::TrafficNotice notice = membership_.statistics().traffic.load();
+    const predictor::Traffic traffic = from_notice(notice);
+    const bool can_wait = traffic.deadline && traffic.slack() * traffic.trust > longest;
+    return can_wait || notice.holds_nobody != 0 ? 0ns : longest;
+}
+
+}  // namespace deft::scheduler

@@ -1,0 +1,208 @@
+#include "scheduler/work_tracker.hpp"
+
+#include <algorithm>
+#include <bit>
+#include <thread>
+#include <utility>
+
+#include "predictor/kernel_profile.hpp"
+#include "shm/table/gates.hpp"
+
+namespace deft::scheduler {
+
+using namespace std::chrono_literals;
+using shm::Status;
+using std::chrono::nanoseconds;
+
+bool WorkTracker::try_exclude_others() {
+    Snapshot seen = snapshot();
+    return seen.open_calls() == 1 && word_.compare_exchange_strong(seen.word_, seen.word_ | exclusive_bit);
+}
+
+void WorkTracker::wait_for_admission() {
+    // Bounded, since the other thread's stream may be full, and waiting for this one's work.
+    const nanoseconds limit = shm::now() + 1s;
+    while ((word_.load() & exclusive_bit) != 0 && shm::now() < limit) {
+        std::this_thread::sleep_for(10us);
+    }
+    // Or each later submission would wait as long. Nobody can exclude anew while this call is open.
+    admit_others();
+}
+
+WorkTracker::Change WorkTracker::work_arrives() {
+    const std::lock_guard lock(mutex_);
+    if (snapshot().has_work()) {
+        return Change::none;
+    }
+    const nanoseconds now = shm::now();
+    const nanoseconds gap = now - history_.finished_at;
+    const bool first = bursts_ == 0;
+    const bool resumed = burst_open_ && history_.in_burst(now);
+    if (!resumed) {
+        begin_burst(now);
+    }
+    history_.finished_at = history_.predicted_end = policy::never;
+    shares_.work_arrives(now);
+    publish(now);
+    if (!resumed) {
+        note_company(now);
+    }
+    if (!first) {
+        bridge_.observe(gap);
+    }
+    word_.fetch_or(has_work_bit);  // Last, so that other threads wait for the gates to close too.
+    return resumed ? Change::burst_resumed : Change::burst_began;
+}
+
+void WorkTracker::begin_burst(nanoseconds now) {
+    end_burst();  // One whose bridge ran out unseen.
+    shm::Statistics& statistics = membership_.statistics();
+    statistics.bursts.fetch_add(1, std::memory_order_relaxed);
+    if (published_.in_need && !published_.in_burst && published_.demand.covers(now)) {
+        statistics.anticipated.fetch_add(1, std::memory_order_relaxed);
+    }
+    membership_.control().burst_since.store(shm::to_word(now), std::memory_order_relaxed);
+    shares_.burst_begins(now);
+    history_.burst_start = now;
+    history_.grace = next_grace_;
+    history_.next_burst.reset();
+
+    burst_open_ = true;
+    ++bursts_;
+    submissions_before_ = snapshot().submissions();
+    gpu_time_before_ = meter_.finished();
+    waited_before_ = shm::waits_of(membership_.control(), now).total();
+    latest() = {};
+    latest().start = now;
+}
+
+void WorkTracker::note_company(nanoseconds now) {
+    predictor::Burst& burst = latest();
+    membership_.for_each_other(now, policy::stopped_after, [&burst](const shm::Slot& slot, Status other) {
+        burst.contended = burst.contended || other.is(Status::in_burst);
+        burst.time_sliced =
+            burst.time_sliced || (other.is(Status::has_work) && shm::Gate{slot.control.gate.load()}.open());
+    });
+}
+
+bool WorkTracker::work_runs_out(Snapshot seen, nanoseconds now) {
+    const std::lock_guard lock(mutex_);
+    if (!seen.has_work() || seen.submitting() ||
+        !word_.compare_exchange_strong(seen.word_, seen.word_ & ~has_work_bit)) {
+        return false;
+    }
+    history_.finished_at = now;
+    history_.bridge = bridge_.length();
+    predictor::Burst& burst = latest();
+    burst.length = now - burst.start;
+    burst.time_sliced =
+        burst.time_sliced || shm::waits_of(membership_.control(), now).total() != waited_before_;
+    shares_.work_runs_out(now);
+    publish(now);
+
+    burst.gpu_time = meter_.finished() - gpu_time_before_;
+    // Only the size of the count, which may depend on the data.
+    burst.kind = predictor::combine(
+        first_work_.load(std::memory_order_relaxed),
+        static_cast<std::uint64_t>(std::countl_zero(seen.submissions() - submissions_before_)));
+    ++burst.waits;
+    return burst_open_;
+}
+
+void WorkTracker::end_burst() {
+    if (std::exchange(burst_open_, false)) {
+        shares_.burst_ends(history_.finished_at + history_.bridge);
+        membership_.statistics().burst_lengths.add(latest().length);
+    }
+}
+
+void WorkTracker::publish(nanoseconds now) {
+    policy::Demand demand = policy::demand_at(history_, now);
+    // A demand that goes on keeps its start: a member that read the clock earlier must still find it covered.
+    if (published_.in_need && demand.covers(now)) {
+        demand.from = std::min(demand.from, published_.demand.from);
+    }
+    if (demand.yields) {
+        meter_.note_stall();
+    }
+    const Published next{demand, demand.covers(now), history_.has_work(),
+                         burst_open_ && history_.in_burst(now)};
+    if (next == published_) {
+        return;
+    }
+    const Published before = std::exchange(published_, next);
+    membership_.publish(demand,
+                        (next.has_work ? Status::has_work : 0) | (next.in_burst ? Status::in_burst : 0));
+
+    // Across a bridged gap no gate changes. The clock is read anew, since another member may have seen the
+    // old demand end before the new one was there.
+    const bool unbroken = before.in_need && next.in_need && before.demand.due_at == demand.due_at &&
+                          before.demand.yields == demand.yields && before.demand.covers(shm::now());
+    const bool outranked = membership_.gate().outranked();
+    if (!unbroken || outranked) {
+        const bool concerns_equals =
+            outranked || std::min(before.demand.due_at, demand.due_at) != policy::never;
+        shm::settle_gates_below(membership_.table(),
+                                membership_.status().priority() + (concerns_equals ? 1 : 0));
+    }
+    if (!next.in_burst) {
+        end_burst();
+    }
+}
+
+nanoseconds WorkTracker::refresh(nanoseconds now, Snapshot seen, nanoseconds predicted_end) {
+    const std::lock_guard lock(mutex_);
+    history_.predicted_end = seen == snapshot() ? predicted_end : policy::never;
+    // The caller read the clock before it had the lock, and a burst may have begun since.
+    now = std::max(now, history_.burst_start);
+    publish(now);
+    const policy::Demand& demand = published_.demand;
+    return now < demand.from ? std::min(demand.from, demand.until) : demand.until;
+}
+
+void WorkTracker::expect(std::uint64_t bursts, const std::optional<policy::Expectation>& next) {
+    const std::lock_guard lock(mutex_);
+    if (bursts == bursts_) {
+        history_.next_burst = next;
+    }
+}
+
+void WorkTracker::set_deadline(nanoseconds deadline, nanoseconds grace) {
+    const std::lock_guard lock(mutex_);
+    history_.deadline = deadline;
+    history_.grace = burst_open_ ? std::min(history_.grace, grace) : grace;
+    next_grace_ = grace;
+    shares_.set_deadline(deadline);
+    publish(shm::now());
+    if (membership_.set_flag(Status::has_deadline, deadline > 0ns)) {
+        shm::settle_all_gates(membership_.table());
+    }
+}
+
+void WorkTracker::republish_after(const std::function<void()>& rejoin) {
+    const std::lock_guard lock(mutex_);
+    rejoin();
+    membership_.control().burst_since.store(shm::to_word(history_.burst_start), std::memory_order_relaxed);
+    membership_.set_flag(Status::has_deadline, history_.deadline > 0ns);
+    published_ = {};
+    publish(shm::now());
+    shm::settle_all_gates(membership_.table());
+}
+
+WorkTracker::Log WorkTracker::log(std::size_t most) const {
+    Log log;
+    most = std::min(most, log_.size() - 1);
+    log.bursts.reserve(most);  // Before the lock, which an urgent request may be about to need.
+    const std::lock_guard lock(mutex_);
+    log.total = bursts_ - (burst_open_ ? 1 : 0);
+    for (std::uint64_t index = log.total - std::min<std::uint64_t>(log.total, most); index < log.total;
+         ++index) {
+        log.bursts.push_back(log_[index % log_.size()]);
+    }
+    if (burst_open_) {
+        log.current = log_[log.total % log_.size()];
+    }
+    return log;
+}
+
+}  // namespace deft::scheduler

@@ -1,0 +1,50 @@
+"""The meter counts a process's finished GPU time, whoever else is there."""
+
+import pytest
+from harness import stays, wait_until
+from held_work import is_held, submit
+
+
+def metered(client, action):
+    def settled():
+        reading = client.status()["gpu_seconds"]
+        return stays(lambda: client.status()["gpu_seconds"] == reading, 0.08) and [reading]
+
+    (before,) = wait_until(settled)
+    action()
+    return wait_until(settled)[0] - before
+
+
+@pytest.mark.parametrize("outranked", [False, True])
+@pytest.mark.parametrize("form", ["kernels", "graph"])
+def test_it_counts_the_time_of_the_kernels(rig, form, outranked):
+    if outranked:
+        rig.start(priority="high")
+    client = rig.start(priority="low")
+    client.do("build_graph", graph="step", nodes=[{"us": 2000}] * 5)
+
+    def steps(count):
+        if form == "graph":
+            client.do("launch_graph", graph="step", count=count, sync=True, stream="side")
+        else:
+            client.do("serve", kernels=[2000] * 5, requests=count, stream="side")
+
+    steps(8)
+    assert metered(client, lambda: steps(20)) == pytest.approx(0.2, rel=0.15)
+
+
+def test_held_work_counts_only_once_it_has_run(rig, mode):
+    urgent, client = rig.start(priority="high"), rig.start(priority="low", min_share="0", mode=mode)
+    client.do("launch", count=30, us=2000, sync_every=10)
+    urgent.block()
+
+    def queue():
+        submit(client, 50, us=2000)
+        assert is_held(client, 30)
+
+    def finish():
+        urgent.release()
+        wait_until(lambda: client.completed() == 80)
+
+    assert metered(client, queue) == 0
+    assert metered(client, finish) == pytest.approx(0.1, rel=0.15)

@@ -1,0 +1,243 @@
+// Seeded members that keep their books as the library does, on a GPU that is shared evenly among open gates.
+#include <algorithm>
+#include <random>
+#include <vector>
+
+#include "policy/shares.hpp"
+#include "tests/unit/catch.hpp"
+
+namespace deft::policy {
+namespace {
+
+using namespace std::chrono_literals;
+using std::chrono::nanoseconds;
+
+constexpr nanoseconds tick = 500us;
+
+struct Player {
+    Contender published;
+    Stake stake;
+    double min_share = 0;
+    nanoseconds deadline{0};
+    nanoseconds request = 1h;  ///< Of GPU time.
+    nanoseconds pause{0};
+
+    WorkHistory history{};
+    MinimumShare minimum{0, {}};
+    DeadlineBudget budget{};
+    nanoseconds left{0};
+    nanoseconds uncharged{0};
+    nanoseconds held{0};
+    nanoseconds work{0};
+    nanoseconds served_at{0};
+    nanoseconds longest_wait{0};
+    nanoseconds slowest_request{0};
+};
+
+class Game {
+public:
+    Player& add(int priority) {
+        players.reserve(32);
+        Player& player = players.emplace_back();
+        player.published.id = static_cast<std::uint32_t>(players.size());
+        player.published.priority = priority;
+        player.stake.account = players.size();
+        return player;
+    }
+
+    void play(nanoseconds length) {
+        for (Player& player : players) {
+            player.published.has_min_share = player.min_share > 0;
+            player.published.has_deadline = player.deadline > 0ns;
+            player.history.deadline = player.deadline;
+            player.minimum = {player.min_share, {}};
+        }
+        for (; now_ < length; now_ += tick) {
+            step();
+        }
+    }
+
+    [[nodiscard]] double share_of(const Player& player) const {
+        return std::chrono::duration<double>(player.work) / now_;
+    }
+
+    std::vector<Player> players;
+    int wasted_ticks = 0;
+
+private:
+    [[nodiscard]] nanoseconds least_served(const Player& own) const {
+        nanoseconds least = never;
+        for (const Player& other : players) {
+            if (&other != &own && other.published.has_work &&
+                other.published.priority == own.published.priority) {
+                least = std::min(least, other.published.virtual_time);
+            }
+        }
+        return least;
+    }
+
+    [[nodiscard]] std::vector<Stake> busy_equals(const Player& own) const {
+        std::vector<Stake> stakes;
+        for (const Player& other : players) {
+            if (&other == &own ||
+                (other.published.has_work && other.published.priority == own.published.priority)) {
+                stakes.push_back(other.stake);
+            }
+        }
+        return stakes;
+    }
+
+    void step() {
+        Arbiter arbiter(now_);
+        double largest_share = 0;
+        for (Player& player : players) {
+            Contender& own = player.published;
+            if (!own.has_work && now_ >= player.history.finished_at + player.pause) {
+                player.left = player.request;
+                player.history.burst_start = now_;
+                player.history.finished_at = never;
+                own.has_work = true;
+                own.virtual_time = on_arrival(own.virtual_time, least_served(player));
+            }
+            own.demand = demand_at(player.history, now_);
+            arbiter.add(own);
+            largest_share = std::max(largest_share, player.min_share);
+        }
+        std::vector<Verdict> verdicts;
+        int with_work = 0;
+        int running = 0;
+        for (const Player& player : players) {
+            verdicts.push_back(arbiter.verdict(player.published));
+            with_work += player.published.has_work ? 1 : 0;
+            running += player.published.has_work && verdicts.back().wait == Wait::none ? 1 : 0;
+        }
+        wasted_ticks += with_work > 0 && running == 0 ? 1 : 0;
+        for (std::size_t index = 0; index < players.size(); ++index) {
+            run(players[index], verdicts[index], running, largest_share);
+        }
+    }
+
+    void run(Player& player, const Verdict& verdict, int running, double largest_share) const {
+        Contender& own = player.published;
+        const bool runs = own.has_work && verdict.wait == Wait::none;
+        const bool held = own.has_work && verdict.wait == Wait::for_priority;
+        player.minimum.update({now_, player.held, player.work}, verdict, largest_share);
+        own.owed_since = player.minimum.owed_since();
+        own.rest_until = player.minimum.rest_until();
+
+        const nanoseconds used = runs ? tick / running : 0ns;
+        player.held += held ? tick : 0ns;
+        player.work += used;
+        player.left -= used;
+        player.uncharged += runs ? tick : 0ns;
+        player.served_at = runs || !own.has_work ? now_ : player.served_at;
+        player.longest_wait = std::max(player.longest_wait, now_ - player.served_at);
+        if (own.has_work && player.left <= 0ns) {
+            own.has_work = false;
+            player.history.finished_at = now_;
+            player.slowest_request =
+                std::max(player.slowest_request, now_ + tick - player.history.burst_start);
+        }
+
+        std::vector<Stake> stakes = busy_equals(player);
+        const Share share = share_among(stakes, player.stake);
+        if (player.uncharged >= slice || !own.has_work) {
+            own.virtual_time += std::chrono::duration_cast<nanoseconds>(player.uncharged / share.weight);
+            player.uncharged = 0ns;
+        }
+        own.virtual_time = std::min(own.virtual_time, furthest_ahead(least_served(player), share.weight));
+        player.budget.update(held ? 0ns : tick, used, share.fraction, player.deadline);
+        own.over_share = own.has_deadline && player.budget.over_share();
+    }
+
+    nanoseconds now_{0};
+};
+
+struct Seeded : Game {
+    int between(int least, int most) { return std::uniform_int_distribution(least, most)(random); }
+
+    std::mt19937 random;
+};
+
+TEST_CASE_METHOD(Seeded, "In any mix of members the GPU never idles beside work, and nobody starves") {
+    random.seed(GENERATE(range(1U, 16U)));
+    const int count = between(2, 9);
+    for (int index = 0; index < count; ++index) {
+        Player& player = add(25 * between(1, 3));
+        player.min_share = 0.01 * between(1, 5);
+        player.deadline = between(0, 2) == 0 ? 1ms * between(1, 2000) : 0ms;
+        player.request = between(0, 2) == 0 ? 3'600'000ms : 1ms * between(1, 40);
+        player.pause = 1ms * between(0, 30);
+        player.published.wants_shares = between(0, 5) == 0;
+        player.published.spans_gpus = between(0, 3) == 0;
+    }
+    play(6s);
+    CHECK(wasted_ticks == 0);
+    for (const Player& player : players) {
+        // Its patience, and then a slice of at most 2 ms at 1% for each of the others.
+        CHECK(player.longest_wait < MinimumShare::patience + count * 200ms);
+    }
+}
+
+TEST_CASE_METHOD(Seeded, "Accounts converge on their weights, whatever their number of members") {
+    random.seed(GENERATE(range(1U, 11U)));
+    const std::array weights{between(1, 9), between(1, 9), between(1, 9)};
+    for (std::size_t account = 0; account < weights.size(); ++account) {
+        for (int members = between(1, 4); members > 0; --members) {
+            Player& player = add(50);
+            player.published.wants_shares = true;
+            player.stake = {account, static_cast<double>(weights.at(account)),
+                            static_cast<double>(between(1, 3))};
+            player.published.virtual_time = 1s * between(0, 100);
+        }
+    }
+    play(3s);
+    std::array<double, weights.size()> shares{};
+    for (const Player& player : players) {
+        shares.at(player.stake.account) += share_of(player);
+    }
+    for (std::size_t account = 0; account < weights.size(); ++account) {
+        const double due = weights.at(account) / static_cast<double>(weights[0] + weights[1] + weights[2]);
+        CHECK(shares.at(account) == Approx(due).margin(0.03));
+    }
+}
+
+TEST_CASE_METHOD(Seeded, "No deadline buys a busy member more than its share") {
+    random.seed(GENERATE(range(1U, 11U)));
+    const int count = between(2, 4);
+    for (int index = 0; index < count; ++index) {
+        Player& player = add(50);
+        player.deadline = index == 0 || between(0, 1) == 0 ? 1ms * between(5, 10'000) : 0ms;
+        player.request = 1ms * between(2, 50);
+    }
+    play(8s);
+    for (const Player& player : players) {
+        CHECK(share_of(player) < 1.0 / count + 0.03);  // It may be ahead by 0.15 s.
+    }
+}
+
+TEST_CASE_METHOD(Game, "A member within its share meets its deadline beside busy equals") {
+    Player& camera = add(50);
+    camera.request = 8ms;
+    camera.pause = 25ms;
+    camera.deadline = 15ms;
+    add(50);
+    add(50);
+    play(3s);
+    CHECK(camera.slowest_request == 8ms);
+    CHECK(share_of(players[1]) == Approx((1 - share_of(camera)) / 2));
+}
+
+TEST_CASE_METHOD(Game, "Held members together get the largest minimum share that they ask for") {
+    const double share = GENERATE(0.01, 0.1, 0.3);
+    add(75);
+    add(25).min_share = share;
+    add(20).min_share = share / 2;
+    add(20);
+    play(10s);
+    CHECK(share_of(players[1]) + share_of(players[2]) == Approx(share).epsilon(0.15));
+    CHECK((players[2].work > 0ns && players[3].work == 0ns));
+}
+
+}  // namespace
+}  // namespace deft::policy

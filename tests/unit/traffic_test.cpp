@@ -1,0 +1,161 @@
+#include "predictor/traffic.hpp"
+
+#include "tests/unit/catch.hpp"
+#include "tests/unit/workloads.hpp"
+
+namespace deft::predictor {
+namespace {
+
+using namespace std::chrono_literals;
+using std::chrono::nanoseconds;
+
+constexpr Burst calm{.length = 2ms, .gpu_time = 300us, .kind = 1, .waits = 1};
+
+constexpr Burst contended(nanoseconds length) {
+    Burst burst = calm;
+    burst.length = length;
+    burst.contended = true;
+    return burst;
+}
+
+/// Feeds an estimator as a process does, from a window of its latest bursts.
+struct Server {
+    void serve(int count, Burst burst, nanoseconds interval = 20ms) {
+        for (int i = 0; i < count; ++i) {
+            burst.start = now += interval;
+            bursts.push_back(burst);
+            update(1);
+        }
+    }
+    void update(std::size_t fresh) {
+        estimator.update(std::span(bursts).last(std::min<std::size_t>(bursts.size(), 64)), fresh, slo, now);
+    }
+    [[nodiscard]] const Traffic& traffic() const { return estimator.traffic(); }
+
+    TrafficEstimator estimator;
+    Deadline slo;
+    std::vector<Burst> bursts;
+    nanoseconds now{0};
+};
+
+TEST_CASE_METHOD(Server, "The latency is the median of at least five undisturbed bursts of the usual kind") {
+    update(0);
+    serve(1, {.length = 900ms, .kind = calm.kind});
+    serve(3, calm);
+    CHECK(traffic().latency == 0ns);
+    serve(1, calm);
+    CHECK(traffic().latency == 2ms);
+    serve(4, {.length = 50us, .kind = 2});
+    serve(100, contended(5ms));
+    CHECK(traffic().latency == 2ms);
+}
+
+TEST_CASE_METHOD(Server, "The latency follows a change of work, and an earlier kind is remembered") {
+    serve(40, calm);
+    serve(70, {.length = 8ms, .kind = 2});
+    CHECK(traffic().latency == 8ms);
+    serve(20, contended(5ms));
+    CHECK(traffic().latency == 2ms);
+}
+
+TEST_CASE_METHOD(Server, "The switch cost is what the luckiest contended bursts lose") {
+    serve(10, calm);
+    serve(1, contended(1ms));  // Cut in two.
+    serve(15, contended(3ms));
+    CHECK_FALSE(traffic().switch_measured);
+    Burst time_sliced = contended(2010us);
+    time_sliced.time_sliced = true;
+    serve(5, time_sliced);
+    serve(5, contended(2220us));
+    CHECK(traffic().switch_measured);
+    CHECK(traffic().switch_cost == 220us);
+}
+
+TEST_CASE_METHOD(Server, "A process that was never alone estimates its latency from its fastest bursts") {
+    serve(5, contended(4ms));
+    serve(3, contended(2150us));
+    CHECK(traffic().latency == 2ms);
+    CHECK_FALSE(traffic().switch_measured);
+}
+
+TEST_CASE_METHOD(Server, "A saved demand stands until this run has measured its own") {
+    estimator = TrafficEstimator(make_rival(0, 7ms).traffic);
+    serve(2, calm);
+    CHECK(traffic().latency == 7ms);
+    serve(5, calm);
+    CHECK(traffic().latency == 2ms);
+}
+
+TEST_CASE_METHOD(Server, "The rate ignores an earlier pause, and falls once arrivals stop") {
+    serve(10, calm, 100ms);
+    serve(1, calm, 10s);
+    serve(10, calm, 20ms);
+    CHECK(traffic().rate_hz == Approx(50));
+    now += 300ms;
+    update(0);
+    CHECK(traffic().rate_hz == Approx(50));
+    now += 5s;
+    update(0);
+    CHECK(traffic().rate_hz < 1);
+}
+
+TEST_CASE_METHOD(Server, "A relative deadline waits for the latency, and applies to the usual kind alone") {
+    slo.factor = 1.5;
+    serve(2, calm);
+    CHECK_FALSE(traffic().deadline.has_value());
+    serve(10, calm);
+    CHECK(traffic().deadline == 3ms);
+    serve(2, {.length = 1s, .kind = 2});
+    serve(3, contended(3100us));
+    CHECK(estimator.misses() == 3);
+    slo = {};
+    update(0);
+    CHECK_FALSE(traffic().deadline.has_value());
+}
+
+TEST_CASE_METHOD(Server, "Misses lower the trust to a floor, and met deadlines restore it slowly") {
+    slo.time = 3ms;
+    serve(10, calm);
+    CHECK(traffic().trust == Traffic{}.trust);
+    serve(20, contended(4ms));
+    update(0);
+    CHECK(estimator.misses() == 20);
+    const double lowest = traffic().trust;
+    CHECK((lowest > 0 && lowest < Traffic{}.trust / 2));
+    serve(50, calm);
+    CHECK((traffic().trust > lowest && traffic().trust < Traffic{}.trust / 2));
+}
+
+TEST_CASE_METHOD(Server, "Only a deadline with room for every time slice needs no holding") {
+    serve(10, calm);
+    CHECK_FALSE(estimator.safe_without_holding(1).has_value());
+    slo.time = 6ms;
+    update(0);
+    CHECK(estimator.safe_without_holding(1) == 2ms + time_slice + traffic().switch_cost);
+    CHECK_FALSE(estimator.safe_without_holding(2).has_value());
+
+    Burst heavier = calm;
+    SECTION("with more waits") {
+        heavier.waits = 2;
+    }
+    SECTION("with more than a slice of work") {
+        heavier.gpu_time = time_slice + 1us;
+    }
+    serve(1, heavier);
+    CHECK_FALSE(estimator.safe_without_holding(1).has_value());
+}
+
+TEST_CASE_METHOD(Server, "What a burst asks of the GPU is remembered while it is not profiled") {
+    slo.time = 6ms;
+    Burst unprofiled = calm;
+    unprofiled.gpu_time = 0ns;
+    serve(10, unprofiled);
+    serve(10, calm);
+    serve(40, unprofiled);
+    CHECK(estimator.safe_without_holding(1).has_value());
+    unprofiled.kind = 2;
+    serve(40, unprofiled);
+}
+
+}  // namespace
+}  // namespace deft::predictor
