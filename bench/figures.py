@@ -143,6 +143,29 @@ def footprints(results: Results) -> list[Footprint]:
 
 
 @dataclass(frozen=True)
+class MeterReading:
+    case: str
+    metered_ms: float  # For one step.
+    profiled_ms: float
+
+    @property
+    def error(self) -> float:
+        return self.metered_ms / self.profiled_ms - 1
+
+
+def meter_readings(results: Results) -> list[MeterReading]:
+    return [
+        MeterReading(
+            (key.background or key.urgent)
+            + (", with points" if key.background and key.method == DEFT else ""),
+            1000 * cell["metered"] / cell["steps"],
+            1000 * cell["profiled"] / cell["steps"],
+        )
+        for key, cell in cells(results, "meter").items()
+    ]
+
+
+@dataclass(frozen=True)
 class Recovery:
     signal: str
     trials: int

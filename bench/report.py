@@ -203,6 +203,15 @@ def _footprint(results: Results) -> Iterator[str]:
         yield text.table(header, lines)
 
 
+def _meter(results: Results) -> Iterator[str]:
+    lines = [
+        [each.case, f"{each.profiled_ms:.3f}", f"{each.metered_ms:.3f}", f"{each.error:+.1%}"]
+        for each in figures.meter_readings(results)
+    ]
+    if lines:
+        yield text.table(["Workload", "Profiler, ms a step", "Meter, ms a step", "Error"], lines)
+
+
 def _recovery(results: Results) -> Iterator[str]:
     lines = [
         [
@@ -236,6 +245,7 @@ def markdown(results: Results) -> str:
         "Cost": list(_cost(results)),
         "Minimum share": list(_share(results)),
         "Footprint": list(_footprint(results)),
+        "Meter": list(_meter(results)),
         "Recovery": list(_recovery(results)),
         "Predictor": list(predictor_section(results)),
         "Targets": [targets_table(results)],

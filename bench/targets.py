@@ -142,6 +142,11 @@ def _footprints(results: Results) -> Iterator[Target]:
         yield judge("An idle process uses under 5 MiB of extra host memory", role, extra, "{:.2f} MiB", 5)
 
 
+def _meter(results: Results) -> Iterator[Target]:
+    for each in figures.meter_readings(results):
+        yield judge("The meter is within 3% of a profiler", each.case, each.error, "{:+.1%}", 0.03, -0.03)
+
+
 def _recoveries(results: Results) -> Iterator[Target]:
     # A background that was not held has nothing to recover from.
     found = {each.signal: each.max_ms for each in figures.recoveries(results) if each.held == each.trials}
@@ -153,7 +158,7 @@ def _recoveries(results: Results) -> Iterator[Target]:
 def targets(results: Results) -> list[Target]:
     suite = SPIN if results.simulated else MODELS
     found = [*_sharing(results, suite), *_costs(results, suite), *_footprints(results), *_recoveries(results)]
-    found += [*_periodic(results, suite), *predictor_targets(results, suite)]
+    found += [*_periodic(results, suite), *predictor_targets(results, suite), *_meter(results)]
     for more in (_graph, _rivals, _tokens, _crowds):
         found += more(results, suite)
     goals = [target.goal for target in found]

@@ -84,6 +84,9 @@ class Commands:
             boundaries.append(time.monotonic())
         return {"boundaries": boundaries}
 
+    def profile(self, workload: str, count: int) -> Reply:
+        return {"seconds": self._runtime.profile(WORKLOADS[workload], self._steps[workload], count)}
+
     def repeat(self, workload: str, lead_seconds: float) -> Reply:
         """Replies once after a lead-in, then goes on until more input comes and replies again."""
         lead = self.steps(workload, seconds=lead_seconds)

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterable
 
 from ..plan import PREDICTOR, Job, Selection
-from . import copies, cost, crowd, footprint, latency, predictor, recovery, tokens
+from . import copies, cost, crowd, footprint, latency, meter, predictor, recovery, tokens
 
 PARTS: dict[str, Callable[[Selection], Iterable[Job]]] = {
     "latency": latency.latency_jobs,
@@ -16,6 +16,7 @@ PARTS: dict[str, Callable[[Selection], Iterable[Job]]] = {
     "tokens": tokens.jobs,
     "copies": copies.jobs,
     PREDICTOR: predictor.jobs,
+    "meter": meter.jobs,  # Late, since a process that has been profiled may launch more slowly.
     "crowd": crowd.jobs,
 }
 QUICK_PARTS = ("latency", "cost", "share")

@@ -35,6 +35,9 @@ class Runtime(Protocol):
     def build(self, workload: Workload) -> Step:
         """Returns a function that runs one step and waits for it."""
 
+    def profile(self, workload: Workload, step: Step, count: int) -> float:
+        """Runs the steps, and returns the seconds that their kernels and copies took on the GPU."""
+
     def trim(self) -> None:
         """Gives cached device memory back."""
 

@@ -141,6 +141,13 @@ class Runtime:
 
         return step
 
+    def profile(self, workload: Workload, step: Step, count: int) -> float:
+        with torch.profiler.profile(activities=[torch.profiler.ProfilerActivity.CUDA]) as profiler:
+            for _ in range(count):
+                step()
+        on_gpu = [event for event in profiler.events() if event.device_type.name == "CUDA"]
+        return float(sum(event.time_range.elapsed_us() for event in on_gpu)) / 1e6
+
     def trim(self) -> None:
         torch.cuda.empty_cache()
 

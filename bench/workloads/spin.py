@@ -120,6 +120,10 @@ class Runtime:
 
         return submit
 
+    def profile(self, workload: Workload, step: Step, count: int) -> float:
+        """These kernels take the time that they are told to."""
+        return count * workload.nominal_seconds
+
     def trim(self) -> None:
         """Nothing is cached."""
 

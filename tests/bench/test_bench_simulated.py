@@ -60,6 +60,14 @@ def test_a_run_measures_resumes_and_reports(tmp_path):
     assert (copy / "report.md").read_text() == report
 
 
+def test_the_meter_is_compared_with_the_time_of_the_kernels(tmp_path):
+    run = script("bench.sh", *TINY, "--parts", "meter", "--backgrounds", "spin-graph", "--output", tmp_path)
+    assert run.returncode == 0, run.stderr
+    cells = saved(tmp_path)["cells"]
+    assert len(cells) == 4
+    assert all(cell["metered"] == pytest.approx(cell["profiled"], rel=0.5) for cell in cells)
+
+
 def test_tokens_copies_and_crowds_get_rows_and_verdicts(tmp_path):
     # The crowd is named first, and must still not take the others' workers away.
     arguments = [*TINY, "--parts", "crowd,tokens,copies", "--backgrounds", "spin-graph", "--output", tmp_path]
