@@ -20,7 +20,7 @@ PATIENCE_SECONDS = 3.0
 
 @dataclass
 class Recovery(Job):
-    """The minimum share is 0 here, since the background's turns would pass for a recovery."""
+    """The minimum share is 0 here, since the background's slices would pass for a recovery."""
 
     cells: dict[Key, int]
 
