@@ -20,14 +20,14 @@ def pytest_runtest_setup(item):
 @pytest.fixture
 def rig(request):
     """A private table and driver. Its processes are killed when the test ends."""
-    with contextlib.closing(Rig(request.config.getoption("--gpu"))) as made:
+    with Rig(request.config.getoption("--gpu")) as made:
         yield made
 
 
 @pytest.fixture(scope="module")
 def module_rig(request):
     """A rig for clients that several tests reuse: a real context takes long to make."""
-    with contextlib.closing(Rig(request.config.getoption("--gpu"))) as made:
+    with Rig(request.config.getoption("--gpu")) as made:
         yield made
 
 

@@ -1,4 +1,4 @@
-"""Starts scriptable CUDA clients, with or without Deft, and reads `deft status`.
+"""Starts scriptable CUDA clients and other programs, with or without Deft, and reads `deft status`.
 
     def test_urgent_work_holds_the_background(rig):
         urgent = rig.start(priority="high")
@@ -9,7 +9,8 @@
         urgent.release()
         wait_until(lambda: background.completed() == 10)
 
-tests/apps/README.md lists the commands that `do` takes.
+tests/apps/README.md lists the commands that `do` takes. Any other program takes the same settings: `rig.run`
+waits for its end, and `rig.start_program` leaves it running.
 """
 
 import contextlib
@@ -64,8 +65,8 @@ class CudaError(Exception):
         self.code = code
 
 
-class Client:
-    """One cuda_client process. `process` is its Popen, or that of the command prefix."""
+class Process:
+    """A running program. do(), send() and receive() are for one that answers each line of JSON with one."""
 
     def __init__(self, rig, command, environment):
         self._rig = rig
@@ -79,16 +80,11 @@ class Client:
             start_new_session=True,
         )
         os.close(descriptor)
-        self.uuids = {}
-        self.driver_version = None
+        self._unread = b""
 
     @property
     def pid(self):
-        """The client's PID as the test sees it, also when a prefix such as `unshare --fork` started it."""
-        pid = self.process.pid
-        while Path(f"/proc/{pid}/comm").read_text().strip() != CLIENT.name:
-            pid = int(Path(f"/proc/{pid}/task/{pid}/children").read_text().split()[0])
-        return pid
+        return self.process.pid
 
     def do(self, command, **arguments):
         """Runs a command and returns its answer. Raises CudaError if a driver call failed."""
@@ -101,14 +97,79 @@ class Client:
         self.process.stdin.flush()
 
     def receive(self, command="its command", timeout=TIMEOUT, **arguments):
-        assert select.select([self.process.stdout], [], [], timeout)[0], f"no answer to {command} {arguments}"
-        line = self.process.stdout.readline()
-        assert line, f"the client died in {command} {arguments}: {self.stderr()}"
-        answer = json.loads(line)
+        answer = json.loads(self.read_line(f"answer to {command} {arguments}", timeout))
         assert "error" not in answer, answer["error"]
         if "cuda_error" in answer:
             raise CudaError(answer["cuda_error"], answer["call"])
         return answer
+
+    def read_line(self, what="output", timeout=TIMEOUT):
+        while b"\n" not in self._unread:
+            assert self._read(what, timeout), f"the client died before its {what}: {self.stderr()}"
+        line, _, self._unread = self._unread.partition(b"\n")
+        return line.decode()
+
+    def _read(self, what, timeout):
+        """False at the end of the output."""
+        assert select.select([self.process.stdout], [], [], timeout)[0], f"no {what} in {timeout} s"
+        data = self.process.stdout.read1()
+        self._unread += data
+        return bool(data)
+
+    def status(self):
+        """This process's row in `deft status`, or None."""
+        return self._row(None)
+
+    def _row(self, gpu_uuid):
+        pid = self.pid
+        return next((row for row in self._rig.processes(gpu_uuid) if row["pid"] == pid), None)
+
+    def stderr(self):
+        return Path(self._stderr).read_text(errors="replace")
+
+    def signal(self, number):
+        os.kill(self.pid, number)
+
+    def exit(self):
+        """Ends its input, and gives the exit code. A client's main() then returns, whatever is in flight."""
+        self.process.stdin.close()
+        return self.process.wait(TIMEOUT)
+
+    def finish(self, timeout=TIMEOUT):
+        """Ends its input, and gives the rest of its output. It must succeed."""
+        self.process.stdin.close()
+        while self._read("end of output", timeout):
+            pass
+        assert self.exit() == 0, self.stderr()
+        return self._unread.decode()
+
+    def kill(self):
+        """Kills the process together with its children."""
+        if self.process.stdout.closed:  # Already done, and the PID may be someone else's by now.
+            return
+        with contextlib.suppress(ProcessLookupError):
+            os.killpg(self.process.pid, signal.SIGKILL)
+        self.process.wait(TIMEOUT)
+        with contextlib.suppress(BrokenPipeError):
+            self.process.stdin.close()
+        self.process.stdout.close()
+
+
+class Client(Process):
+    """One cuda_client process. `process` is its Popen, or that of the command prefix."""
+
+    def __init__(self, rig, command, environment):
+        super().__init__(rig, command, environment)
+        self.uuids = {}
+        self.driver_version = None
+
+    @property
+    def pid(self):
+        """The client's PID as the test sees it, also when a prefix such as `unshare --fork` started it."""
+        pid = self.process.pid
+        while Path(f"/proc/{pid}/comm").read_text().strip() != CLIENT.name:
+            pid = int(Path(f"/proc/{pid}/task/{pid}/children").read_text().split()[0])
+        return pid
 
     def result_of(self, command, **arguments):
         """Runs a command and returns its CUresult."""
@@ -141,30 +202,7 @@ class Client:
 
     def status(self, device=0):
         """This process's row in `deft status` for one of its devices, or None."""
-        pid = self.pid
-        return next((row for row in self._rig.processes(self.uuids[device]) if row["pid"] == pid), None)
-
-    def stderr(self):
-        return Path(self._stderr).read_text(errors="replace")
-
-    def signal(self, number):
-        os.kill(self.pid, number)
-
-    def exit(self):
-        """Makes main() return, whatever is in flight, and gives the exit code."""
-        self.process.stdin.close()
-        return self.process.wait(TIMEOUT)
-
-    def kill(self):
-        """Kills the client together with its children."""
-        if self.process.stdout.closed:  # Already done, and the PID may be someone else's by now.
-            return
-        with contextlib.suppress(ProcessLookupError):
-            os.killpg(self.process.pid, signal.SIGKILL)
-        self.process.wait(TIMEOUT)
-        with contextlib.suppress(BrokenPipeError):
-            self.process.stdin.close()
-        self.process.stdout.close()
+        return self._row(self.uuids[device])
 
 
 class Rig:
@@ -188,6 +226,12 @@ class Rig:
             self.env = {k: v for k, v in self.env.items() if not k.startswith(("CUDA_VISIBLE", "SIMNVML_"))}
             self.env |= {"LD_LIBRARY_PATH": str(BUILD / "sim"), "SIMCUDA_DIR": str(self.root / "sim")}
             self.env["PATH"] = f"{BUILD / 'sim'}:{os.environ['PATH']}"
+
+    def __enter__(self):
+        return self
+
+    def __exit__(self, *_):
+        self.close()
 
     def start(self, *, devices=(0,), **arguments):
         """Starts a client as spawn() does, and opens `devices` in it."""
@@ -219,6 +263,21 @@ class Rig:
             variables["LD_PRELOAD"] = str(LIBDEFT)
         return self.env | variables | (env or {})
 
+    def start_program(self, command, **settings):
+        """Starts any program with the settings of spawn(), and does not wait for it."""
+        process = Process(self, command, self.environment(**settings))
+        self.clients.append(process)
+        return process
+
+    def run(self, command, *, check=True, input="", cwd=None, timeout=TIMEOUT, **settings):
+        """Runs any program to its end, with the settings of spawn(), and returns its CompletedProcess."""
+        env = self.environment(**settings)
+        done = subprocess.run(
+            command, env=env, input=input, cwd=cwd, capture_output=True, text=True, timeout=timeout
+        )
+        assert not check or done.returncode == 0, done.stdout + done.stderr
+        return done
+
     def python(self, source, *arguments, **settings):
         """Runs a program to its end, with the settings of spawn(), and returns its output."""
         command = [sys.executable, "-c", source, *map(str, arguments)]
@@ -226,12 +285,7 @@ class Rig:
 
     def deft(self, *arguments, check=True):
         """Runs the `deft` command on this rig's table."""
-        command = [DEFT, *map(str, arguments)]
-        done = subprocess.run(
-            command, env=self.env, capture_output=True, text=True, timeout=TIMEOUT, check=False
-        )
-        assert not check or done.returncode == 0, done.stderr
-        return done
+        return self.run([DEFT, *map(str, arguments)], check=check, deft=False)
 
     def status(self):
         return json.loads(self.deft("status", "--json").stdout)

@@ -1,23 +1,35 @@
 import shutil
-import sys
 from concurrent.futures import ThreadPoolExecutor
 from importlib.util import find_spec
-from pathlib import Path
 
 import pytest
-
-sys.path.insert(0, str(Path(__file__).resolve().parents[2]))
-
 import scenarios
+from harness import Rig
 
 from bench.machine import gpu_name
 
 
-@pytest.fixture(scope="session")
-def started():
-    """Starts every scenario at once, since a PyTorch process takes many seconds to start."""
+@pytest.fixture(scope="session", autouse=True)
+def gpu():
     if gpu_name() is None:
         pytest.skip("needs a real GPU")
+
+
+@pytest.fixture
+def rig():
+    with Rig(gpu=True) as made:
+        yield made
+
+
+@pytest.fixture(scope="module")
+def module_rig():
+    with Rig(gpu=True) as made:
+        yield made
+
+
+@pytest.fixture(scope="session")
+def started(gpu):
+    """Starts every scenario at once, since a PyTorch process takes many seconds to start."""
     running = {}
     with ThreadPoolExecutor(max_workers=16) as pool:
         if find_spec("torch") and find_spec("torchvision"):

@@ -118,7 +118,7 @@ int main() {
     expect("enable", 6, 3);
 
     cudaGraphExecDestroy(executable);
-    std::printf("@reply {\"wrong\": \"%s\"}\n", wrong.c_str());
+    std::printf("{\"wrong\": \"%s\"}\n", wrong.c_str());
     std::fflush(stdout);
     while (std::getchar() != EOF) {
     }

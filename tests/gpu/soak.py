@@ -8,7 +8,6 @@ what Deft's memory cap counts, by the driver's mappings, and by the addresses th
 """
 
 import argparse
-import contextlib
 import functools
 import random
 import statistics
@@ -170,7 +169,7 @@ def main():
     arguments = parser.parse_args()
     if arguments.seconds < 3:
         parser.error("--seconds takes at least 3")
-    with contextlib.closing(Rig(gpu=not arguments.simulated)) as rig:
+    with Rig(gpu=not arguments.simulated) as rig:
         problems = soak(rig, arguments.seconds)
     print("FAILED: " + "; ".join(problems) if problems else "Passed")
     return 1 if problems else 0

@@ -4,15 +4,12 @@ Real use comes from each allocator's own books and, where it lists the process, 
 """
 
 import json
-import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
 from importlib.util import find_spec
 
 import pytest
-from scenarios import HERE, START_SECONDS, Table
-
-from bench.machine import gpu_name
+from scenarios import HERE, START_SECONDS, framework_rig
 
 MIB = 1 << 20
 LIMIT = 2048 * MIB
@@ -28,22 +25,16 @@ EACH_ALLOCATOR = pytest.mark.parametrize("allocator", ALLOCATORS)
 
 
 def run(framework, variables):
-    with Table() as table:
-        inherited = table.environment(framework, {"DEFT_MEMORY_LIMIT": "2GiB"})
-        defaults = {k: v for k, v in inherited.items() if not k.startswith(("XLA_PYTHON_", "PYTORCH_"))}
+    with framework_rig() as rig:
+        rig.env = {k: v for k, v in rig.env.items() if not k.startswith(("XLA_PYTHON_", "PYTORCH_"))}
         command = [sys.executable, HERE / "memory_worker.py", framework, *map(str, BLOCKS)]
-        done = subprocess.run(
-            command, env=defaults | variables, capture_output=True, text=True, timeout=START_SECONDS
-        )
-    assert done.returncode == 0, done.stderr
+        done = rig.run(command, memory_limit="2GiB", env=variables, timeout=START_SECONDS)
     return json.loads(done.stdout.splitlines()[-1])
 
 
 @pytest.fixture(scope="module")
 def seen():
     """Starts all processes at once, and gives a function that waits for one."""
-    if gpu_name() is None:
-        pytest.skip("needs a real GPU")
     jobs = {name: ("torch", {"PYTORCH_CUDA_ALLOC_CONF": setting}) for name, setting in ALLOCATORS.items()}
     jobs["jax"] = ("jax", {"JAX_PLATFORMS": "cuda"})
     with ThreadPoolExecutor(len(jobs)) as pool:

@@ -1,15 +1,11 @@
 """What placement assumes of the real NVML and driver. These tests need the GPU alone."""
 
-import contextlib
 import shutil
-import subprocess
-import sys
 
 import pytest
-from harness import LIBDEFT, TIMEOUT, Rig, wait_until
+from harness import wait_until
 from placing import gpus, placed, refusal
 
-from bench.machine import gpu_name
 from bench.mps import CONTROL, MpsDaemon
 
 
@@ -17,16 +13,12 @@ def first_device(rig):
     return gpus(rig)["devices"][0]
 
 
-@pytest.fixture
-def rig():
-    if gpu_name() is None:
-        pytest.skip("needs a real GPU")
-    with contextlib.closing(Rig(gpu=True)) as made:
-        device = first_device(made)
-        if device["state"] != "free":
-            pytest.skip(f"needs the GPU alone: {device}")
-        made.env["CUDA_VISIBLE_DEVICES"] = device["uuid"]
-        yield made
+@pytest.fixture(autouse=True)
+def one_free_gpu(rig):
+    device = first_device(rig)
+    if device["state"] != "free":
+        pytest.skip(f"needs the GPU alone: {device}")
+    rig.env["CUDA_VISIBLE_DEVICES"] = device["uuid"]
 
 
 def test_two_halves_fit_and_no_more(rig):
@@ -43,11 +35,7 @@ for devices in ("99", right):
     os.environ["CUDA_VISIBLE_DEVICES"] = devices
     print(init(0))
 """
-    plain, placing = (
-        subprocess.check_output([sys.executable, "-c", program], env=rig.env | more, timeout=TIMEOUT)
-        for more in ({}, {"LD_PRELOAD": str(LIBDEFT), "DEFT_GPU": "auto"})
-    )
-    assert placing == plain
+    assert rig.python(program, gpu="auto") == rig.python(program, deft=False)
 
 
 @pytest.mark.skipif(not shutil.which(CONTROL), reason="needs MPS")

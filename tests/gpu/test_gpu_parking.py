@@ -1,56 +1,45 @@
 """PyTorch processes park, hold nothing, and go on with the same outputs."""
 
-import contextlib
 import shutil
-import subprocess
 import sys
 from importlib.util import find_spec
-from pathlib import Path
 
 import pytest
-from harness import LIBDEFT, Client, Rig, stays, wait_until
-
-from bench.machine import gpu_name
+from harness import stays, wait_until
+from scenarios import START_SECONDS, framework_rig
 
 WORKER = [sys.executable, "-m", "bench.memory_worker"]
-PARKS = {"LD_PRELOAD": str(LIBDEFT), "DEFT_PARK_AFTER": "500ms"}
 ROLES = {
-    "plain": {},
-    "default": PARKS,
-    "lean": PARKS | {"DEFT_LEAN": "1", "DEFT_MEMORY_LIMIT": "2GiB"},
-    "expandable": PARKS | {"PYTORCH_CUDA_ALLOC_CONF": "expandable_segments:True"},
-    "async": PARKS | {"PYTORCH_CUDA_ALLOC_CONF": "backend:cudaMallocAsync"},
-    "background": PARKS | {"DEFT_PRIORITY": "low", "DEFT_MIN_SHARE": "0%"},
+    "plain": {"deft": False},
+    "default": {},
+    "lean": {"lean": 1, "memory_limit": "2GiB"},
+    "expandable": {"env": {"PYTORCH_CUDA_ALLOC_CONF": "expandable_segments:True"}},
+    "async": {"env": {"PYTORCH_CUDA_ALLOC_CONF": "backend:cudaMallocAsync"}},
+    "background": {"priority": "low", "min_share": "0%"},
 }
 
 
-def row_of(rig, worker):
-    return next(row for row in rig.processes() if row["pid"] == worker.process.pid)
-
-
-def listed_by_nvml(worker):
+def listed_by_nvml(rig, worker):
     query = ["nvidia-smi", "--query-compute-apps=pid", "--format=csv,noheader"]
-    return str(worker.process.pid) in subprocess.check_output(query, text=True, timeout=20).split()
+    return str(worker.pid) in rig.run(query, deft=False).stdout.split()
 
 
 @pytest.fixture(scope="module")
 def rig():
-    if gpu_name() is None or not all(map(find_spec, ("torch", "torchvision"))):
-        pytest.skip("needs a real GPU, torch and torchvision")
-    with contextlib.closing(Rig(gpu=True)) as made:
-        made.env["PYTHONPATH"] = str(Path(__file__).resolve().parents[2])
+    if not all(map(find_spec, ("torch", "torchvision"))):
+        pytest.skip("needs torch and torchvision")
+    with framework_rig() as made:
         yield made
 
 
 @pytest.fixture(scope="module")
 def workers(rig):
-    started = {role: Client(rig, WORKER, rig.env | variables) for role, variables in ROLES.items()}
-    rig.clients += started.values()
+    started = {role: rig.start_program(WORKER, park_after="500ms", **each) for role, each in ROLES.items()}
     for command in ("ready", "infer"):
         for worker in started.values():
             worker.send(command)
         for worker in started.values():
-            worker.receive(command, timeout=120)
+            worker.receive(command, START_SECONDS)
     return started
 
 
@@ -65,13 +54,13 @@ def expected(workers):
 @pytest.mark.parametrize("role", ["default", "lean", "expandable", "async"])
 def test_outputs_are_the_same_and_pinned_memory_stays_usable(rig, workers, expected, role):
     worker = workers[role]
-    wait_until(lambda: row_of(rig, worker)["state"] == "parked" or worker.stderr())
+    wait_until(lambda: worker.status()["state"] == "parked" or worker.stderr())
     assert worker.stderr() == ""
-    assert not listed_by_nvml(worker) or not listed_by_nvml(workers["plain"])
+    assert not listed_by_nvml(rig, worker) or not listed_by_nvml(rig, workers["plain"])
     assert worker.do("infer")["digest"] == expected[0]
-    wait_until(lambda: row_of(rig, worker)["state"] == "parked")
+    wait_until(lambda: worker.status()["state"] == "parked")
     worker.do("write_pinned")
-    assert row_of(rig, worker)["state"] == "parked"
+    assert worker.status()["state"] == "parked"
     assert worker.do("infer")["digest"] == expected[1]
 
 
@@ -79,22 +68,22 @@ def test_a_gated_background_process_parks_and_is_held_afterwards(rig, workers, e
     urgent, worker = rig.start(priority="high"), workers["background"]
     for _ in range(8):
         worker.do("infer")
-    wait_until(lambda: row_of(rig, worker)["state"] == "parked")
-    assert not listed_by_nvml(worker) or not listed_by_nvml(workers["plain"])
-    before = row_of(rig, worker)
+    wait_until(lambda: worker.status()["state"] == "parked")
+    assert not listed_by_nvml(rig, worker) or not listed_by_nvml(rig, workers["plain"])
+    before = worker.status()
     assert before["gated_graph_launches"] > 0
     assert worker.do("infer")["digest"] == expected[0]
 
-    wait_until(lambda: row_of(rig, worker)["state"] == "parked")
+    wait_until(lambda: worker.status()["state"] == "parked")
     urgent.block()
     worker.send("infer")
-    wait_until(lambda: row_of(rig, worker)["state"] == "held")
-    assert stays(lambda: row_of(rig, worker)["state"] == "held", 0.7)
+    wait_until(lambda: worker.status()["state"] == "held")
+    assert stays(lambda: worker.status()["state"] == "held", 0.7)
     urgent.release()
     assert worker.receive()["digest"] == expected[0]
-    assert row_of(rig, worker)["gated_graph_launches"] == before["gated_graph_launches"] + 2
+    assert worker.status()["gated_graph_launches"] == before["gated_graph_launches"] + 2
 
-    wait_until(lambda: row_of(rig, worker)["state"] == "parked")
+    wait_until(lambda: worker.status()["state"] == "parked")
     assert (worker.exit(), worker.stderr()) == (0, "")
 
 

@@ -5,31 +5,29 @@ processes. In a run of the whole folder these tests come before the other scenar
 """
 
 import contextlib
-import select
 import signal
 import sys
 from importlib.util import find_spec
-from pathlib import Path
 
 import pytest
-from harness import DEFT, LIBDEFT, TIMEOUT, Client, Rig, wait_until
+from harness import DEFT, TIMEOUT, Rig, wait_until
 from placing import gpus, holders
+from scenarios import HERE, START_SECONDS
 
-from bench.machine import gpu_name
+pytestmark = pytest.mark.skipif(not find_spec("torch"), reason="needs torch")
 
-WORKER = [sys.executable, str(Path(__file__).with_name("placement_worker.py"))]
-START_SECONDS = 120
-AUTO = {"DEFT_GPU": "auto"}
-MOST = AUTO | {"DEFT_MEMORY_REQUEST": "55%"}
+WORKER = [sys.executable, HERE / "placement_worker.py"]
+AUTO = {"gpu": "auto"}
+MOST = AUTO | {"memory_request": "55%"}
 ROLES = {
     "parent": AUTO,
     "large": MOST,
-    "next large": MOST | {"DEFT_GPU_WAIT": "1min"},
-    "interrupted": MOST | {"DEFT_GPU_WAIT": "forever"},
-    "exclusive": AUTO | {"DEFT_EXCLUSIVE": "1", "DEFT_GPU_WAIT": "10s"},
+    "next large": MOST | {"gpu_wait": "1min"},
+    "interrupted": MOST | {"gpu_wait": "forever"},
+    "exclusive": AUTO | {"exclusive": 1, "gpu_wait": "10s"},
     "refused": AUTO,
     "unplaced": {},
-    "next exclusive": AUTO | {"DEFT_EXCLUSIVE": "1", "DEFT_GPU_WAIT": "1min"},
+    "next exclusive": AUTO | {"exclusive": 1, "gpu_wait": "1min"},
 }
 
 
@@ -37,23 +35,15 @@ def first_device(rig):
     return gpus(rig)["devices"][0]
 
 
-def start(rig, command, variables):
-    rig.clients.append(Client(rig, command, rig.env | variables))
-    return rig.clients[-1]
+@pytest.fixture(scope="module")
+def rig(module_rig):
+    return module_rig
 
 
 @pytest.fixture(scope="module")
-def rig():
-    if gpu_name() is None or not find_spec("torch"):
-        pytest.skip("needs a real GPU and torch")
-    with contextlib.closing(Rig(gpu=True)) as made:
-        yield made
-
-
-@pytest.fixture(scope="module")
-def command_rig(rig):
+def command_rig():
     """`deft run` reserves before Python starts, so it gets a ledger of its own."""
-    with contextlib.closing(Rig(gpu=True)) as made:
+    with Rig(gpu=True) as made:
         yield made
 
 
@@ -61,13 +51,14 @@ def command_rig(rig):
 def everyone(rig, command_rig):
     """All started at once, since importing PyTorch takes seconds. Rivals are kept to one device."""
     one_device = {"CUDA_VISIBLE_DEVICES": first_device(rig)["uuid"]}
-    started = {"command": start(command_rig, [DEFT, "run", "--gpu", "auto", "--", *WORKER], {})}
+    started = {
+        "command": command_rig.start_program([DEFT, "run", "--gpu", "auto", "--", *WORKER], deft=False)
+    }
     for role, options in ROLES.items():
-        variables = options | {"LD_PRELOAD": str(LIBDEFT), "DEFT_NAME": role}
-        started[role] = start(rig, WORKER, variables | ({} if role == "parent" else one_device))
+        env = {} if role == "parent" else one_device
+        started[role] = rig.start_program(WORKER, name=role, env=env, **options)
     for worker in started.values():
-        select.select([worker.process.stdout], [], [], START_SECONDS)
-        worker.receive("its start")
+        worker.receive("its start", START_SECONDS)
     return started
 
 
@@ -109,7 +100,7 @@ def test_a_command_uses_the_reservation_of_deft_run(command_rig, take, show):
     show(command_rig.deft("gpus").stdout)
     (device,) = [device for device in gpus(command_rig)["devices"] if device["holders"]]
     assert device["uuid"].endswith(answer["uuid"])
-    assert [(row["pid"], row["with_children"]) for row in device["holders"]] == [(command.process.pid, True)]
+    assert [(row["pid"], row["with_children"]) for row in device["holders"]] == [(command.pid, True)]
     assert device["holders"][0]["idle_seconds"] is not None
 
 
@@ -119,7 +110,7 @@ def test_a_request_for_memory_queues_and_ctrl_c_ends_the_wait(rig, take):
     enqueue(waiter)
     enqueue(interrupted)
     assert [row["name"] for row in gpus(rig)["queue"]] == ["next large", "interrupted"]
-    interrupted.process.send_signal(signal.SIGINT)
+    interrupted.signal(signal.SIGINT)
     assert interrupted.process.wait(TIMEOUT) != 0
     assert "KeyboardInterrupt" in interrupted.stderr()
     large.kill()

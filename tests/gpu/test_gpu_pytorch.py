@@ -3,7 +3,7 @@ import re
 import pytest
 from scenarios import MODELS, ROLES, WAYS
 
-DEFT_ROLES = [role for role, options in ROLES.items() if options]
+DEFT_ROLES = [role for role in ROLES if role != "plain"]
 BACKGROUND_ROLES = ["gate", "sync"]
 
 

@@ -1,48 +1,41 @@
 """deft report on six PyTorch programs. They run one at a time, since each must have the GPU to itself."""
 
-import contextlib
 import json
-import subprocess
 import sys
 from importlib.util import find_spec
-from pathlib import Path
 
 import pytest
 from harness import DEFT
+from scenarios import HERE
 
-from bench.machine import gpu_name
+pytestmark = pytest.mark.skipif(not find_spec("torch"), reason="needs torch")
 
-WORKER = Path(__file__).with_name("planted_worker.py")
+WORKER = HERE / "planted_worker.py"
 CAUSES = ["cpu_or_data", "syncs", "pageable_copies", "launch_overhead", "allocation", "none"]
 
 
-def start(stack, *arguments, report=None):
+def start(rig, *arguments, report=None):
     prefix = [DEFT, "report", "--json", "--output", report, "--"] if report else []
-    command = ["timeout", "600", *prefix, sys.executable, WORKER, *arguments]
-    return stack.enter_context(subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE))
+    return rig.start_program([*prefix, sys.executable, WORKER, *arguments], deft=False)
 
 
 @pytest.fixture(scope="module")
-def workers(tmp_path_factory):
+def workers(module_rig):
     """For each cause a report's path, and four workers that wait: plain, two recorded, and plain again."""
-    if gpu_name() is None or not find_spec("torch"):
-        pytest.skip("needs a real GPU, and torch")
-    folder = tmp_path_factory.mktemp("reports")
-    with contextlib.ExitStack() as stack:
-        waiting = {}
-        for cause in CAUSES:  # All at once, since PyTorch takes long to load.
-            path = folder / f"{cause}.json"
-            recorded = [start(stack, cause, report=each) for each in (path, folder / f"{cause}-2.json")]
-            waiting[cause] = path, [start(stack, cause), *recorded, start(stack, cause, "profile")]
-        for _, four in waiting.values():
-            assert [worker.stdout.readline() for worker in four] == [b"ready\n"] * 4
-        yield waiting
+    rig, waiting = module_rig, {}
+    for cause in CAUSES:  # All at once, since PyTorch takes long to load.
+        path = rig.root / f"{cause}.json"
+        recorded = [start(rig, cause, report=each) for each in (path, rig.root / f"{cause}-2.json")]
+        waiting[cause] = path, [start(rig, cause), *recorded, start(rig, cause, "profile")]
+    for worker in rig.clients:
+        assert worker.read_line(timeout=600) == "ready"
+    return waiting
 
 
 @pytest.mark.parametrize("cause", CAUSES)
 def test_the_cause_is_named_and_busy_time_agrees_with_the_profiler(cause, workers, show):
     path, four = workers[cause]
-    results = [json.loads(worker.communicate(timeout=60)[0]) for worker in four]
+    results = [json.loads(worker.finish(timeout=60)) for worker in four]
     plain, recorded, recorded_again, plain_again = (result["seconds"] for result in results)
     report = json.loads(path.read_text())
     busy, profiled = report["seconds"]["gpu_busy"] / recorded, results[-1]["kernel_seconds"] / recorded

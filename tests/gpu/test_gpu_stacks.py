@@ -1,15 +1,13 @@
 """Kernels that use a stack give the same results in a lean context, however they were built."""
 
-import contextlib
 import shutil
-import subprocess
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import pytest
-from harness import LIBDEFT, Rig, wait_until
+from harness import wait_until
 
-from bench.machine import gpu_name
+pytestmark = pytest.mark.skipif(not shutil.which("nvcc"), reason="needs nvcc")
 
 SOURCE = Path(__file__).with_name("stacks.cu")
 FULL_STACK = 1024
@@ -30,33 +28,18 @@ CASES = {
 }
 
 
-def build(program, kernel, flags):
-    subprocess.run(
-        ["nvcc", *flags.split(), f"-DKERNEL_{kernel}", SOURCE, "-o", program], check=True, timeout=120
-    )
+def build(rig, program, kernel, flags):
+    rig.run(["nvcc", *flags.split(), f"-DKERNEL_{kernel}", SOURCE, "-o", program], deft=False, timeout=120)
     return program
 
 
 @pytest.fixture(scope="module")
-def rig():
-    if gpu_name() is None or not shutil.which("nvcc"):
-        pytest.skip("needs a real GPU and nvcc")
-    with contextlib.closing(Rig(gpu=True)) as made:
-        yield made
-
-
-@pytest.fixture(scope="module")
-def outputs(rig, tmp_path_factory):
+def outputs(module_rig, tmp_path_factory):
     folder = tmp_path_factory.mktemp("stacks")
 
     def run_both(number, kernel, flags, argument, _):
-        command = [build(folder / str(number), kernel, flags), argument]
-        return [
-            subprocess.run(
-                command, env=rig.env | extra, capture_output=True, text=True, timeout=60, check=False
-            )
-            for extra in ({}, {"LD_PRELOAD": str(LIBDEFT), "DEFT_LEAN": "1"})
-        ]
+        command = [build(module_rig, folder / str(number), kernel, flags), argument]
+        return [module_rig.run(command, check=False, timeout=60, deft=deft, lean=1) for deft in (False, True)]
 
     with ThreadPoolExecutor(len(CASES)) as pool:
         yield {
@@ -74,12 +57,7 @@ def test_a_lean_context_gives_the_same_result(outputs, name):
 
 
 def test_a_managed_variable_keeps_a_process_resident_and_right(rig, tmp_path):
-    variables = {"LD_PRELOAD": str(LIBDEFT), "DEFT_PARK_AFTER": "200ms"}
-    command, errors = [build(tmp_path / "managed", "managed", "-arch=native"), "idle"], tmp_path / "errors"
-    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
-    with (
-        errors.open("w") as log,
-        subprocess.Popen(command, env=rig.env | variables, stderr=log, **pipes) as program,
-    ):
-        wait_until(lambda: "stays resident" in errors.read_text(), 10)
-        assert program.communicate("\n", timeout=20)[0].split()[0] == str(64 * 128 * 17)
+    command = [build(rig, tmp_path / "managed", "managed", "-arch=native"), "idle"]
+    program = rig.start_program(command, park_after="200ms")
+    wait_until(lambda: "stays resident" in program.stderr(), 10)
+    assert program.finish().split()[0] == str(64 * 128 * 17)

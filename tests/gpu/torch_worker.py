@@ -1,13 +1,14 @@
-"""Runs PyTorch models on command, in the benchmark's protocol."""
+"""Runs PyTorch models on command. It speaks as tests/apps/cuda_client does."""
 
 import hashlib
 import json
+import os
+import sys
 import tempfile
 import time
 
 import torch
 
-from bench.worker import obey
 from bench.workloads import pytorch
 
 REPEATS = 3
@@ -52,6 +53,16 @@ class Commands:
         return {"kernels": sum(event.get("cat") == "kernel" for event in events)}
 
 
-if __name__ == "__main__":
+def main():
+    answers = os.fdopen(os.dup(1), "w")
+    os.dup2(2, 1)  # Libraries print to standard output too.
     commands = Commands()
-    obey(lambda command, **arguments: getattr(commands, command)(**arguments))
+    print("{}", file=answers, flush=True)
+    for line in sys.stdin:
+        arguments = json.loads(line)
+        command = getattr(commands, arguments.pop("command"))
+        print(json.dumps(command(**arguments)), file=answers, flush=True)
+
+
+if __name__ == "__main__":
+    main()
