@@ -1,5 +1,3 @@
-import contextlib
-
 import pytest
 from harness import DEFT, Rig
 
@@ -7,6 +5,6 @@ from harness import DEFT, Rig
 @pytest.fixture
 def rig():
     """A simulated GPU and a private table, with `deft` on the PATH."""
-    with contextlib.closing(Rig(gpu=False)) as made:
+    with Rig(gpu=False) as made:
         made.env["PATH"] = f"{DEFT.parent}:{made.env['PATH']}"
         yield made

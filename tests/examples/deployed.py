@@ -6,7 +6,7 @@ from observing import ROOT
 
 EXAMPLES = ROOT / "examples"
 CONDA_PREFIX = ROOT / ".deps" / "examples"
-# Without it, a held process still gets a turn now and then.
+# Without it, a held process still gets a time slice now and then.
 STRICT = {"DEFT_MIN_SHARE": "0"}
 
 

@@ -1,11 +1,10 @@
 """Stands in for a container engine: bubblewrap, with only what an example declares."""
 
-import subprocess
 from dataclasses import dataclass, field
 from pathlib import Path
 
 from deployed import STRICT
-from harness import BUILD, CLIENT, LIBDEFT, TIMEOUT
+from harness import BUILD, CLIENT, LIBDEFT
 
 
 @dataclass
@@ -45,7 +44,7 @@ class Container:
         return [*command, "setpriv", *user, "--inh-caps=-all", f"--bounding-set=-all{allowed}"]
 
     def run(self, rig, command):
-        subprocess.run([*self.prefix(rig), *command], check=True, timeout=TIMEOUT)
+        rig.run([*self.prefix(rig), *command], deft=False)
 
     def start_client(self, rig):
         """The test client takes the place of the container's command."""

@@ -5,7 +5,6 @@ It has network and PID namespaces of its own, so no port is open to the machine 
 
 import contextlib
 import os
-import subprocess
 from pathlib import Path
 
 from deployed import EXAMPLES
@@ -51,32 +50,21 @@ def program(name):
 
 
 class Cluster:
-    def __init__(self, folder):
-        self.folder = folder
+    """Lives in the rig's folder, which is in memory, and short enough for the paths of sockets."""
+
+    def __init__(self, rig):
+        self.rig = rig
+        self.folder = folder = rig.root
         self.plugins = next(UNPACKED.glob("lib/*/slurm-wlm"))
-        self.env = {
-            "PATH": os.environ["PATH"],
-            "LD_LIBRARY_PATH": str(self.plugins),
-            "SLURM_CONF": str(folder / "slurm.conf"),
-        }
-        self.daemons = []
+        self.env = {"LD_LIBRARY_PATH": str(self.plugins), "SLURM_CONF": str(folder / "slurm.conf")}
+        rig.env = self.env | {"PATH": os.environ["PATH"]}  # A job must get the rest from its user.
         # glibc resolves no IPv4 address while 127.0.0.1 is the only one.
         network = "ip link set lo up && ip address add 127.0.0.2/8 dev lo && echo ready && read -r _"
         # Unlike dash, bash reaps orphans while it reads; a job does not end before that.
-        command = [
-            "unshare",
-            "--net",
-            "--pid",
-            "--fork",
-            "--kill-child",
-            "--mount-proc",
-            "bash",
-            "-c",
-            network,
-        ]
-        self.keeper = subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True)
-        assert self.keeper.stdout.readline() == "ready\n"
-        first = Path(f"/proc/{self.keeper.pid}/task/{self.keeper.pid}/children").read_text().strip()
+        unshare = ["unshare", "--net", "--pid", "--fork", "--kill-child", "--mount-proc"]
+        keeper = rig.start_program([*unshare, "bash", "-c", network], deft=False)
+        assert keeper.read_line() == "ready"
+        first = Path(f"/proc/{keeper.pid}/task/{keeper.pid}/children").read_text().strip()
         self.enter = ["nsenter", "--target", first, "--net", "--pid", "--mount", f"--wd={folder}"]
 
     def start(self):
@@ -92,7 +80,7 @@ class Cluster:
             "--skip-grant-tables",
         ]
         self.spawn(
-            Path("/usr/sbin/mariadbd"), "--no-defaults", "--user=root", "--innodb-log-file-size=8M", *database
+            "/usr/sbin/mariadbd", "--no-defaults", "--user=root", "--innodb-log-file-size=8M", *database
         )
         wait_until(lambda: (folder / "munge.socket").exists() and (folder / "database.socket").exists())
 
@@ -123,22 +111,9 @@ class Cluster:
             (self.folder / name).touch(0o600)
             (self.folder / name).write_text(text)
 
-    def spawn(self, path, *arguments):
-        with (self.folder / f"{path.name}.log").open("w") as log:
-            command = [*self.enter, path, *arguments]
-            self.daemons.append(subprocess.Popen(command, env=self.env, stdout=log, stderr=log))
+    def spawn(self, *command):
+        self.rig.start_program([*self.enter, *command], deft=False)
 
-    def run(self, name, *arguments, env=None, check=True):
+    def run(self, name, *arguments, **settings):
         command = [*self.enter, program(name), *arguments]
-        done = subprocess.run(
-            command, env=env or self.env, capture_output=True, text=True, timeout=2 * TIMEOUT
-        )
-        assert not check or done.returncode == 0, done.stdout + done.stderr
-        return done
-
-    def close(self):
-        self.keeper.communicate(timeout=TIMEOUT)  # The kernel ends a namespace with its first process.
-        for daemon in self.daemons:
-            daemon.wait(TIMEOUT)
-        for log in self.folder.glob("*.log"):
-            print(f"{log.name}:\n{log.read_text()}")
+        return self.rig.run(command, deft=False, timeout=2 * TIMEOUT, **settings)

@@ -1,11 +1,9 @@
 """examples/docker/. No test contacts a Docker engine."""
 
 import json
-import subprocess
 
 import pytest
 from deployed import CONDA_PREFIX, EXAMPLES, assert_holds, priorities, stand_in
-from harness import TIMEOUT
 from sandbox import Container, Mount, host_path
 
 COMPOSE_FILE = EXAMPLES / "docker" / "compose.yaml"
@@ -21,8 +19,8 @@ def table_folder(rig):
 def compose_config(rig, file, profile):
     program = CONDA_PREFIX / "bin" / "docker-compose"
     command = [program, "--file", file, "--profile", profile, "config", "--format", "json"]
-    env = {"HOME": str(rig.root), "DOCKER_HOST": f"unix://{rig.root}/no-engine"}
-    return subprocess.run(command, env=env, capture_output=True, text=True, timeout=TIMEOUT)
+    alone = ["env", "-i", f"HOME={rig.root}", f"DOCKER_HOST=unix://{rig.root}/no-engine"]
+    return rig.run([*alone, *command], deft=False, check=False)
 
 
 def start_service(rig, service):
@@ -58,9 +56,7 @@ def test_compose_refuses_a_planted_mistake(rig, tmp_path):
 
 
 def start_with_script(rig, priority):
-    words = subprocess.check_output(
-        [RUN, priority, "image", "two words"], env=rig.env, text=True
-    ).splitlines()
+    words = rig.run([RUN, priority, "image", "two words"], deft=False).stdout.splitlines()
     assert words[:4] + words[-2:] == ["run", "--rm", "--gpus", "all", "image", "two words"]
     container = Container([])
     for flag, value in zip(words[4:-2:2], words[5:-2:2], strict=True):

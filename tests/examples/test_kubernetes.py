@@ -1,9 +1,6 @@
 """examples/kubernetes/: checked against the schemas, then acted out in sandboxes, with no cluster."""
 
-import contextlib
-import select
 import shutil
-import subprocess
 import sys
 from pathlib import Path
 
@@ -12,7 +9,7 @@ import pytest
 import yaml
 from deployed import EXAMPLES, assert_holds, priorities
 from dockerfile_parse import DockerfileParser
-from harness import DEFT, LIBDEFT, TIMEOUT
+from harness import DEFT, LIBDEFT, wait_until
 from observing import values_of
 from sandbox import Container, Mount, host_path
 
@@ -110,25 +107,12 @@ class Node:
         return container(spec["containers"][0])
 
 
-def scrape(sandbox, port, path):
+def scrape(rig, sandbox, port, path):
     """From within the network namespace of that sandbox."""
     (child,) = Path(f"/proc/{sandbox.pid}/task/{sandbox.pid}/children").read_text().split()
     fetch = "import sys, urllib.request as r; sys.stdout.buffer.write(r.urlopen(sys.argv[1]).read())"
-    command = [shutil.which("nsenter"), "--net", "--target", child, sys.executable, "-c", fetch]
-    return subprocess.check_output(
-        [*command, f"http://127.0.0.1:{port}{path}"], env={}, text=True, timeout=TIMEOUT
-    )
-
-
-@contextlib.contextmanager
-def serving(command):
-    with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as process:
-        try:
-            assert select.select([process.stderr], [], [], TIMEOUT)[0]
-            assert process.stderr.readline().startswith("deft: serving")
-            yield process
-        finally:
-            process.kill()
+    command = ["env", "-i", shutil.which("nsenter"), "--net", "--target", child, sys.executable, "-c", fetch]
+    return rig.run([*command, f"http://127.0.0.1:{port}{path}"], deft=False).stdout
 
 
 def test_pods_of_two_users_are_scheduled_and_named_in_the_metrics(rig, tmp_path):
@@ -147,8 +131,9 @@ def test_pods_of_two_users_are_scheduled_and_named_in_the_metrics(rig, tmp_path)
     assert len({row["uid"] for row in rig.processes()} - {0}) == 2
     assert_holds(rig, *clients)
 
-    with serving([*exporter.prefix(rig), *declared["command"]]) as sandbox:
-        address = declared["ports"][0]["containerPort"], declared["readinessProbe"]["httpGet"]["path"]
-        text = scrape(sandbox, *address)
+    sandbox = rig.start_program([*exporter.prefix(rig), *declared["command"]], deft=False)
+    assert wait_until(sandbox.stderr).startswith("deft: serving")
+    address = declared["ports"][0]["containerPort"], declared["readinessProbe"]["httpGet"]["path"]
+    text = scrape(rig, sandbox, *address)
     assert values_of(text, "deft_process_priority", pod="urgent") == [75]
     assert values_of(text, "deft_process_priority", pod="background") == [25]

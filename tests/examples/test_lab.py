@@ -2,7 +2,6 @@
 
 import json
 import shutil
-import subprocess
 import sys
 from pathlib import Path
 
@@ -21,7 +20,7 @@ def login(shell):
 
 def preload_after_login(rig, shell, **variables):
     command = [*login(shell), "/bin/sh", "-c", 'echo "${LD_PRELOAD-unset}"']
-    return subprocess.run(command, env=rig.env | variables, capture_output=True, text=True, check=True)
+    return rig.run(command, deft=False, env=variables)
 
 
 @pytest.fixture
@@ -93,10 +92,7 @@ def test_only_the_serving_group_may_be_urgent(server, tmp_path):
 
 def test_a_notebook_of_jupyterhub_is_scheduled_and_capped(server, tmp_path):
     command = [sys.executable, Path(__file__).with_name("hub_environment.py"), LAB / "jupyterhub_config.py"]
-    done = subprocess.run(
-        command, env=server.env, cwd=tmp_path, capture_output=True, text=True, timeout=4 * TIMEOUT
-    )
-    assert done.returncode == 0, done.stderr
+    done = server.run(command, deft=False, cwd=tmp_path, timeout=4 * TIMEOUT)
     assert "not recognized" not in done.stderr
     notebook = server.start(deft=False, env=json.loads(done.stdout))
     batch = server.start(priority="low")

@@ -1,7 +1,6 @@
 """The PyTorch and TensorRT examples, as far as they go without a GPU."""
 
 import re
-import subprocess
 from pathlib import Path
 
 import pytest
@@ -19,9 +18,7 @@ from harness import BUILD, DEFT, LIBDEFT, TIMEOUT, wait_until
 def test_a_pytorch_example_runs_on_the_cpu(rig, name, arguments, output):
     python = [CONDA_PREFIX / "bin" / "python", Path(__file__).with_name("without_gpu.py")]
     command = [DEFT, "run", "--", *python, EXAMPLES / name, "--rounds", "1", *arguments]
-    env = rig.env | {"OMP_NUM_THREADS": "1"}
-    done = subprocess.run(command, env=env, capture_output=True, text=True, timeout=10 * TIMEOUT)
-    assert done.returncode == 0, done.stderr
+    done = rig.run(command, deft=False, env={"OMP_NUM_THREADS": "1"}, timeout=10 * TIMEOUT)
     assert re.fullmatch(output, done.stdout)
     assert "deft" not in done.stderr
 
@@ -34,7 +31,7 @@ def test_the_tensorrt_script_starts_both_engines_and_ends_the_background(rig, tm
         until [ -s pid ]; do sleep 0.05; done"""
     stand_in(rig, tmp_path, "trtexec", trtexec)
     command = [EXAMPLES / "tensorrt.sh", "an urgent.plan", "other.plan"]
-    subprocess.run(command, env=rig.env | {"BUILD_DIR": str(BUILD)}, check=True, timeout=TIMEOUT)
+    rig.run(command, deft=False, env={"BUILD_DIR": str(BUILD)})
     assert (tmp_path / "high").read_text() == f"{LIBDEFT} --loadEngine=an urgent.plan\n"
     assert (tmp_path / "low").read_text() == f"{LIBDEFT} --loadEngine=other.plan\n"
     wait_until(lambda: not Path("/proc", (tmp_path / "pid").read_text().strip(), "exe").exists())

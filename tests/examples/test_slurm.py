@@ -1,22 +1,15 @@
 """examples/slurm/, on a real Slurm with the simulated driver."""
 
-import contextlib
-import tempfile
-from pathlib import Path
-
 import pytest
 from deployed import STRICT, assert_holds, priorities, stand_in
-from harness import LIBDEFT
+from harness import LIBDEFT, Rig
 from slurm_cluster import Cluster, program
 
 
 @pytest.fixture(scope="module")
 def cluster():
-    # In memory, where the database starts sooner; and short, since it holds sockets.
-    with (
-        tempfile.TemporaryDirectory(dir="/dev/shm") as folder,
-        contextlib.closing(Cluster(Path(folder))) as made,
-    ):
+    with Rig(gpu=False) as rig:
+        made = Cluster(rig)
         made.start()
         yield made
 

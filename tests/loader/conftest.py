@@ -1,5 +1,3 @@
-import contextlib
-
 import pytest
 from harness import BUILD, LIBDEFT, Rig
 from loader_host import Host
@@ -10,5 +8,5 @@ LIBRARIES = {"optimised": LIBDEFT, "O0": BUILD / "tests" / "libdeft_O0.so"}
 # A dlsym hook that relies on the optimiser for its tail call changes RTLD_NEXT only at -O0.
 @pytest.fixture(params=list(LIBRARIES))
 def host(request):
-    with contextlib.closing(Rig(gpu=False)) as rig:
+    with Rig(gpu=False) as rig:
         yield Host(rig, LIBRARIES[request.param])

@@ -1,10 +1,8 @@
 """Runs the C programs of this folder with and without a build of the library."""
 
 import os
-import select
-import subprocess
 
-from harness import BUILD, TIMEOUT
+from harness import BUILD
 
 BIN = BUILD / "tests" / "bin"
 NO_DRIVER = [BIN]
@@ -23,22 +21,16 @@ class Host:
         self.rig = rig
         self.library = library
 
-    def environment(self, preloads, folders, variables):
+    def settings(self, preloads, folders, variables):
+        """For the rig. The tests choose the preloads, and their order."""
         paths = {"LD_PRELOAD": preloads, "LD_LIBRARY_PATH": folders + SYSTEM_LIBRARIES}
-        return self.rig.env | {name: ":".join(map(str, value)) for name, value in paths.items()} | variables
+        env = {name: ":".join(map(str, value)) for name, value in paths.items()}
+        return {"deft": False, "env": env | variables}
 
     def run(self, command, preloads, folders=NO_DRIVER, **variables):
         """The output lines of a command that must succeed and write nothing to stderr."""
-        done = subprocess.run(
-            [*LAUNCHER, *command],
-            env=self.environment(preloads, folders, variables),
-            stdin=subprocess.DEVNULL,
-            capture_output=True,
-            text=True,
-            timeout=TIMEOUT,
-            check=False,
-        )
-        assert (done.returncode, done.stderr) == (0, "")
+        done = self.rig.run([*LAUNCHER, *command], **self.settings(preloads, folders, variables))
+        assert done.stderr == ""
         return done.stdout.splitlines()
 
     def both(self, command, folders=NO_DRIVER, **variables):
@@ -53,27 +45,14 @@ class Host:
 
     def count_launches(self, preloads, **variables):
         """Runs the launcher on the simulated driver. Returns its count in `deft status`, and its output."""
-        with subprocess.Popen(
-            [*LAUNCHER, BIN / "loader_launcher"],
-            env=self.environment(preloads, SIM_DRIVER, variables),
-            stdin=subprocess.PIPE,
-            stdout=subprocess.PIPE,
-            stderr=subprocess.STDOUT,
-            bufsize=0,
-        ) as process:
-            try:
-                output = b""
-                while b"main ran" not in output:
-                    assert select.select([process.stdout], [], [], TIMEOUT)[0], f"hung after {output}"
-                    line = process.stdout.readline()
-                    assert line, f"ended with {process.wait(TIMEOUT)} after {output}"
-                    output += line
-                launches = sum(row["launches"] for row in self.rig.processes())
-                output += process.communicate(timeout=TIMEOUT)[0]
-            finally:
-                process.kill()
-        assert process.returncode == 0, output
-        return launches, output.decode().splitlines()
+        command = [*LAUNCHER, BIN / "loader_launcher"]
+        launcher = self.rig.start_program(command, **self.settings(preloads, SIM_DRIVER, variables))
+        output = [launcher.read_line()]
+        while not output[-1].startswith("main ran"):
+            output.append(launcher.read_line())
+        launches = sum(row["launches"] for row in self.rig.processes())
+        output += launcher.finish().splitlines()
+        return launches, output + launcher.stderr().splitlines()
 
 
 def lookup(*steps):

@@ -1,11 +1,9 @@
 """Deft survives a truncated table, and the application sees SIGBUS just as it does without Deft."""
 
 import signal
-import subprocess
 import sys
 
 import pytest
-from harness import TIMEOUT
 from loader_host import BIN, LAUNCHER, SIM_DRIVER
 
 pytestmark = [
@@ -40,10 +38,7 @@ CASES = [
 
 
 def outcome(host, command, preloads):
-    environment = host.environment(preloads, SIM_DRIVER, {"DEFT_LOG": "off"})
-    done = subprocess.run(
-        command, env=environment, capture_output=True, text=True, timeout=TIMEOUT, check=False
-    )
+    done = host.rig.run(command, check=False, **host.settings(preloads, SIM_DRIVER, {"DEFT_LOG": "off"}))
     return done.returncode, done.stdout, done.stderr
 
 

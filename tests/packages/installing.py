@@ -3,11 +3,10 @@
 import os
 import platform
 import re
-import subprocess
 import sys
 from pathlib import Path
 
-from harness import BUILD
+from harness import BUILD, Rig
 
 REPOSITORY = Path(__file__).parents[2]
 VERSION = re.search(r"project\(deft VERSION (\S+)", (REPOSITORY / "CMakeLists.txt").read_text())[1]
@@ -19,10 +18,10 @@ DEB = REPOSITORY / "dist" / f"deft_{VERSION}_{DEBIAN_ARCH}.deb"
 WHEEL = REPOSITORY / "dist" / f"deft-{VERSION}-py3-none-manylinux_2_28_{ARCH}.whl"
 
 
-def run(*command, **arguments):
-    done = subprocess.run(command, capture_output=True, text=True, timeout=3600, check=False, **arguments)
-    assert done.returncode == 0, done.stdout + done.stderr
-    return done.stdout
+def run(*command, **settings):
+    """The output of a tool, which may have to build Deft."""
+    with Rig(gpu=True) as rig:  # Nothing here uses a GPU, and no build is to see the simulated driver.
+        return rig.run(command, deft=False, timeout=3600, **settings).stdout
 
 
 def tarball(folder):

@@ -50,7 +50,6 @@ def test_the_three_packages_have_the_same_binaries(tree, tmp_path):
 def test_the_command_and_the_libraries_start_on_the_oldest_glibc(tree, library, tmp_path):
     assert LAUNCHER, "run tests/packages/check.sh"
     environment = {
-        "PATH": os.environ["PATH"],
         "LD_LIBRARY_PATH": ":".join(SYSTEM_LIBRARIES),
         "LD_PRELOAD": str(tree / library),
         "LD_DEBUG": "files",

@@ -161,7 +161,7 @@ def test_without_room_it_waits_and_says_so(rig, quirks):
 
 
 @pytest.mark.sim_only
-def test_processes_that_wake_together_take_turns_at_the_room_for_one(rig):
+def test_processes_that_wake_together_all_run_in_the_room_for_one(rig):
     clients = [parked(rig) for _ in range(3)]
     hog(rig, leaves_mib=900)
     for client in clients:
