@@ -86,11 +86,17 @@ bool swap_gate(const Slot& slot, Gate seen, const policy::Verdict& verdict, nano
     return true;
 }
 
-/// Settles the gates in [first, end) whose priority is below `limit`, and returns the last verdict. One run
-/// of the arbiter serves them all, so the cost grows with the number of members, not with its square.
-policy::Verdict settle(Table& table, std::uint32_t first, std::uint32_t end, int limit) {
+struct Settled {
+    policy::Verdict verdict;  ///< The last one.
+    bool newly_outranked = false;
+    bool slice_taken = false;
+};
+
+/// Settles the gates in [first, end) whose priority is below `limit`. One run of the arbiter serves them all,
+/// so the cost grows with the number of members, not with its square.
+Settled settle_range(Table& table, std::uint32_t first, std::uint32_t end, int limit) {
     std::array<std::uint32_t, slot_count> seen;  // NOLINT(*-member-init): filled before use, on a hot path.
-    policy::Verdict verdict;
+    Settled settled;
     for (int attempt = 0; first < end && attempt < most_attempts; ++attempt) {
         for (std::uint32_t index = first; index < end; ++index) {
             seen[index] = table.controls[index].gate.load();
@@ -110,10 +116,13 @@ policy::Verdict settle(Table& table, std::uint32_t first, std::uint32_t end, int
             if (status.priority() >= limit) {
                 continue;
             }
-            verdict = status.is(Status::member)
-                          ? arbiter.verdict(contender(slot.control, index, status, time))
-                          : policy::Verdict{};
-            if (!swap_gate(slot, {seen[index]}, verdict, time)) {
+            settled.verdict = status.is(Status::member)
+                                  ? arbiter.verdict(contender(slot.control, index, status, time))
+                                  : policy::Verdict{};
+            if (const Gate before{seen[index]}; swap_gate(slot, before, settled.verdict, time)) {
+                settled.newly_outranked |= settled.verdict.outranked && !before.outranked();
+                settled.slice_taken |= before.has_slice() && !settled.verdict.has_slice;
+            } else {
                 first_lost = std::min(first_lost, index);
                 end_lost = index + 1;
             }
@@ -121,7 +130,19 @@ policy::Verdict settle(Table& table, std::uint32_t first, std::uint32_t end, int
         first = first_lost;
         end = end_lost;
     }
-    return verdict;
+    return settled;
+}
+
+/// Also settles all gates where a member may have published something without doing so itself. Or a crowd
+/// could be left with nobody running until the next heartbeat.
+policy::Verdict settle(Table& table, std::uint32_t first, std::uint32_t end, int limit) {
+    const Settled settled = settle_range(table, first, end, limit);
+    // A member leaves its equals' gates alone until its own says `outranked`, so its words must be read again
+    // after that. And it hands on only a slice that it knows of, so one that it loses alone has no heir yet.
+    if (settled.newly_outranked || (settled.slice_taken && end - first == 1)) {
+        settle_range(table, 0, table.slots_used(), INT_MAX);
+    }
+    return settled.verdict;
 }
 
 }  // namespace

@@ -1,4 +1,4 @@
-// The gate protocol. tests/model/gates.pml checks it; change the two together.
+// The gate protocol. The models in tests/model/ check it; change them together with it.
 //
 // A gate holds the arbiter's verdict. Whoever publishes something that the arbiter reads then settles the
 // gates that depend on it: read the gate, run the arbiter, and compare-and-swap the result in. The swap

@@ -6,6 +6,9 @@
  * a priority meanwhile. Any of these may die at any step. A dead process's heartbeat runs out some time
  * later, and a newcomer may take its slot before or after that. A stop is a long pause between two steps.
  *
+ * `busy` stands for a demand that covers the present; demand.pml has its separate words. slices.pml has the
+ * gates of equals.
+ *
  * Checked:
  *   no lost close    While a live, more urgent process is past closing the gates, the gate is never open.
  *   no lost wake-up  Once everything has come to rest, the gate is what the table says it should be, and
@@ -39,7 +42,7 @@ bool locked[SLOTS];
 bool asleep;
 
 /* The checker's own. */
-bool protected[SLOTS]; /* Its begin_burst() has returned, and it has not begun to turn idle. */
+bool protected[SLOTS]; /* Its first submission has returned, and it has not begun to turn idle. */
 bool joined;           /* The watched process's join has returned. */
 bool setting;          /* `deft set` is under way, or died so. */
 byte victim;           /* Who is killed: FIRST, SECOND_ONE, SETTER_ONE, or nobody. */

@@ -105,6 +105,27 @@ TEST_CASE_METHOD(ThreeLevels, "Whoever hands a slice over wakes the watchdog tha
     CHECK(crowd[1]->control().doorbell == rings + 1);
 }
 
+TEST_CASE_METHOD(ThreeLevels, "A member that finds its slice gone hands it on") {
+    const std::array crowd{&low, &join(25), &join(25), &join(25)};
+    for (const Membership* member : crowd) {
+        begin_burst(*member);
+    }
+    REQUIRE(low.gate().has_slice());
+    low.control().virtual_time = 1;
+    low.beat(soon());
+    CHECK((crowd[1]->gate().open() && !low.gate().open()));
+}
+
+TEST_CASE_METHOD(ThreeLevels, "Whoever tells a member that it is outranked settles its equals too") {
+    const std::array crowd{&high, &join(75), &join(75), &join(75)};
+    for (const Membership* member : crowd) {
+        begin_burst(*member);
+    }
+    middle.control().status = middle.status().with_priority(100).word;
+    high.beat(soon());
+    CHECK((high.gate().has_slice() && !crowd[1]->gate().open()));
+}
+
 TEST_CASE_METHOD(ThreeLevels, "No thread reopens a gate that another has just closed") {
     const auto escapes_from = [this](const Membership& urgent) {
         int escapes = 0;
