@@ -26,7 +26,7 @@ class Group:
     program: Program | None = None  # None for Python.
     variables: dict[str, str] = field(default_factory=dict)
     under_mps: bool = False
-    roles_take_turns: bool = False
+    one_role_at_a_time: bool = False
 
 
 def _python(name, title, body, needs=("torch",), **options):
@@ -129,7 +129,7 @@ GROUPS = (
         "ipc",
         (Case("ipc", "CUDA IPC with a process of the other priority", "exchange"),),
         Program("ipc.cu", (STATIC,)),
-        roles_take_turns=True,
+        one_role_at_a_time=True,
     ),
     Group(
         "mps",

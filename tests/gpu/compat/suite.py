@@ -74,7 +74,7 @@ class Suite:
             command = [sys.executable, "-m", "compat.worker"]
             if group.program:
                 command = [str(self._programs[group.program].result())]
-            at_once = 1 if group.roles_take_turns else len(ROLES)
+            at_once = 1 if group.one_role_at_a_time else len(ROLES)
             with stage.opened(), ThreadPoolExecutor(at_once) as pool:
                 list(pool.map(lambda role: self._run_role(group, stage, command, role), ROLES))
         except Exception as error:
