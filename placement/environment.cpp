@@ -64,7 +64,7 @@ bool asks_for_more(const Options& options) {
     return options.gpus > count || (options.exclusive && take_field(rest) != "1");
 }
 
-std::optional<Inherited> join_inherited() {
+std::optional<shm::Reservation> join_inherited() {
     const std::string value = variable(reservation_variable).value_or("");
     std::string_view rest = value;
     take_field(rest);
@@ -72,12 +72,8 @@ std::optional<Inherited> join_inherited() {
     const auto entry = parse_count(take_field(rest));
     const auto generation = parse_count(take_field(rest));
     try {
-        if (entry && generation) {
-            if (auto hold = shm::join_reservation(std::string(rest), {*entry, *generation})) {
-                return Inherited{std::move(hold), std::string(rest), {*entry, *generation}};
-            }
-        }
-        return std::nullopt;
+        return entry && generation ? shm::join_reservation(std::string(rest), {*entry, *generation})
+                                   : std::nullopt;
     } catch (const std::runtime_error&) {
         return std::nullopt;  // The variable has reached another machine or container.
     }

@@ -30,13 +30,7 @@ std::vector<std::pair<std::string, std::string>> handover(const Options& options
 /// More devices, or exclusive ones, than the `deft run` above this process asked for.
 bool asks_for_more(const Options& options);
 
-struct Inherited {
-    shm::Mapping<shm::Ledger> hold;
-    std::string dir;
-    shm::ReservationId id;
-};
-
 /// Joins the reservation that the environment names, unless it has ended.
-std::optional<Inherited> join_inherited();
+std::optional<shm::Reservation> join_inherited();
 
 }  // namespace deft::placement

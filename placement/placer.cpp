@@ -69,6 +69,7 @@ private:
         }
         if (result_.reservation && result_.reservation->withdraw_if_disturbed()) {
             result_.reservation.reset();
+            saw_ledger_lost_ = true;
             applicant_.warn(
                 fmt::format("{}/{} was deleted, replaced or overwritten, so this process queues again",
                             options_.dir, shm::ledger_name));
@@ -86,9 +87,10 @@ private:
             if (chosen.empty()) {
                 return queue(snapshot, allowed, need);
             }
-            if (const nanoseconds left = claimant.recovery_left();
-                left > 0ns && may_have_lost_holders(snapshot, chosen) &&
-                !std::exchange(waited_for_holders_, true)) {
+            if (const nanoseconds left =
+                    claimant.recovery_left(saw_ledger_lost_ || may_have_lost_holders(snapshot, chosen));
+                left > 0ns && waits_for_holders_left_ > 0) {
+                --waits_for_holders_left_;
                 claimant.withdraw();  // A holder may need this very entry.
                 result_.reservation.reset();
                 not_before_ = shm::now() + left;
@@ -205,7 +207,9 @@ private:
     const nanoseconds start_ = shm::now();
     std::string announcement_;
     bool announced_ = false;
-    bool waited_for_holders_ = false;
+    bool saw_ledger_lost_ = false;
+    /// Each holder that comes back prolongs the recovery, and so could anyone who writes to the ledger.
+    int waits_for_holders_left_ = 4;
     nanoseconds not_before_{0};
     Placement result_;
 };

@@ -1,8 +1,7 @@
 #include "interpose/placement/keeping.hpp"
 
 #include <atomic>
-#include <memory>
-#include <system_error>
+#include <stdexcept>
 #include <thread>
 #include <utility>
 
@@ -12,22 +11,21 @@
 namespace deft::placement {
 namespace {
 
+/// No keeper is ever freed, since that would end its reservation.
 constinit std::atomic<shm::ReservationKeeper*> noted{nullptr};
 
 [[noreturn]] void keep(shm::ReservationKeeper& keeper) {
-    LogLevel level = LogLevel::warn;
+    WarnOnce warn;
     for (;;) {
         try {
             if (keeper.keep()) {
-                log(std::exchange(level, LogLevel::debug),
+                warn(
                     "{} was deleted, replaced, truncated or overwritten while in use; this process has "
-                    "recorded its "
-                    "reservation again",
+                    "recorded its reservation again",
                     keeper.path());
             }
         } catch (const std::exception& error) {
-            log(std::exchange(level, LogLevel::debug),
-                "other processes cannot see this one's reservation: {}", error.what());
+            warn("other processes cannot see this one's reservation: {}", error.what());
         }
         std::this_thread::sleep_for(shm::ReservationKeeper::interval);
     }
@@ -35,21 +33,17 @@ constinit std::atomic<shm::ReservationKeeper*> noted{nullptr};
 
 }  // namespace
 
-void note_reservation(const std::string& dir, shm::ReservationId id, const shm::Ledger& ledger) {
-    delete noted.exchange(new shm::ReservationKeeper(dir, id, ledger));
-    shm::end_guard(&ledger);  // So that a process that never starts CUDA has no handler of SIGBUS.
+void note_reservation(shm::Reservation&& reservation) {
+    noted = new shm::ReservationKeeper(std::move(reservation));
 }
 
 void start_keeping_reservation() {
-    const std::shared_ptr<shm::ReservationKeeper> keeper(noted.exchange(nullptr));
     try {
-        if (keeper) {
+        if (shm::ReservationKeeper* const keeper = noted.exchange(nullptr)) {
             runtime::start_helper_thread("deft-ledger", [keeper] { keep(*keeper); });
         }
-    } catch (const std::system_error& error) {
-        log(LogLevel::warn,
-            "cannot start a thread ({}), so this process's reservation would not outlast a damaged ledger; "
-            "raise `ulimit -u`",
+    } catch (const std::runtime_error& error) {
+        log(LogLevel::warn, "this process's reservation would not outlast a damaged ledger: {}",
             error.what());
     }
 }

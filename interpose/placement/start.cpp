@@ -34,8 +34,9 @@ std::optional<std::uint32_t> inherited_entry() {
     static constinit std::atomic<std::uint32_t> entry{no_entry};
     if (entry.load() == no_entry) {
         if (auto inherited = join_inherited()) {
-            note_reservation(inherited->dir, inherited->id, *inherited->hold.release());
-            entry = inherited->id.entry;
+            const std::uint32_t joined = inherited->id.entry;
+            note_reservation(std::move(*inherited));
+            entry = joined;
         }
     }
     const std::uint32_t found = entry.load();
@@ -247,11 +248,10 @@ private:
             if (!pick_->reservation) {
                 return CUDA_SUCCESS;  // Another thread was first.
             }
-            const shm::Claimant& reservation = *pick_->reservation;
-            auto made = std::make_unique<Started>(Started{pick_->devices, reservation.id().entry});
-            note_reservation(options_.dir, reservation.id(), reservation.ledger());
+            auto made = std::make_unique<Started>(Started{pick_->devices, pick_->reservation->id().entry});
+            note_reservation(std::move(*pick_->reservation).reservation());
+            pick_->reservation.reset();
             pick_->shown.reset();
-            std::ignore = pick_->reservation.release();  // The kernel ends it with the process.
             outcome.store(made.release(), std::memory_order_release);
         }
         start_keeping_reservation();

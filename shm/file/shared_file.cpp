@@ -246,11 +246,11 @@ void SharedFile::check_format() {
             path_, signature.version, format_.signature.version));
     }
     if (access_ == Access::write) {
-        const bool is_short = !is_signed || std::cmp_less(info.st_size, format_.size);
-        if (const int error = is_short ? extend(fd_, format_) : 0; error != 0) {
+        was_extended_ = !is_signed || std::cmp_less(info.st_size, format_.size);
+        if (const int error = was_extended_ ? extend(fd_, format_) : 0; error != 0) {
             fail("repair", path_, error);
         }
-        if ((is_short || info.st_blocks * S_BLKSIZE < info.st_size) && !fill_holes(fd_, format_)) {
+        if ((was_extended_ || info.st_blocks * S_BLKSIZE < info.st_size) && !fill_holes(fd_, format_)) {
             fail("fill", path_, errno);
         }
     }

@@ -75,6 +75,9 @@ public:
 
     [[nodiscard]] FileIdentity identity() const { return identity_; }
 
+    /// Whether this object has given a truncated file its size back.
+    [[nodiscard]] bool was_extended() const { return was_extended_; }
+
     /// Locks one byte, or changes the kind of this object's lock on it. Never waits.
     [[nodiscard]] bool try_lock(std::size_t offset, Lock kind) const;
     [[nodiscard]] bool locked_by_another(std::size_t offset) const;
@@ -93,6 +96,7 @@ private:
     FileFormat format_;
     int fd_;
     FileIdentity identity_;
+    bool was_extended_ = false;
 };
 
 /// Makes the folder and the file if they are missing, and returns the file's path. Each appears complete or

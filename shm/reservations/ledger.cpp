@@ -132,6 +132,25 @@ policy::Claims scan(const SharedFile& file, Ledger& ledger, Access access, std::
     return claims;
 }
 
+void note_loss(Ledger& ledger) {
+    ledger.header.loss_seen.store(to_word(now()), relaxed);
+}
+
+/// Locks outlast a truncation, so they tell a wiped ledger from a new one.
+Mapping<Ledger> map_and_note_loss(const SharedFile& file, const std::string& path, Forks forks) {
+    auto ledger = file.map_as<Ledger>(forks);
+    const auto looks_new = [&] { return file.was_extended() || ledger->header.first_used.load() == 0; };
+    // The second look, since the lock may be that of a new ledger's first claimant.
+    if (looks_new() && has_locks(path) && looks_new()) {
+        note_loss(*ledger);
+    }
+    return ledger;
+}
+
+Forks forks_of(const policy::Claim& claim) {
+    return claim.owner.with_children ? Forks::included : Forks::excluded;
+}
+
 }  // namespace
 
 policy::Claims read_claims(const std::string& dir) {
@@ -143,51 +162,55 @@ policy::Claims read_claims(const std::string& dir) {
     return scan(file, *file.map_as<Ledger>(Forks::excluded), Access::read, UINT64_MAX);
 }
 
-Mapping<Ledger> join_reservation(const std::string& dir, ReservationId id) {
+std::optional<Reservation> join_reservation(const std::string& dir, ReservationId id) {
     if (id.entry >= entry_count) {
-        return nullptr;
+        return std::nullopt;
     }
-    const SharedFile file(path_in(dir), Access::write, ledger_format);
-    auto ledger = file.map_as<Ledger>(Forks::included);
-    auto& word = ledger->entries[id.entry].state;
-    // The new stamp defeats anyone who found no lock a moment ago and is about to vacate the entry.
-    for (EntryState state{word.load()};
+    const std::string path = path_in(dir);
+    const SharedFile file(path, Access::write, ledger_format);
+    auto ledger = map_and_note_loss(file, path, Forks::included);
+    LedgerEntry& entry = ledger->entries[id.entry];
+    for (EntryState state{entry.state.load()};
          holds(state, id) && file.try_lock(entry_offset(id.entry), Lock::shared);) {
-        if (word.compare_exchange_strong(
+        // Copied before the swap, which fails if the entry has been wiped meanwhile.
+        policy::Claim claim = describe(entry, id.entry, true);
+        // The new stamp defeats anyone who found no lock a moment ago and is about to vacate the entry.
+        if (entry.state.compare_exchange_strong(
                 state.word, EntryState::of(id.generation, Stage::held, state.stamp() + 1).word)) {
-            return ledger;
+            return Reservation{dir, id, std::move(claim), std::move(ledger), file.identity()};
         }
     }
-    return nullptr;
+    return std::nullopt;
 }
 
-ReservationKeeper::ReservationKeeper(const std::string& dir, ReservationId id, const Ledger& ledger)
-    : folder_(dir), path_(path_in(folder_.path())), id_(id) {
-    const BusUnblocked unblocked;
-    claim_ = describe(ledger.entries[id.entry], id.entry, true);
+ReservationKeeper::ReservationKeeper(Reservation&& reservation)
+    : folder_(reservation.dir), path_(path_in(folder_.path())), held_(std::move(reservation)) {
+    end_guard(held_.ledger.get());
 }
 
 bool ReservationKeeper::keep() {
     const BusUnblocked unblocked;
-    if (!ledger_ || is_gone(path_, file_)) {
+    Ledger& ledger = *held_.ledger;
+    if (!guarded_) {
+        guard_mapping(&ledger, sizeof ledger, forks_of(held_.claim));
+        guarded_ = true;
+    }
+    if (is_gone(path_, held_.file)) {
         return enter_present_file();
     }
-    const auto is_recorded = [this] {
-        return condition_of(ledger_->header.signature, ledger_format.signature) == Condition::intact &&
-               holds({ledger_->entries[id_.entry].state.load()}, id_);
-    };
     // The look comes first, since a truncation shows only once the mapping is touched.
-    if (is_recorded() && !is_cut_off(ledger_.get())) {
+    if (condition_of(ledger.header.signature, ledger_format.signature) == Condition::intact &&
+        holds({ledger.entries[held_.id.entry].state.load()}, held_.id) && !is_cut_off(&ledger)) {
         return false;
     }
-    if (!reattach(ledger_.get(), path_, file_, ledger_format)) {
+    if (!reattach(&ledger, path_, held_.file, ledger_format)) {
         throw std::runtime_error(fmt::format("{} was truncated and cannot be repaired; remove it", path_));
     }
-    if (condition_of(ledger_->header.signature, ledger_format.signature) == Condition::other_version) {
+    if (condition_of(ledger.header.signature, ledger_format.signature) == Condition::other_version) {
         return enter_present_file();  // Which says so.
     }
-    record(*ledger_);
-    restore(ledger_->header.signature, ledger_format.signature);
+    record(ledger);
+    restore(ledger.header.signature, ledger_format.signature);
     return true;
 }
 
@@ -195,22 +218,20 @@ bool ReservationKeeper::enter_present_file() {
     folder_.require_if_restricted();
     const SharedFile file(ensure_file(folder_.path(), ledger_name, ledger_format), Access::write,
                           ledger_format);
-    auto ledger = file.map_as<Ledger>(claim_.owner.with_children ? Forks::included : Forks::excluded);
+    auto ledger = file.map_as<Ledger>(forks_of(held_.claim));
     // The processes that share a reservation know it by its entry, so only one that is not shared can move.
-    const std::uint32_t choices = claim_.owner.with_children ? 1 : entry_count;
+    const std::uint32_t choices = held_.claim.owner.with_children ? 1 : entry_count;
     for (std::uint32_t step = 0; step < choices; ++step) {
-        const std::uint32_t index = (id_.entry + step) % entry_count;
+        const std::uint32_t index = (held_.id.entry + step) % entry_count;
         const EntryState state = living_state(file, *ledger, index, Access::write);
-        const bool lost = !holds(state, id_);
-        // In the first ledger, a claimant has its own entry locked already.
-        if ((!lost || state.stage() == Stage::vacant) &&
-            (file.try_lock(entry_offset(index), Lock::shared) || !lost)) {
-            id_.entry = index;
+        const bool lost = !holds(state, held_.id);
+        if ((!lost || state.stage() == Stage::vacant) && file.try_lock(entry_offset(index), Lock::shared)) {
+            held_.id.entry = index;
             if (lost) {
                 record(*ledger);
             }
-            ledger_ = std::move(ledger);
-            file_ = file.identity();
+            held_.ledger = std::move(ledger);
+            held_.file = file.identity();
             return lost;
         }
     }
@@ -219,47 +240,48 @@ bool ReservationKeeper::enter_present_file() {
 }
 
 void ReservationKeeper::record(Ledger& ledger) const {
-    LedgerEntry& own = ledger.entries[id_.entry];
-    enrol(ledger, id_.entry, claim_.owner);
-    store(own, claim_.need);
-    store(own.chosen, claim_.devices);
+    note_loss(ledger);  // Other holders may not be back yet.
+    LedgerEntry& own = ledger.entries[held_.id.entry];
+    enrol(ledger, held_.id.entry, held_.claim.owner);
+    store(own, held_.claim.need);
+    store(own.chosen, held_.claim.devices);
     own.since.store(to_word(now()), relaxed);
-    own.state.store(EntryState::of(id_.generation, Stage::held).word);
+    own.state.store(EntryState::of(held_.id.generation, Stage::held).word);
 }
 
 Claimant::Claimant(const std::string& dir, const policy::Owner& owner)
     : path_(ensure_file(dir, ledger_name, ledger_format)) {
     const SharedFile file(path_, Access::write, ledger_format);
-    ledger_ = file.map_as<Ledger>(Forks::excluded);
-    file_ = file.identity();
+    own_ = {dir, {}, {.owner = owner}, map_and_note_loss(file, path_, Forks::excluded), file.identity()};
+    std::uint64_t never = 0;
+    own_.ledger->header.first_used.compare_exchange_strong(never, to_word(now()));
     // Vacated before it is locked, or the new lock would bring a dead reservation back for a while.
-    while (living_state(file, *ledger_, id_.entry, Access::write).stage() != Stage::vacant ||
-           !file.try_lock(entry_offset(id_.entry), Lock::sole)) {
-        if (++id_.entry == entry_count) {
+    while (living_state(file, *own_.ledger, own_.id.entry, Access::write).stage() != Stage::vacant ||
+           !file.try_lock(entry_offset(own_.id.entry), Lock::sole)) {
+        if (++own_.id.entry == entry_count) {
             throw std::runtime_error(
                 fmt::format("{} is full, with {} processes; end some of them", path_, entry_count));
         }
     }
-    occupy(owner);
-    std::uint64_t never = 0;
-    ledger_->header.first_used.compare_exchange_strong(never, to_word(now()), relaxed);
-    if (owner.with_children && file.try_lock(entry_offset(id_.entry), Lock::shared)) {
+    occupy();
+    if (owner.with_children && file.try_lock(entry_offset(own_.id.entry), Lock::shared)) {
         file.keep_across_exec();
     }
 }
 
-void Claimant::occupy(const policy::Owner& owner) {
-    enrol(*ledger_, id_.entry, owner);
+void Claimant::occupy() {
+    enrol(*own_.ledger, own_.id.entry, own_.claim.owner);
     // Not a count, which would start again in a new ledger while old environments still name it.
-    id_.generation = static_cast<std::uint32_t>(to_word(now()));
-    entry().state.store(EntryState::of(id_.generation, Stage::choosing).word);
+    own_.id.generation = static_cast<std::uint32_t>(to_word(now()));
+    entry().state.store(EntryState::of(own_.id.generation, Stage::choosing).word);
 }
 
 bool Claimant::withdraw_if_disturbed() {
     const BusUnblocked unblocked;
-    if (!is_gone(path_, file_) &&
-        condition_of(ledger_->header.signature, ledger_format.signature) == Condition::intact &&
-        EntryState{entry().state.load()}.generation() == id_.generation && !is_cut_off(ledger_.get())) {
+    if (!is_gone(path_, own_.file) &&
+        condition_of(own_.ledger->header.signature, ledger_format.signature) == Condition::intact &&
+        EntryState{entry().state.load()}.generation() == own_.id.generation &&
+        !is_cut_off(own_.ledger.get())) {
         return false;
     }
     withdraw();
@@ -271,40 +293,48 @@ void Claimant::withdraw() {
     entry().state.store(0);  // A descriptor that was kept for the children still locks the entry.
 }
 
-std::chrono::nanoseconds Claimant::recovery_left() const {
-    constexpr auto recovery = std::chrono::nanoseconds(ReservationKeeper::interval) * 3 / 2;
+std::chrono::nanoseconds Claimant::recovery_left(bool suspects) const {
+    using std::chrono::nanoseconds;
+    const auto left_since = [](const std::atomic<std::uint64_t>& moment) {
+        constexpr auto recovery = nanoseconds(ReservationKeeper::interval) * 3 / 2;
+        const std::uint64_t word = moment.load(relaxed);  // Before the clock is read, or it may lie ahead.
+        const nanoseconds passed = age(word, now());
+        return passed.count() >= 0 && passed < recovery ? recovery - passed : nanoseconds(0);
+    };
     const BusUnblocked unblocked;
-    const auto used_for = age(ledger_->header.first_used.load(relaxed), now());
-    return used_for.count() >= 0 && used_for < recovery ? recovery - used_for : std::chrono::nanoseconds(0);
+    const LedgerHeader& header = own_.ledger->header;
+    return std::max(left_since(header.loss_seen), suspects ? left_since(header.first_used) : nanoseconds(0));
 }
 
 policy::Claims Claimant::look() {
     // Opened afresh, so that no descriptor stays in the application.
     const SharedFile file(path_, Access::write, ledger_format);
-    if (!file.locked_by_another(entry_offset(id_.entry))) {
+    if (!file.locked_by_another(entry_offset(own_.id.entry))) {
         throw std::runtime_error(
             fmt::format("{} was replaced while in use; start this process again", path_));
     }
-    seen_ = {ledger_->header.latest.load()};
-    mark_as_held(*ledger_, seen_);
-    return scan(file, *ledger_, Access::write, arrival_ != 0 ? arrival_ : UINT64_MAX);
+    seen_ = {own_.ledger->header.latest.load()};
+    mark_as_held(*own_.ledger, seen_);
+    return scan(file, *own_.ledger, Access::write, arrival_ != 0 ? arrival_ : UINT64_MAX);
 }
 
 bool Claimant::reserve(const policy::Need& need, std::span<const DeviceKey> devices) {
     const BusUnblocked unblocked;
     LedgerEntry& own = entry();
-    const Commit commit = seen_.next(id_.entry);
+    const Commit commit = seen_.next(own_.id.entry);
+    own_.claim.need = need;
+    own_.claim.devices.assign(devices.begin(), devices.end());
     store(own, need);
     store(own.chosen, devices);
     const std::uint64_t waiting_since = own.since.exchange(to_word(now()), relaxed);
-    own.state.store(EntryState::of(id_.generation, Stage::proposed, commit.number()).word);
+    own.state.store(EntryState::of(own_.id.generation, Stage::proposed, commit.number()).word);
     if (Commit expected = seen_;
-        !ledger_->header.latest.compare_exchange_strong(expected.word, commit.word)) {
+        !own_.ledger->header.latest.compare_exchange_strong(expected.word, commit.word)) {
         own.since.store(waiting_since, relaxed);
-        own.state.store(EntryState::of(id_.generation, Stage::choosing).word);
+        own.state.store(EntryState::of(own_.id.generation, Stage::choosing).word);
         return false;
     }
-    mark_as_held(*ledger_, commit);
+    mark_as_held(*own_.ledger, commit);
     return true;
 }
 
@@ -315,12 +345,12 @@ void Claimant::wait_for(const policy::Need& need, std::span<const DeviceKey> all
     store(own.allowed, allowed);
     own.heartbeat.store(to_word(now()), relaxed);
     if (arrival_ == 0) {
-        arrival_ =
-            ledger_->header.arrivals.fetch_add(1, relaxed) % (UINT64_MAX / 2) + 1;  // Never 0 or the most.
+        arrival_ = own_.ledger->header.arrivals.fetch_add(1, relaxed) % (UINT64_MAX / 2) +
+                   1;  // Never 0 or the most.
         own.since.store(to_word(now()), relaxed);
         own.arrival.store(arrival_, relaxed);
     }
-    own.state.store(EntryState::of(id_.generation, Stage::choosing).word);
+    own.state.store(EntryState::of(own_.id.generation, Stage::choosing).word);
 }
 
 }  // namespace deft::shm

@@ -6,6 +6,7 @@
 #include <optional>
 #include <span>
 #include <string>
+#include <utility>
 
 #include "policy/claim.hpp"
 #include "shm/file/shared_file.hpp"
@@ -27,8 +28,17 @@ struct ReservationId {
 /// The claims of living processes. Needs only read access, and creates nothing.
 policy::Claims read_claims(const std::string& dir);
 
-/// Keeps a reservation alive for as long as the mapping lasts, here or in a fork. Null if it has ended.
-Mapping<Ledger> join_reservation(const std::string& dir, ReservationId id);
+/// A process's hold on a reservation, which lasts as long as the mapping does.
+struct Reservation {
+    std::string dir;
+    ReservationId id;
+    policy::Claim claim;  ///< The process's own copy, which no damage to the ledger reaches.
+    Mapping<Ledger> ledger;
+    FileIdentity file;
+};
+
+/// The hold passes to forks too. Empty if the reservation has ended.
+std::optional<Reservation> join_reservation(const std::string& dir, ReservationId id);
 
 /// Keeps a reservation on record when the ledger is overwritten, truncated, deleted or replaced. For one
 /// thread.
@@ -37,8 +47,9 @@ public:
     /// How often keep() is to be called.
     static constexpr std::chrono::seconds interval{1};
 
-    /// `ledger` has the reservation now.
-    ReservationKeeper(const std::string& dir, ReservationId id, const Ledger& ledger);
+    /// Until the first keep() the mapping is neither touched nor guarded, so it needs no handler of SIGBUS.
+    /// If this throws, `reservation` is as it was.
+    explicit ReservationKeeper(Reservation&& reservation);
 
     /// True if the reservation was lost, and is recorded again.
     bool keep();
@@ -51,10 +62,8 @@ private:
 
     Folder folder_;
     std::string path_;
-    ReservationId id_;
-    policy::Claim claim_;
-    Mapping<Ledger> ledger_;
-    FileIdentity file_;
+    Reservation held_;
+    bool guarded_ = false;
 };
 
 /// This process's entry. The claim ends with this object, or with the process.
@@ -79,20 +88,21 @@ public:
     /// Leaves the entry to others. This object is then of no more use.
     void withdraw();
 
-    /// If this ledger is new or was wiped: how much longer the holders of a lost one may take to come back.
-    [[nodiscard]] std::chrono::nanoseconds recovery_left() const;
+    /// How much longer holders that have lost their entries may take to come back. A new ledger cannot tell
+    /// whether an earlier one had holders, so the caller says whether it `suspects` that.
+    [[nodiscard]] std::chrono::nanoseconds recovery_left(bool suspects) const;
 
-    [[nodiscard]] ReservationId id() const { return id_; }
-    [[nodiscard]] const Ledger& ledger() const { return *ledger_; }
+    [[nodiscard]] ReservationId id() const { return own_.id; }
+
+    /// After reserve(). This object is of no more use once the result has been moved from.
+    [[nodiscard]] Reservation&& reservation() && { return std::move(own_); }
 
 private:
-    [[nodiscard]] LedgerEntry& entry() const { return ledger_->entries[id_.entry]; }
-    void occupy(const policy::Owner& owner);
+    [[nodiscard]] LedgerEntry& entry() const { return own_.ledger->entries[own_.id.entry]; }
+    void occupy();
 
     std::string path_;
-    Mapping<Ledger> ledger_;
-    FileIdentity file_;
-    ReservationId id_;
+    Reservation own_;
     Commit seen_;
     std::uint64_t arrival_ = 0;
 };

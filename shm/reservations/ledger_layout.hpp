@@ -98,10 +98,14 @@ struct alignas(cache_line) LedgerHeader {
     std::atomic<std::uint32_t>
         entries_used;  ///< Newcomers raise it: no entry from here on ever had an owner.
     std::array<std::byte, 4> padding;
-    /// A time, or 0. The first claimant to find 0 sets it. Relaxed: it publishes nothing else.
+    /// A time, or 0. The first claimant to find 0 sets it, before it takes a lock. Sequentially consistent,
+    /// so that the next claimant finds the `loss_seen` that the first has written.
     std::atomic<std::uint64_t> first_used;
+    /// A time, or 0. Whoever finds that living processes have lost their entries. Relaxed: it publishes
+    /// nothing else.
+    std::atomic<std::uint64_t> loss_seen;
 
-    std::array<std::byte, 4048> reserved;
+    std::array<std::byte, 4040> reserved;
 };
 
 struct Ledger {

@@ -98,7 +98,9 @@ struct Machine {
                 claimant.wait_for({.memory = {.fraction = 0.5}}, keys);
             }
         }
-        ledger = shm::join_reservation(dir, claimants[0].id());
+        ledger = shm::join_reservation(dir, claimants[0].id()).value().ledger;
+        keeper =
+            std::make_unique<shm::ReservationKeeper>(shm::join_reservation(dir, claimants[0].id()).value());
     }
 
     [[nodiscard]] std::unique_ptr<shm::LockedSlot> lock_slot() const {
@@ -112,6 +114,7 @@ struct Machine {
     std::deque<shm::Membership> members;
     std::deque<shm::Claimant> claimants;
     shm::Mapping<shm::Ledger> ledger;
+    std::unique_ptr<shm::ReservationKeeper> keeper;
 };
 
 void run_watchdogs(Machine& machine) {
@@ -198,10 +201,8 @@ void repair(Machine& machine) {
     member.repair({"repaired", 60, 0, {}});
     require(member.condition() == shm::Condition::intact, "a repair succeeds");
 
-    const shm::ReservationId id = machine.claimants[0].id();
-    shm::ReservationKeeper keeper(machine.dir, id, *machine.ledger);
-    keeper.keep();
-    require(!keeper.keep(), "a reservation that was recorded again stays");
+    machine.keeper->keep();
+    require(!machine.keeper->keep(), "a reservation that was recorded again stays");
 }
 
 void place(Machine& machine) {

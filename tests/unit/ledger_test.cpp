@@ -1,6 +1,7 @@
 #include "shm/reservations/ledger.hpp"
 
 #include <array>
+#include <fstream>
 #include <future>
 #include <memory>
 #include <set>
@@ -39,7 +40,8 @@ TEST_CASE(
     Claimant holder(folder.dir(), {.pid = 1, .with_children = shared});
     holder.look();
     REQUIRE(holder.reserve({}, device));
-    ReservationKeeper keeper(folder.dir(), holder.id(), holder.ledger());
+    const ReservationId id = holder.id();
+    ReservationKeeper keeper(std::move(holder).reservation());
     CHECK_FALSE(keeper.keep());
     std::filesystem::remove(keeper.path());
     auto newcomer = std::make_unique<Claimant>(folder.dir(), policy::Owner{.pid = 2});
@@ -50,7 +52,33 @@ TEST_CASE(
     CHECK(keeper.keep());
     CHECK_FALSE(keeper.keep());
     CHECK(read_claims(folder.dir()).holders.at(0).covers(device[0]));
-    CHECK((!shared || join_reservation(folder.dir(), holder.id()) != nullptr));
+    CHECK((!shared || join_reservation(folder.dir(), id)));
+}
+
+TEST_CASE("a reservation outlasts damage that comes before its keeper") {
+    const PrivateTable folder;
+    Claimant holder(folder.dir(), {.pid = 7});
+    holder.look();
+    REQUIRE(holder.reserve({.exclusive = true}, device));
+    const std::string path = folder.dir().append("/").append(ledger_name);
+    std::ofstream(path) << std::string(GENERATE(std::size_t{0}, sizeof(Ledger)), '?');
+    ReservationKeeper keeper(std::move(holder).reservation());
+    CHECK(keeper.keep());
+    const policy::Claim kept = read_claims(folder.dir()).holders.at(0);
+    CHECK((kept.owner.pid == 7 && kept.need.exclusive && kept.covers(device[0])));
+}
+
+TEST_CASE("a newcomer is told to wait only if a truncated ledger had living holders") {
+    const PrivateTable folder;
+    auto holder = std::make_unique<Claimant>(folder.dir(), policy::Owner{});
+    CHECK(Claimant(folder.dir(), {}).recovery_left(false).count() == 0);
+    const bool lives = GENERATE(false, true);
+    if (!lives) {
+        holder.reset();
+    }
+    std::filesystem::resize_file(folder.dir().append("/").append(ledger_name),
+                                 GENERATE(std::size_t{0}, sizeof(LedgerHeader)));
+    CHECK((Claimant(folder.dir(), {}).recovery_left(false).count() > 0) == lives);
 }
 
 TEST_CASE("a process that stops in the middle of reserving holds nobody up") {

@@ -299,6 +299,21 @@ def test_a_newcomer_lets_the_holders_of_a_lost_ledger_come_back_first(rig, lose)
     assert f"held exclusively by owner (PID {holder.pid}" in newcomer.stderr()
 
 
+def test_an_emptied_ledger_gives_away_no_device_whose_holder_has_no_context_yet(rig):
+    placed(rig, exclusive=1)
+    newcomer = applicant(rig)
+    os.truncate(rig.dir / "placement.ledger", 0)
+    assert newcomer.result_of("init") == DEVICE_UNAVAILABLE
+
+
+def test_a_command_keeps_a_reservation_that_was_overwritten_before_it_started_cuda(rig):
+    holder = rig.start(deft=False, devices=(), prefix=[DEFT, "run", "--gpu=auto", "--exclusive", "--"])
+    (rig.dir / "placement.ledger").write_text("other data")
+    holder.do("init")
+    wait_until(lambda: "recorded its reservation again" in holder.stderr())
+    assert f"(PID {holder.pid}" in refusal(rig)
+
+
 def test_the_ledger_is_open_to_all_whatever_the_umask(rig):
     placed(rig, prefix=["sh", "-c", 'umask 077; exec "$@"', "sh"])
     assert (rig.dir / "placement.ledger").stat().st_mode & 0o777 == 0o666
