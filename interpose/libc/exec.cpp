@@ -30,8 +30,9 @@ constinit Next<int(const char*, Strings)> next_execvp{"execvp"};
 constinit Next<int(const char*, Strings, Strings)> next_execve{"execve"};
 constinit Next<int(const char*, Strings, Strings)> next_execvpe{"execvpe"};
 constinit Next<int(int, Strings, Strings)> next_fexecve{"fexecve"};
-constinit Next<PosixSpawn> next_posix_spawn{"posix_spawn"};
-constinit Next<PosixSpawn> next_posix_spawnp{"posix_spawnp"};
+// The older versions run a file that is no program through the shell, where these fail with ENOEXEC.
+constinit Next<PosixSpawn> next_posix_spawn{"posix_spawn", "GLIBC_2.15"};
+constinit Next<PosixSpawn> next_posix_spawnp{"posix_spawnp", "GLIBC_2.15"};
 constinit Next<int(const char*)> next_system{"system"};
 constinit Next<FILE*(const char*, const char*)> next_popen{"popen"};
 

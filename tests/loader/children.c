@@ -69,15 +69,19 @@ int main(int count, char** arguments) {
     char** const command = arguments + 2;
     setenv("LD_PRELOAD", getenv("NEW_PRELOAD"), 1);
     pid_t child = 0;
+    int error = 0;
     if (is(route, "system") || is(route, "popen")) {
         return run_in_shell(route, command) != 0;
     }
     if (is(route, "posix_spawn")) {
-        posix_spawn(&child, *command, NULL, NULL, command, environ);
+        error = posix_spawn(&child, *command, NULL, NULL, command, environ);
     } else if (is(route, "posix_spawnp")) {
-        posix_spawnp(&child, *command, NULL, NULL, command, environ);
+        error = posix_spawnp(&child, *command, NULL, NULL, command, environ);
     } else if (vfork() == 0) {    // NOLINT(*-vfork)
         exec_by(route, command);  // NOLINT(*-Vfork)
+    }
+    if (error != 0) {
+        return puts(strerror(error)) < 0;
     }
     int status = 1;
     wait(&status);

@@ -1,5 +1,6 @@
 """A child whose LD_PRELOAD was replaced keeps Deft, and sees the value that its parent set."""
 
+import errno
 import os
 import shutil
 import sys
@@ -8,10 +9,8 @@ from pathlib import Path
 import pytest
 from loader_host import BIN, LAUNCHER
 
-pytestmark = [
-    pytest.mark.skipif(bool(LAUNCHER), reason="children start without the launcher"),
-    pytest.mark.parametrize("host", ["optimised"], indirect=True),
-]
+pytestmark = pytest.mark.parametrize("host", ["optimised"], indirect=True)
+starts_children = pytest.mark.skipif(bool(LAUNCHER), reason="children start without the launcher")
 
 CHILDREN = BIN / "loader_children"
 OTHER = "libm.so.6"
@@ -27,12 +26,14 @@ def start(host, route, program, preload=OTHER, **variables):
 
 
 @pytest.mark.parametrize("route", BY_PATH + BY_NAME)
+@starts_children
 def test_every_route_keeps_deft(host, route):
     plain, preloaded = start(host, route, CHILDREN if route in BY_PATH else CHILDREN.name)
     assert plain == [WORD, f"[{OTHER}]", "plain"]
     assert preloaded == [WORD, f"[{OTHER}]", "deft"]
 
 
+@starts_children
 def test_deft_passes_through_a_script_to_a_grandchild(host, tmp_path):
     script = tmp_path / "script"
     script.write_text(f'#! /usr/bin/env bash\n"{CHILDREN}" "$LD_PRELOAD"\n')
@@ -42,11 +43,13 @@ def test_deft_passes_through_a_script_to_a_grandchild(host, tmp_path):
 
 
 @pytest.mark.parametrize(("preload", "variables"), [(OTHER, {"DEFT_MODE": "off"}), ("", {})])
+@starts_children
 def test_the_ways_out(host, preload, variables):
     plain, preloaded = start(host, "execv", CHILDREN, preload, **variables)
     assert preloaded == plain == [WORD, f"[{preload}]", "plain"]
 
 
+@starts_children
 def test_a_program_of_another_loader_is_left_alone(host, tmp_path, monkeypatch):
     (loader,) = {word for word in Path("/proc/self/maps").read_text().split() if "/ld-" in word}
     (tmp_path / "other-loader").symlink_to(loader)
@@ -55,6 +58,7 @@ def test_a_program_of_another_loader_is_left_alone(host, tmp_path, monkeypatch):
     assert preloaded == plain == [WORD, f"[{OTHER}]", "plain"]
 
 
+@starts_children
 def test_a_relative_library_is_found_from_another_folder_and_a_lost_one_is_left_out(
     host, tmp_path, monkeypatch
 ):
@@ -69,3 +73,11 @@ subprocess.run(["{CHILDREN}", "second"])
 """
     output = host.run([sys.executable, "-c", launcher], [f"./{host.library.name}"])
     assert output == ["first", f"[{OTHER}]", "deft", "second", f"[{OTHER}]", "plain"]
+
+
+@pytest.mark.parametrize("route", ["posix_spawn", "posix_spawnp"])
+def test_a_spawn_does_not_give_a_file_without_an_interpreter_to_the_shell(host, route, tmp_path):
+    script = tmp_path / "script"
+    script.write_text("echo ran\n")
+    script.chmod(0o755)
+    assert start(host, route, script) == [[os.strerror(errno.ENOEXEC)]] * 2
