@@ -7,6 +7,7 @@
 #include "interpose/runtime/lifecycle.hpp"
 #include "interpose/runtime/settings.hpp"
 #include "interpose/scheduling/gpu.hpp"
+#include "interpose/scheduling/work_queues.hpp"
 #include "shm/file/clock.hpp"
 #include "shm/table/gates.hpp"
 
@@ -17,9 +18,6 @@ using namespace std::chrono_literals;
 using report::Part;
 using scheduling::WorkKind;
 
-/// Each takes up to three of a stream's thousand or so places, and a full stream blocks the host for which
-/// its kernel may be waiting.
-constexpr std::size_t most_samples_out = 128;
 constexpr nanoseconds collect_interval = 500us;
 /// Beside longer work, or behind it, the time of a launch hardly shows in a sample.
 constexpr nanoseconds short_work = 200us;
@@ -84,7 +82,7 @@ std::shared_ptr<Recorder::ContextState> Recorder::state_of(const scheduling::Con
         return known->second;
     }
     lock.unlock();
-    const Stopwatch stopwatch(context, is_new && can_time_);
+    const Stopwatch stopwatch(context, is_new && scheduling::work_queue_count() > 1);
     const std::string uuid = driver::uuid_of(context.gpu.device());
     const std::string model = driver::model_of(context.gpu.device());
     lock.lock();
@@ -144,9 +142,8 @@ Recorder::Submitting Recorder::begin_work(scheduling::Stream& stream, const sche
         std::max(timeline_of(context.gpu, submitting.begin).finish_of(&stream) - submitting.begin, 0ns);
 
     const nanoseconds estimate = tally.record->duration(context.gpu.record->timing_overhead).value_or(0ns);
-    // Half of the room is kept for work that was never timed.
-    const std::size_t room = tally.samples_begun == 0 ? most_samples_out : most_samples_out / 2;
-    if (!can_time_ || context.samples_out >= room ||
+    if (!context.limits.allow_timing(stream, kind, submitting.begin) ||
+        context.samples_out >= SampleLimits::most_at_once(tally.samples_begun == 0) ||
         !work_.sample_is_due(tally, estimate, submitting.begin)) {
         return submitting;
     }

@@ -12,10 +12,10 @@
 
 #include "interpose/driver/api.hpp"
 #include "interpose/recording/call_stacks.hpp"
+#include "interpose/recording/sample_limits.hpp"
 #include "interpose/recording/stopwatch.hpp"
 #include "interpose/recording/work_table.hpp"
 #include "interpose/scheduling/submission.hpp"
-#include "interpose/scheduling/work_queues.hpp"
 #include "report/timeline.hpp"
 #include "scheduler/planning/kernel_names.hpp"
 
@@ -106,6 +106,7 @@ private:
         GpuState& gpu;
         Stopwatch stopwatch;
         contexts::Life life;
+        SampleLimits limits{};
         std::vector<driver::Timer> spare_timers{};
         std::list<Sample> pending{};
         std::size_t samples_out = 0;  ///< Also those that a thread has taken out of `pending`.
@@ -132,7 +133,6 @@ private:
     report::Recording& recording_;
     CallStacks stacks_{recording_};
     scheduler::KernelNames names_;
-    const bool can_time_ = scheduling::work_queue_count() > 1;
 
     std::mutex mutex_;
     WorkTable work_{recording_};

@@ -3,12 +3,21 @@
 from pathlib import Path
 
 import pytest
-from harness import wait_until
+from harness import BUILD, wait_until
 from held_work import finishes
 
 # Without Deft, 1,021 launches fit behind a waiting kernel on an H100.
 FITTING = 1000
 NO_ROOM = [{"SIMCUDA_VERSION": "12040"}, {"CUDA_SCALE_LAUNCH_QUEUES": "4x"}]
+
+
+@pytest.fixture(params=["plain", "scheduled", "recorded"])
+def preload(request, rig):
+    """Arguments of start(): without Deft, with it, and with the library of `deft report`."""
+    if request.param == "recorded":
+        rig.env["DEFT_RECORDINGS"] = str(rig.root)
+        return {"prefix": ["env", f"LD_PRELOAD={BUILD / 'libdeft-report.so'}"]}
+    return {"deft": request.param == "scheduled"}
 
 
 def queue_behind_a_kernel_that_waits_for_the_host(client, count):
@@ -38,6 +47,16 @@ def test_queues_that_cannot_be_lengthened_get_no_gates(rig, env, count):
 
 
 @pytest.mark.sim_only
+@pytest.mark.parametrize(("env", "count"), zip(NO_ROOM, [FITTING, 4 * FITTING], strict=True))
+def test_timing_events_leave_the_room_in_queues_that_cannot_be_lengthened(rig, preload, env, count):
+    client = rig.start(**preload, env=env)
+    client.block(stream="side")
+    client.do("launch", count=count, stream="side", new_shapes=True)  # Each asks for a sample.
+    client.release()
+    client.do("sync", stream="side")
+
+
+@pytest.mark.sim_only
 def test_a_child_does_not_take_the_inherited_queue_length_for_its_own_wish(rig):
     rig.start(priority="high")
     client = rig.start(priority="low")
@@ -48,9 +67,8 @@ def test_a_child_does_not_take_the_inherited_queue_length_for_its_own_wish(rig):
     assert (client.status()["mode"], client.stderr()) == ("gate", "")
 
 
-@pytest.mark.parametrize("deft", [False, True])
-def test_kernels_in_all_work_queues_may_wait_for_one_more_stream(rig, deft):
-    client = rig.start(deft=deft, env={"CUDA_DEVICE_MAX_CONNECTIONS": "4"})
+def test_kernels_in_all_work_queues_may_wait_for_one_more_stream(rig, preload):
+    client = rig.start(**preload, env={"CUDA_DEVICE_MAX_CONNECTIONS": "4"})
     streams = ["side", "side2", "blocking", "per_thread", "last"]
     for stream in streams:
         client.do("query", stream=stream)  # Making a stream may wait for kernels.
@@ -61,11 +79,10 @@ def test_kernels_in_all_work_queues_may_wait_for_one_more_stream(rig, deft):
     assert all(client.do("query", stream=stream)["done"] for stream in streams)
 
 
-@pytest.mark.parametrize("deft", [False, True])
 @pytest.mark.parametrize("queues", [1, 2])
-def test_a_kernel_may_wait_for_another_stream_that_shares_its_work_queue(rig, deft, queues):
+def test_a_kernel_may_wait_for_another_stream_that_shares_its_work_queue(rig, preload, queues):
     rig.start(priority="high")
-    client = rig.start(deft=deft, priority="low", env={"CUDA_DEVICE_MAX_CONNECTIONS": str(queues)})
+    client = rig.start(**preload, priority="low", env={"CUDA_DEVICE_MAX_CONNECTIONS": str(queues)})
     streams = [f"stream{number}" for number in range(6)]
     for stream in streams:
         client.do("launch", stream=stream, sync_every=1)
