@@ -1,17 +1,24 @@
 #include "interpose/runtime/settings.hpp"
 
 #include <atomic>
+#include <memory>
 
 #include "support/process_environment.hpp"
 
 namespace deft {
 namespace {
 
-constinit std::atomic<bool> were_read{false};
+/// Not a static local, whose lock would be held while the name service looks up the user's groups. That may
+/// wait for the loader's lock, or for a server. Release and acquire, for what it points to.
+constinit std::atomic<const Options*> fixed{nullptr};
 
-Options load_and_warn() {
-    const LoadedOptions loaded = load_options(current_environment());
+LoadedOptions load() {
+    LoadedOptions loaded = load_options(current_environment());
     set_log_level(loaded.options.log);
+    return loaded;
+}
+
+void warn_of(const LoadedOptions& loaded) {
     if (loaded.options.mode != Mode::off) {
         for (const auto* messages : {&loaded.errors, &loaded.config_errors, &loaded.warnings}) {
             for (const std::string& message : *messages) {
@@ -19,28 +26,33 @@ Options load_and_warn() {
             }
         }
     }
-    return loaded.options;
 }
 
-const Options* read_settings() {
-    were_read = true;
-    return new Options(load_and_warn());  // Never freed: hooks run after destructors too.
+/// Threads that race here each read the settings, and all take those of the first to finish.
+const Options& fix_settings() {
+    const LoadedOptions loaded = load();
+    auto made = std::make_unique<const Options>(loaded.options);
+    if (const Options* first = nullptr; !fixed.compare_exchange_strong(first, made.get())) {
+        return *first;
+    }
+    warn_of(loaded);
+    return *made.release();  // Never freed: hooks run after destructors too.
 }
 
 }  // namespace
 
 const Options& settings() {
-    static const Options* const options = read_settings();
-    return *options;
+    const Options* const options = fixed.load(std::memory_order_acquire);
+    return options != nullptr ? *options : fix_settings();
 }
 
 Options settings_so_far() {
-    return were_read.load() ? settings() : load_options_silently(current_environment());
+    return fixed.load() != nullptr ? settings() : load_options_silently(current_environment());
 }
 
 void warn_of_wrong_settings() {
-    if (!were_read.load()) {
-        load_and_warn();
+    if (fixed.load() == nullptr) {
+        warn_of(load());
     }
 }
 
@@ -48,7 +60,7 @@ bool settings_ask_for(bool (*feature)(const Options&)) {
     const auto asks = [feature](const Options& options) {
         return options.mode != Mode::off && feature(options);
     };
-    return were_read.load() ? asks(settings()) : asks(settings_so_far());
+    return fixed.load() != nullptr ? asks(settings()) : asks(settings_so_far());
 }
 
 }  // namespace deft

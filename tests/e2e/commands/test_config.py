@@ -6,6 +6,8 @@ import sys
 
 import pytest
 from harness import LIBDEFT, TIMEOUT
+from plugins import build_plugin
+from programs import PRELUDE
 
 # As a runtime starts CUDA for torch.cuda.is_available(), long before the first context.
 SETS_ITS_PRIORITY_LATE = """
@@ -39,6 +41,27 @@ def test_a_program_may_set_its_options_until_its_first_context(rig):
         command, env=environment, capture_output=True, text=True, timeout=TIMEOUT, check=True
     )
     assert "with priority 77" in done.stderr
+
+
+# As when the name service needs the loader's lock, and a constructor that has it starts CUDA.
+NAME_SERVICE_THAT_WAITS = """#include <pthread.h>
+int cuDevicePrimaryCtxRetain(void**, int);
+_Atomic int lookups;
+void* retain(void* context) { cuDevicePrimaryCtxRetain(&context, 0); return 0; }
+int getgrnam_r(void* name, void* group, void* buffer, long size, void** found) {
+    pthread_t thread;
+    if (lookups++ == 0) { pthread_create(&thread, 0, retain, 0); pthread_join(thread, 0); }
+    *found = 0;
+    return 0;
+}"""
+
+
+@pytest.mark.sim_only
+def test_the_name_service_may_wait_for_another_thread_that_starts_cuda(rig, config, tmp_path):
+    config.write_text("DEFT_MAX_PRIORITY.group.staff=high\n")
+    plugin = build_plugin(tmp_path, NAME_SERVICE_THAT_WAITS, "-l:libcuda.so.1")
+    program = PRELUDE + "start(); print(c.c_int.in_dll(libc, 'lookups').value > 0)"
+    assert rig.python(program, env={"LD_PRELOAD": f"{LIBDEFT}:{plugin}"}) == "True\n"
 
 
 def test_a_ceiling_binds_the_library_and_deft_set(rig, config):
