@@ -1,11 +1,9 @@
 #include "config/config_file.hpp"
 
 #include <fmt/format.h>
-#include <unistd.h>
+#include <iconv.h>
 
 #include <algorithm>
-#include <boost/locale/encoding_utf.hpp>
-#include <cstring>
 #include <stdexcept>
 
 #include "config/option_table.hpp"
@@ -19,14 +17,24 @@ namespace {
 constexpr std::size_t most_bytes = 1U << 20U;
 constexpr std::string_view byte_order_mark = "\ufeff";
 
-/// The file is UTF-8, unless its byte-order mark says UTF-16, which PowerShell's redirection writes.
+/// The file is UTF-8, unless it starts with UTF-16's byte-order mark, as PowerShell's redirection writes it.
 std::string decoded(std::string bytes) {
-    std::u16string units((bytes.size() + 1) / 2, u'\0');
-    std::memcpy(units.data(), bytes.data(), bytes.size());
-    if (units.starts_with(u'\ufffe')) {  // The mark, in the other byte order.
-        ::swab(bytes.data(), units.data(), static_cast<ssize_t>(bytes.size()));
+    if (!bytes.starts_with("\xff\xfe") && !bytes.starts_with("\xfe\xff")) {
+        return bytes;
     }
-    return units.starts_with(u'\ufeff') ? boost::locale::conv::utf_to_utf<char>(units) : std::move(bytes);
+    std::string text(2 * bytes.size(), '\0');
+    iconv_t converter = ::iconv_open("UTF-8//IGNORE", "UTF-16");
+    if (reinterpret_cast<std::intptr_t>(converter) == -1) {
+        throw std::runtime_error("this system's iconv cannot read UTF-16; save the file as UTF-8");
+    }
+    char* in = bytes.data();
+    char* out = text.data();
+    std::size_t in_left = bytes.size();
+    std::size_t out_left = text.size();
+    ::iconv(converter, &in, &in_left, &out, &out_left);
+    ::iconv_close(converter);
+    text.resize(text.size() - out_left);
+    return text;
 }
 
 std::string_view take_line(std::string_view& text) {

@@ -8,7 +8,7 @@
 
 #include "config/job_variable.hpp"
 #include "shm/file/container.hpp"
-#include "shm/file/proc_file.hpp"
+#include "support/file.hpp"
 #include "support/hash.hpp"
 
 namespace deft::scheduler {
@@ -17,7 +17,7 @@ namespace {
 /// 0 if /proc does not tell.
 pid_t parent_of(pid_t pid) {
     constexpr std::string_view field = "\nPPid:";
-    const std::string status = shm::read_proc_file(fmt::format("/proc/{}/status", pid).c_str());
+    const std::string status = read_file_or_empty(fmt::format("/proc/{}/status", pid));
     const std::size_t at = status.find(field);
     return at != std::string::npos ? static_cast<pid_t>(std::strtol(&status[at + field.size()], nullptr, 10))
                                    : 0;

@@ -16,6 +16,35 @@
 namespace deft {
 namespace {
 
+template <typename Step>
+std::size_t transfer(std::size_t size, Step step) {
+    std::size_t done = 0;
+    for (ssize_t moved = -1; done < size && moved != 0;) {
+        moved = step(done);
+        if (moved < 0 && errno != EINTR) {
+            throw SystemFault();
+        }
+        done += moved > 0 ? static_cast<std::size_t>(moved) : 0;
+    }
+    return done;
+}
+
+struct stat status_of(int descriptor) {
+    struct stat status {};
+    if (fstat(descriptor, &status) != 0) {
+        throw SystemFault();
+    }
+    return status;
+}
+
+std::string read_up_to(int descriptor, std::size_t size, std::size_t from = 0) {
+    std::string text(size, '\0');
+    text.resize(transfer(size, [&](std::size_t done) {
+        return pread(descriptor, &text[done], size - done, static_cast<off_t>(from + done));
+    }));
+    return text;
+}
+
 class File {
 public:
     explicit File(int descriptor) : descriptor_(descriptor) {
@@ -28,22 +57,6 @@ public:
     ~File() { close(descriptor_); }
 
     [[nodiscard]] int descriptor() const { return descriptor_; }
-
-    [[nodiscard]] struct stat status() const {
-        struct stat status {};
-        if (fstat(descriptor_, &status) != 0) {
-            throw SystemFault();
-        }
-        return status;
-    }
-
-    [[nodiscard]] std::string read_up_to(std::size_t size, std::size_t from = 0) const {
-        std::string text(size, '\0');
-        text.resize(transfer(size, [&](std::size_t done) {
-            return pread(descriptor_, &text[done], size - done, static_cast<off_t>(from + done));
-        }));
-        return text;
-    }
 
     void cut_to(std::size_t size) const {
         if (ftruncate(descriptor_, static_cast<off_t>(size)) != 0) {
@@ -64,19 +77,6 @@ public:
     }
 
 private:
-    template <typename Step>
-    static std::size_t transfer(std::size_t size, Step step) {
-        std::size_t done = 0;
-        for (ssize_t moved = -1; done < size && moved != 0;) {
-            moved = step(done);
-            if (moved < 0 && errno != EINTR) {
-                throw SystemFault();
-            }
-            done += moved > 0 ? static_cast<std::size_t>(moved) : 0;
-        }
-        return done;
-    }
-
     int descriptor_;
 };
 
@@ -106,7 +106,7 @@ bool file_exists(const std::string& path) {
 /// Without what a writer left of a line when it was killed.
 std::size_t size_of_whole_lines(const File& file, std::size_t size) {
     const std::size_t tail = std::min<std::size_t>(size, 4096);
-    const std::size_t last = file.read_up_to(tail, size - tail).rfind('\n');
+    const std::size_t last = read_up_to(file.descriptor(), tail, size - tail).rfind('\n');
     return last != std::string::npos ? size - tail + last + 1 : size;
 }
 
@@ -127,13 +127,17 @@ std::optional<std::string> read_file(const std::string& path, std::size_t most_b
     }
     // Another process may have replaced it meanwhile, so the size must come from what was opened.
     const File file(open(path.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK | O_NOCTTY));
-    const auto size = static_cast<std::size_t>(file.status().st_size);
+    return read_open_file(file.descriptor(), most_bytes);
+}
+
+std::string read_open_file(int descriptor, std::size_t most_bytes) {
+    const auto size = static_cast<std::size_t>(status_of(descriptor).st_size);
     check_size(size, most_bytes);
     // The kernel's files, as in /proc, claim a size of 0, so only a short read shows the end.
     std::size_t wanted = size + 4096;
-    std::string text = file.read_up_to(wanted);
+    std::string text = read_up_to(descriptor, wanted);
     while (text.size() == wanted && wanted <= most_bytes) {
-        text += file.read_up_to(wanted, wanted);
+        text += read_up_to(descriptor, wanted, wanted);
         wanted *= 2;
     }
     check_size(text.size(), most_bytes);
@@ -177,9 +181,9 @@ bool SharedLog::try_append(std::string_view preface, std::string_view lines) {
     const auto unlock = [](const File* locked) { flock(locked->descriptor(), LOCK_UN); };
     const std::unique_ptr<const File, decltype(unlock)> locked(&file, unlock);
 
-    const struct stat status = file.status();
+    const struct stat status = status_of(file.descriptor());
     const auto found = static_cast<std::size_t>(status.st_size);
-    if (found != 0 && file.read_up_to(header_.size()) != header_) {
+    if (found != 0 && read_up_to(file.descriptor(), header_.size()) != header_) {
         throw std::runtime_error("it holds something else");
     }
     const std::size_t size = size_of_whole_lines(file, found);

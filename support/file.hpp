@@ -22,6 +22,9 @@ public:
 /// over `most_bytes`, a whole number of MiB. Messages give the cause alone.
 std::optional<std::string> read_file(const std::string& path, std::size_t most_bytes);
 
+/// The same for a file that is open, from its start.
+std::string read_open_file(int descriptor, std::size_t most_bytes);
+
 /// For the system's files, as in /proc, where one that cannot be read is as good as an empty one.
 std::string read_file_or_empty(const std::string& path);
 

@@ -8,7 +8,6 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-#include <array>
 #include <csignal>
 #include <cstdlib>
 #include <string_view>
@@ -55,13 +54,8 @@ public:
         if (error_ != 0) {
             throw SystemFault(error_);
         }
-        std::string text;
-        std::array<char, 4096> buffer{};
-        for (ssize_t size = 0;
-             (size = ::pread(output_, buffer.data(), buffer.size(), static_cast<off_t>(text.size()))) > 0;) {
-            text.append(buffer.data(), static_cast<std::size_t>(size));
-        }
-        return text;
+        constexpr std::size_t most_bytes = 64U << 20U;
+        return read_open_file(output_, most_bytes);
     }
 
 private:
@@ -71,7 +65,8 @@ private:
         self.error_ = ::posix_spawn(&child, self.arguments_[0], &self.actions_, nullptr,
                                     self.arguments_.data(), self.environment_.data());
         for (int waited_ms = 0; self.error_ == 0 && ::waitpid(child, nullptr, WNOHANG) == 0; ++waited_ms) {
-            if (waited_ms == 20'000) {
+            // It would keep an ended application's files open, and with them a pipeline waiting.
+            if (waited_ms == 20'000 || ::getppid() != self.application_) {
                 ::kill(child, SIGKILL);
                 self.error_ = ETIMEDOUT;
             }
@@ -83,6 +78,7 @@ private:
     std::vector<char*> arguments_;
     std::vector<char*> environment_;
     posix_spawn_file_actions_t actions_{};
+    pid_t application_ = ::getpid();
     int output_ = -1;
     int error_ = 0;
 };

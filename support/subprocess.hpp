@@ -16,7 +16,7 @@ public:
     explicit Program(std::string name);
 
     /// What it wrote to stdout, whatever its exit status. It runs without LD_PRELOAD, and is killed after
-    /// 20 s. Call it with all signals blocked. Throws SystemFault.
+    /// 20 s. Call it with all signals blocked. Throws like read_file().
     [[nodiscard]] std::string output(std::vector<std::string> arguments) const;
 
 private:
