@@ -96,7 +96,9 @@ void Checkpoint::make(runtime::CallCount quiet, runtime::Wake wake) {
     }
     exit_watch_.renew();
     state_.store(State::measuring);
+    looking_since_.store(shm::now());
     room_.measure_need(std::max(resident_host_memory(), resident_before) - resident_before);
+    looking_since_.store(0ns);
     state_.store(State::parked);
 }
 
@@ -118,7 +120,10 @@ void Checkpoint::lose_process(CUresult error) {
 
 /// False if there is no room.
 bool Checkpoint::try_restore(Guess guess) {
-    if (!room_.claim(guess)) {
+    looking_since_.store(shm::now());
+    const bool has_room = room_.claim(guess);
+    looking_since_.store(0ns);
+    if (!has_room) {
         return false;
     }
     if (!enter_driver(State::parked)) {
@@ -162,6 +167,19 @@ void Checkpoint::ask_for_restore(Guess guess) {
     }
 }
 
+/// A look that ends in the usual time is waited for even after Ctrl-C, since the program's handler may want
+/// to save its work from the GPU.
+bool Checkpoint::look_has_stalled() const {
+    const nanoseconds since = looking_since_.load();
+    return since != 0ns && shm::now() - since > 2s;
+}
+
+/// Ctrl-C counts for the rest of the look in which it came, so that the exit does not wait for that either.
+bool Checkpoint::was_interrupted() const {
+    const nanoseconds since = looking_since_.load();
+    return is_recent(interrupted_at_) || (since != 0ns && interrupted_at_.load() >= since);
+}
+
 CUresult Checkpoint::wait_until_resident(WithoutRoom without_room) {
     const NotCancelled not_cancelled;
     bool interrupted = false;
@@ -177,8 +195,9 @@ CUresult Checkpoint::wait_until_resident(WithoutRoom without_room) {
             return error;
         }
         const bool exiting = exit_watch_.process_is_exiting();
-        interrupted = interrupted || is_recent(interrupted_at_);
-        const bool no_room = state == State::parked && is_recent(found_no_room_at_);
+        interrupted = interrupted || was_interrupted();
+        const bool no_room =
+            (state == State::parked && is_recent(found_no_room_at_)) || (interrupted && look_has_stalled());
         if (no_room) {
             if (!called_from_exit) {
                 called_from_exit = exit_watch_.called_from_exit();
@@ -187,6 +206,9 @@ CUresult Checkpoint::wait_until_resident(WithoutRoom without_room) {
                 return CUDA_ERROR_DEINITIALIZED;
             }
             if (without_room == WithoutRoom::give_up || (without_room == WithoutRoom::wait && interrupted)) {
+                if (interrupted && look_has_stalled()) {
+                    interrupted_at_.store(shm::now());  // It may have come just before this look.
+                }
                 return CUDA_ERROR_OUT_OF_MEMORY;
             }
         }

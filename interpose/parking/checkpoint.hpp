@@ -45,6 +45,8 @@ private:
     void lose_process(CUresult error);
     void ask_for_restore(Guess guess);
     bool try_restore(Guess guess);
+    [[nodiscard]] bool look_has_stalled() const;
+    [[nodiscard]] bool was_interrupted() const;
 
     Room room_;
     ExitWatch exit_watch_;
@@ -53,6 +55,8 @@ private:
     std::atomic<CUresult> lasting_error_{CUDA_SUCCESS};  ///< Once set, no checkpoint or restore begins.
     std::atomic<std::chrono::nanoseconds> found_no_room_at_{};
     std::atomic<std::chrono::nanoseconds> interrupted_at_{};
+    /// Since when another program is being asked about the GPUs' memory, or 0.
+    std::atomic<std::chrono::nanoseconds> looking_since_{};
 };
 
 }  // namespace deft::parking

@@ -3,10 +3,11 @@
 import functools
 import subprocess
 import sys
+import time
 
 import cuda_names as cuda
 import pytest
-from harness import LIBDEFT, TIMEOUT
+from harness import BUILD, LIBDEFT, TIMEOUT
 from plugins import build_plugin
 
 START = """
@@ -207,6 +208,45 @@ time.sleep(1)
 print(*sorted(map(str, seen)), count_devices())
 """
     assert run(PARK + program)[0] == f"{cuda.OUT_OF_MEMORY} SIGUSR1 interrupted 0"
+
+
+@pytest.mark.sim_only
+@pytest.mark.parametrize("answers", [2, 4], ids=["after the checkpoint", "before the restore"])
+def test_ctrl_c_ends_the_wait_for_an_nvidia_smi_that_hangs(rig, run, plugin, tmp_path, answers):
+    plugin(AT_EXIT, "-l:libcuda.so.1")
+    (tmp_path / "nvidia-smi").write_text(
+        f"""#!/bin/sh
+        echo >>asked
+        [ $(wc -l <asked) -gt {answers} ] && echo hanging >>hangs && exec sleep 60
+        SIMNVML_QUIRKS= exec {BUILD}/sim/nvidia-smi "$@"
+        """
+    )
+    (tmp_path / "nvidia-smi").chmod(0o755)
+    rig.env |= {"PATH": f"{tmp_path}:{rig.env['PATH']}", "SIMNVML_QUIRKS": "no_driver"}
+    program = f"""
+signal.signal(signal.SIGINT, lambda *_: None)
+ctypes.CDLL("./plugin.so").handler()
+make_context()
+
+def hangs():
+    while not os.path.exists("hangs"):
+        time.sleep(0.02)
+
+def press():
+    hangs()
+    while not returned.wait(0.3):
+        signal.pthread_kill(threading.main_thread().ident, signal.SIGINT)
+
+{"hangs()" if answers == 2 else "logged('parked;')"}
+returned = threading.Event()
+threading.Thread(target=press).start()
+print(count_devices(), end=" ", flush=True)
+returned.set()
+time.sleep(1.1)
+"""
+    began = time.monotonic()
+    assert run(program)[0] == f"{cuda.OUT_OF_MEMORY} {cuda.DEINITIALIZED}"
+    assert time.monotonic() - began < 15  # nvidia-smi is given 20 s.
 
 
 AT_EXIT = """#include <pthread.h>
