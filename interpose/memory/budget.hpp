@@ -5,15 +5,15 @@
 #include <condition_variable>
 #include <cstdint>
 #include <functional>
+#include <list>
 #include <memory>
 #include <mutex>
 #include <optional>
-#include <vector>
 
 namespace deft::memory {
 
-/// How to ask about a source that keeps freed memory, as a pool does. Both run under the budget's lock, so
-/// neither may wait for the GPU. The driver's trims do not: they leave alone what unfinished work may use.
+/// How to ask about a source that keeps freed memory, as a pool does. Either may wait, so they run
+/// without the budget's lock, and several threads may be in them at once.
 struct Retention {
     std::function<std::optional<std::uint64_t>()> measure{};  ///< Empty leaves the last figure in force.
     std::function<void()> trim{};
@@ -25,7 +25,12 @@ struct Source {
     std::atomic<std::uint64_t> charged{0};  ///< Raised only under the budget's lock.
     std::uint64_t held = 0;                 ///< As last measured. This and the rest are under that lock.
     bool ever_charged = false;
-    Retention retention;
+    Retention retention;  ///< Changes only while it has no visitors.
+    bool closed = false;
+    unsigned visitors = 0;  ///< Threads that are measuring or trimming it.
+    // Measurements are numbered as they begin, so that a slow one does not replace a later one.
+    std::uint64_t measurements = 0;
+    std::uint64_t held_from = 0;
 };
 
 /// Bytes that count for as long as this lives.
@@ -53,9 +58,9 @@ public:
 
     std::shared_ptr<Source> add_source(Retention retention);
 
-    /// Trims and measures it for the last time, and returns the means of doing so.
+    /// Trims and measures it for the last time, and returns the means of doing so once nobody uses them.
     Retention close(Source& source);
-    /// Gives it the means of being measured and trimmed.
+    /// Gives a source that has none the means of being measured and trimmed.
     void open(Source& source, Retention retention);
 
     /// Null if it does not fit, even with the sources trimmed. Without a source, the memory is the kind that
@@ -79,16 +84,24 @@ public:
     };
 
 private:
-    SharedCharge try_charge(std::uint64_t bytes, const std::shared_ptr<Source>& source);
-    std::uint64_t measure();
-    bool fit();
+    using Lock = std::unique_lock<std::mutex>;
+
+    // Each takes the lock that the caller holds, and may release it for a while.
+    SharedCharge try_charge(std::uint64_t bytes, const std::shared_ptr<Source>& source, Lock& lock);
+    void visit(Source& source, bool trims, Lock& lock);
+    void measure(Lock& lock);
+    void trim(Lock& lock);
+
+    [[nodiscard]] std::uint64_t used() const;
 
     const std::uint64_t limit_;
     std::mutex mutex_;
     unsigned trials_ = 0;
-    std::condition_variable trial_ended_;
+    std::uint64_t trials_ended_ = 0;
+    std::condition_variable ended_;  ///< A trial or a visit.
     const std::shared_ptr<Source> direct_ = std::make_shared<Source>();
-    std::vector<std::weak_ptr<Source>> sources_{direct_};
+    /// A list, since a walk must survive changes while the lock is released.
+    std::list<std::weak_ptr<Source>> sources_{direct_};
 };
 
 }  // namespace deft::memory

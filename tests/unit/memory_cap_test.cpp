@@ -151,6 +151,32 @@ TEST_CASE("Ranges that overlap count once") {
     CHECK(covered_bytes({{100, 10}, {0, 50}, {10, 10}, {40, 20}, {100, 10}}) == 70);
 }
 
+TEST_CASE("A trim that waits holds up only the end of its own pool") {
+    using namespace std::chrono_literals;
+    Budget budget(100);
+    std::atomic<std::uint64_t> held{64};
+    std::atomic<int> trims{0};
+    std::promise<void> began;
+    std::promise<void> may_end;
+    const auto trim = [&] {
+        if (++trims == 1) {
+            began.set_value();
+            may_end.get_future().wait();
+        }
+        held = 0;
+    };
+    const auto pool = budget.add_source({[&held] { return held.load(); }, trim});
+    REQUIRE(budget.charge(1, pool) != nullptr);
+    auto large = std::async(std::launch::async, [&] { return budget.charge(90); });
+    began.get_future().wait();
+    auto small = std::async(std::launch::async, [&] { return budget.charge(10); });
+    CHECK(small.wait_for(10s) == std::future_status::ready);
+    auto closing = std::async(std::launch::async, [&] { budget.close(*pool); });
+    CHECK(closing.wait_for(20ms) == std::future_status::timeout);
+    may_end.set_value();
+    CHECK((large.get() != nullptr && small.get() != nullptr));
+}
+
 TEST_CASE("A request waits for a pool that is being cut back") {
     Budget budget(100);
     std::atomic<std::uint64_t> held{0};
