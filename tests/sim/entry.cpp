@@ -11,8 +11,8 @@
 namespace deft::sim {
 namespace {
 
-std::vector<Entry>& entries() {
-    static auto* const all = new std::vector<Entry>;
+std::vector<DriverFunction>& entries() {
+    static auto* const all = new std::vector<DriverFunction>;
     return *all;
 }
 
@@ -23,8 +23,8 @@ CUresult find_entry(const char* name, void** function, int version, cuuint64_t f
         flags > CU_GET_PROC_ADDRESS_PER_THREAD_DEFAULT_STREAM) {
         return CUDA_ERROR_INVALID_VALUE;
     }
-    const Entry* best = nullptr;
-    for (const Entry& entry : entries()) {
+    const DriverFunction* best = nullptr;
+    for (const DriverFunction& entry : entries()) {
         if (std::string_view(entry.name) != name || entry.version > settings().version ||
             (entry.per_thread && flags != CU_GET_PROC_ADDRESS_PER_THREAD_DEFAULT_STREAM)) {
             continue;
@@ -87,7 +87,7 @@ CUresult describe(CUresult error, const char** text) {
 
 }  // namespace
 
-Listed::Listed(const Entry& entry) noexcept {
+Listed::Listed(const DriverFunction& entry) noexcept {
     entries().push_back(entry);
 }
 
@@ -98,7 +98,7 @@ void* reenter_dlsym(const char* symbol) {
     return dlsym(dlopen("libcuda.so.1", RTLD_LAZY | RTLD_NOLOAD), symbol);
 }
 
-CUresult run_call(const Entry& entry, const std::function<void()>& body) noexcept {
+CUresult run_call(const DriverFunction& entry, const std::function<void()>& body) noexcept {
     if (entry.version > settings().version) {
         return CUDA_ERROR_NOT_SUPPORTED;
     }

@@ -7,7 +7,7 @@
 
 namespace deft::sim {
 
-struct Entry {
+struct DriverFunction {
     const char* name;
     int version;
     bool per_thread;
@@ -16,19 +16,20 @@ struct Entry {
 };
 
 struct Listed {
-    explicit Listed(const Entry& entry) noexcept;
+    explicit Listed(const DriverFunction& entry) noexcept;
 };
 
 /// Runs a call's body under the driver's lock, and turns fail() into the call's result.
-CUresult run_call(const Entry& entry, const std::function<void()>& body) noexcept;
+CUresult run_call(const DriverFunction& entry, const std::function<void()>& body) noexcept;
 
 /// With SIMCUDA_REENTER_DLSYM, looks one of the driver's own symbols up through dlsym. Otherwise null.
 void* reenter_dlsym(const char* symbol);
 
 }  // namespace deft::sim
 
-#define SIM_LIST(name, version, per_thread, symbol)                                                      \
-    const Entry entry_##symbol{#name, version, per_thread, #symbol, reinterpret_cast<void*>(&::symbol)}; \
+#define SIM_LIST(name, version, per_thread, symbol)                          \
+    const DriverFunction entry_##symbol{#name, version, per_thread, #symbol, \
+                                        reinterpret_cast<void*>(&::symbol)}; \
     const Listed listed_##symbol(entry_##symbol)
 
 #define SIM_VARIANT(name, version, per_thread, symbol, parameters, ...) \
