@@ -9,7 +9,6 @@
 #include <memory>
 #include <set>
 #include <stdexcept>
-#include <system_error>
 #include <thread>
 #include <utility>
 
@@ -77,10 +76,8 @@ private:
             // In this order, so that the process never parks without the thread that wakes it.
             runtime::start_helper_thread("deft-restorer", [this] { checkpoint_.serve_restores(); });
             runtime::start_helper_thread("deft-parker", [this] { run(); });
-        } catch (const std::system_error& error) {
-            warn_of_staying_resident(
-                fmt::format("it cannot start a thread ({}); raise `ulimit -u` or `ulimit -v`", error.what())
-                    .c_str());
+        } catch (const std::runtime_error& error) {
+            warn_of_staying_resident(error.what());
         }
     }
 

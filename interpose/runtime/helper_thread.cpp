@@ -1,9 +1,12 @@
 #include "interpose/runtime/helper_thread.hpp"
 
+#include <fmt/format.h>
 #include <pthread.h>
 #include <sys/prctl.h>
 #include <unistd.h>
 
+#include <stdexcept>
+#include <system_error>
 #include <thread>
 #include <utility>
 
@@ -34,7 +37,7 @@ AllSignalsBlocked::~AllSignalsBlocked() {
     ::pthread_sigmask(SIG_SETMASK, &previous_, nullptr);
 }
 
-void start_helper_thread(const char* name, std::function<void()> body) {
+void start_helper_thread(const char* name, std::function<void()> body) try {
     const AllSignalsBlocked blocked;  // It inherits the mask, so at no moment can it take a signal.
     std::thread([name, body = std::move(body)] {
         const AllSignalsBlocked still_blocked;  // For its handling of SIGBUS, which is not inherited.
@@ -46,6 +49,9 @@ void start_helper_thread(const char* name, std::function<void()> body) {
             ::pause();
         }
     }).detach();
+} catch (const std::system_error& error) {
+    throw std::runtime_error(
+        fmt::format("cannot start a thread ({}); raise `ulimit -u` or `ulimit -v`", error.what()));
 }
 
 void start_helper_loop(const char* name, HelperLoop loop) {

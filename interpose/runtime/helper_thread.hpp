@@ -21,7 +21,7 @@ private:
 };
 
 /// Starts a thread that lives as long as the process and takes none of the application's signals.
-/// Throws std::system_error.
+/// Throws std::runtime_error, naming the cause and the fix.
 void start_helper_thread(const char* name, std::function<void()> body);
 
 /// The work of a helper thread that serves the scheduler.

@@ -189,6 +189,29 @@ void cycle_memory(const Request& request, const std::string& kind) {
     }
 }
 
+/// A capture that is dropped, or one whose graph is also updated and launched.
+void cycle_graph(const Request& request, bool launches) {
+    const Driver& cuda = request.cuda();
+    CUstream stream = request.use().streams.at("side");
+    CUgraph graph = nullptr;
+    cuda.cuStreamBeginCapture_v2(stream, CU_STREAM_CAPTURE_MODE_GLOBAL);
+    for (int node = 0; node < 2; ++node) {
+        cuda.cuMemsetD8Async(request.use().second_buffer, std::uint8_t{0}, std::size_t{1}, stream);
+    }
+    cuda.cuStreamEndCapture(stream, &graph);
+    if (launches) {
+        CUgraphExec executable = nullptr;
+        CUgraphExecUpdateResultInfo update{};
+        cuda.cuGraphInstantiateWithFlags(&executable, graph, 0U);
+        cuda.cuGraphLaunch(executable, stream);
+        cuda.cuGraphExecUpdate_v2(executable, graph, &update);
+        cuda.cuGraphLaunch(executable, stream);
+        cuda.cuStreamSynchronize(stream);
+        cuda.cuGraphExecDestroy(executable);
+    }
+    cuda.cuGraphDestroy(graph);
+}
+
 void cycle_once(const Request& request, const std::string& kind) {
     const Driver& cuda = request.cuda();
     if (kind == "context" || kind == "primary" || kind == "green") {
@@ -216,6 +239,8 @@ void cycle_once(const Request& request, const std::string& kind) {
         cuda.cuMemsetD8Async(request.use().second_buffer, std::uint8_t{0}, std::size_t{1}, stream);
         cuda.cuStreamSynchronize(stream);
         cuda.cuStreamDestroy_v2(stream);
+    } else if (kind == "capture" || kind == "graph") {
+        cycle_graph(request, kind == "graph");
     } else if (kind == "thread") {
         std::thread([&request] {
             cycle_once(request, "event");

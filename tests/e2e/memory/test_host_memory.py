@@ -42,6 +42,29 @@ def test_objects_may_come_and_go_without_end(rig, setup):
     assert client.stderr() == ""
 
 
+@pytest.mark.parametrize("setup", ["alone", "outranked", "capped", "recorded"])
+@pytest.mark.parametrize("kind", ["capture", "graph"])
+def test_graphs_may_come_and_go_without_end(rig, kind, setup):
+    if setup == "outranked":  # Deft then launches copies of its own, with gates.
+        rig.start(priority="high")
+    if setup == "recorded":
+        client = start(rig, BUILD / "libdeft-report.so", recordings=rig.root)
+    else:
+        client = start(rig, **({"memory_limit": "64MiB"} if setup == "capped" else {}))
+
+    def after(cycles):
+        client.do("cycle", kind=kind, count=cycles)
+        return client.do("heap")["bytes"], client.do("count_objects")["count"]
+
+    cycles = 1500  # So many that what the planner holds for a moment does not show.
+    # The recorder has a row for each of the first 6,144 executables.
+    bytes_before, objects_before = after(6200 if setup == "recorded" else 300)
+    bytes_after, objects_after = after(cycles)
+    assert bytes_after - bytes_before < 20 * cycles
+    assert objects_after - objects_before < cycles / 2
+    assert client.stderr() == ""
+
+
 @pytest.mark.parametrize("allowed", [0, 1])
 def test_without_a_cap_a_lack_of_host_memory_fails_no_call(rig, allowed):
     client = start(rig, lean=1)
