@@ -16,6 +16,7 @@
 #include "shm/reservations/ledger.hpp"
 #include "shm/table/gates.hpp"
 #include "shm/table/parked.hpp"
+#include "shm/table/table_file.hpp"
 #include "shm/table/watch.hpp"
 #include "tests/fuzz/fuzzing.hpp"
 
