@@ -7,7 +7,7 @@ install(FILES ${completion}/deft.bash DESTINATION share/bash-completion/completi
 install(FILES ${completion}/deft.zsh DESTINATION share/zsh/site-functions RENAME _deft)
 install(FILES ${completion}/deft.fish DESTINATION share/fish/vendor_completions.d)
 
-install(FILES LICENSE README.md DESTINATION share/doc/deft)
+install(FILES CHANGELOG.md LICENSE README.md DESTINATION share/doc/deft)
 install(DIRECTORY docs examples DESTINATION share/doc/deft USE_SOURCE_PERMISSIONS PATTERN __pycache__ EXCLUDE)
 
 # The command writes its own manual, so a cross build has one only with an emulator.

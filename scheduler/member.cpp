@@ -65,6 +65,13 @@ void Member::watchdog_round() {
         shm::age(published.load(std::memory_order_relaxed), total) > 0ns) {
         published.store(shm::to_word(total), std::memory_order_relaxed);
     }
+    if (verdict.wait == policy::Wait::none && membership_.status().is(shm::Status::has_work)) {
+        membership_.for_each_other(now, policy::stopped_after, [&](const shm::Slot& slot, shm::Status other) {
+            if (other.is(shm::Status::has_work) && shm::Gate{slot.control.gate.load()}.open()) {
+                meter_.note_sharing(now);
+            }
+        });
+    }
     const nanoseconds pause = shares_.step(verdict, now);
 
     // The poller sleeps while nobody waits for it, though the end of a burst and its timings must show some

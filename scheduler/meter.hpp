@@ -67,6 +67,13 @@ public:
     [[nodiscard]] std::uint32_t stalls() const { return stalls_.load(std::memory_order_relaxed); }
     void note_stall() { stalls_.fetch_add(1, std::memory_order_relaxed); }
 
+    /// When the driver was last seen to time-slice this process with another, which lengthens a timing.
+    /// Relaxed: a race misjudges one timing.
+    [[nodiscard]] std::chrono::nanoseconds shared_at() const {
+        return shared_at_.load(std::memory_order_relaxed);
+    }
+    void note_sharing(std::chrono::nanoseconds now) { shared_at_.store(now, std::memory_order_relaxed); }
+
     /// Says that all so far in the queue has finished. Empty if too many queues are open.
     [[nodiscard]] static std::optional<Report> report_of(const Queue& queue);
     /// Says how much of the running graph has finished. It must be set back to zero after the graph.
@@ -99,6 +106,7 @@ private:
     std::atomic<std::int64_t> with_graph_{0};
     std::atomic<std::int64_t> correction_{0};
     std::atomic<std::uint32_t> stalls_{0};
+    std::atomic<std::chrono::nanoseconds> shared_at_{};
 };
 
 }  // namespace deft::scheduler

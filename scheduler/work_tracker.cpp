@@ -138,7 +138,8 @@ void WorkTracker::publish(nanoseconds now) {
     // old demand end before the new one was there.
     const bool unbroken = before.in_need && next.in_need && before.demand.due_at == demand.due_at &&
                           before.demand.yields == demand.yields && before.demand.covers(shm::now());
-    const bool outranked = membership_.gate().outranked();
+    // Sequentially consistent: either this sees the flag, or whoever set it sees what was just published.
+    const bool outranked = shm::Gate{membership_.control().gate.load()}.outranked();
     if (!unbroken || outranked) {
         const bool concerns_equals =
             outranked || std::min(before.demand.due_at, demand.due_at) != policy::never;

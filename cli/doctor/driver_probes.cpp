@@ -14,6 +14,7 @@
 
 #include "cli/doctor/checks.hpp"
 #include "cli/doctor/probe.hpp"
+#include "config/launch_queues.hpp"
 #include "shm/reservations/ledger.hpp"
 #include "support/file.hpp"
 #include "support/uuid_text.hpp"
@@ -175,6 +176,16 @@ Finding probe_gates(const std::string& dir) {
         DEFT_CALL(cuDeviceGetAttribute, &mps, CU_DEVICE_ATTRIBUTE_MPS_ENABLED, *device);
         if (mps != 0) {
             return {"", Verdict::skipped, "under MPS, Deft uses sync points"};
+        }
+        int version = 0;
+        DEFT_CALL(cuDriverGetVersion, &version);
+        if (const char* obstacle = obstacle_to_longer_queues(version)) {
+            return finding_from(
+                "", Verdict::warning,
+                fmt::format("Deft will use sync points, which cost more, since the driver's launch queues "
+                            "have no room to spare: {}",
+                            obstacle),
+                "DEFT_MODE=gate uses gates anyway, which halves the launches that can be queued");
         }
         words = &map_words(existing_part(dir), size);
         CUcontext context = nullptr;

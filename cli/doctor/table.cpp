@@ -75,6 +75,11 @@ void check_table(const fs::path& given, Findings& findings) {
         passes([&] { const shm::OpenTable opened(table.path, shm::Access::write); });
     }
     passes([&] { shm::read_claims(dir); });
+    passes([&] {
+        for (const shm::TableFile& table : shm::find_other_releases(dir)) {
+            findings.push_back(finding_from("table", Verdict::warning, shm::other_release_text(table), ""));
+        }
+    });
     if (findings.size() == before) {
         findings.push_back({"table", Verdict::ok,
                             fmt::format("{} {}", dir.native(),

@@ -4,6 +4,7 @@
 #include <utility>
 
 #include "interpose/scheduling/work_queues.hpp"
+#include "policy/liveness.hpp"
 #include "shm/file/clock.hpp"
 
 namespace deft::scheduling {
@@ -226,9 +227,16 @@ void Sampler::learn_from(const Sample& sample) {
         durations_.add_probe(*sample.probe, *time);
     } else if (time) {
         meter_.finish(*sample.queue, sample.queue_total);
-        if (meter_.stalls() == sample.stalls_before) {
-            meter_.correct(durations_.add_sample(sample.key, sample.function, *time - sample.idle_time));
+        if (meter_.stalls() != sample.stalls_before) {
+            return;
         }
+        nanoseconds duration = *time - sample.idle_time;
+        // It may include another process's time slice, so it can only show that the work is shorter.
+        if (meter_.shared_at() > sample.started_at - policy::late_after) {
+            duration =
+                std::min(duration, durations_.kernels.estimate(sample.key).duration.value_or(duration));
+        }
+        meter_.correct(durations_.add_sample(sample.key, sample.function, duration));
     }
 }
 

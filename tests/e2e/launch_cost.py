@@ -26,6 +26,7 @@ def add_members(rig, count, priority):
 
 
 def instructions(client):
+    client.block(stream="side")  # Or the stream may run dry between two launches, which takes another path.
     client.do("time_launches", stream="side", count=20_000)  # Ends any recording of the profiler's.
     return client.do("count_instructions", stream="side", count=3)["instructions"]
 

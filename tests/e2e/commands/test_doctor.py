@@ -61,6 +61,8 @@ def test_without_a_gpu_the_other_checks_still_run(rig, tmp_path):
         ({"SIMCUDA_VERSION": "no number"}, "driver", "failed", "crashed"),
         ({"SIMCUDA_NO_MEMOPS": "1"}, "gates", "warning", "cuStreamBatchMemOp_v2 failed"),
         ({"SIMCUDA_NO_HOST_REGISTER": "1"}, "gates", "warning", "sync points"),
+        ({"CUDA_SCALE_LAUNCH_QUEUES": "2x"}, "gates", "warning", "unset it"),
+        ({"SIMCUDA_VERSION": "12040"}, "gates", "warning", "older than CUDA 12.6"),
         ({"SIMCUDA_MPS": "1"}, "gates", "skipped", "MPS"),
         ({"SIMNVML_QUIRKS": "no_processes"}, "neighbours", "skipped", "visible"),
         ({"DEFT_PRIORITY": "hgih"}, "settings", "failed", "DEFT_PRIORITY"),

@@ -30,11 +30,12 @@ def run(delay):
     time.sleep(delay)
     libc.exit(signal.SIGALRM)
 
+# They overlap, since one that is interrupted under a lock gives Deft's threads a second to stop.
 for number in range(150):
-    if (child := os.fork()) == 0:
+    if os.fork() == 0:
         run(0.002 + number * 1e-5)
-    assert os.waitstatus_to_exitcode(os.waitpid(child, 0)[1]) == signal.SIGALRM
-print(number + 1)
+    time.sleep(0.02)
+print(sum(os.waitstatus_to_exitcode(os.wait()[1]) == signal.SIGALRM for _ in range(150)))
 """
 
 

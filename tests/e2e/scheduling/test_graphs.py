@@ -238,7 +238,7 @@ def test_the_predictor_sees_the_nodes(rig):
     assert forecast["p99_preemption_seconds"] < 0.002
 
 
-def test_a_turn_ends_inside_a_graph(rig):
+def test_a_slice_of_the_minimum_share_ends_inside_a_graph(rig):
     urgent, client = rig.start(priority="high"), rig.start(priority="low", min_share="1%")
     graph = Graph(client, kernels(*range(200), us=1000))
     graph.runs(*range(200), count=TIMED_LAUNCHES + 1)

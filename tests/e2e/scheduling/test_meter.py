@@ -33,6 +33,19 @@ def test_it_counts_the_time_of_the_kernels(rig, form, outranked):
     assert metered(client, lambda: steps(20)) == pytest.approx(0.2, rel=0.15)
 
 
+def test_it_leaves_out_the_time_slices_of_an_equal(rig):
+    client, equal = rig.start(), rig.start()
+
+    def steps(count):
+        client.do("serve", kernels=[3000] * 5, requests=count, stream="side")
+
+    steps(2)  # So the remaining samples are taken beside the equal.
+    submit(equal, 1_000_000, us=1000)
+    wait_until(equal.completed)
+    steps(10)
+    assert metered(client, lambda: steps(10)) == pytest.approx(0.15, rel=0.15)
+
+
 def test_held_work_counts_only_once_it_has_run(rig, mode):
     urgent, client = rig.start(priority="high"), rig.start(priority="low", min_share="0", mode=mode)
     client.do("launch", count=30, us=2000, sync_every=10)

@@ -44,7 +44,7 @@ def test_the_gate_of_a_failed_launch_is_passed_too(rig):
 def test_a_held_process_gets_its_share_and_no_more(rig, mode, percent):
     urgent = rig.start(priority="high")
     background = rig.start(priority="low", mode=mode, min_share=f"{percent}%", sync_every=1)
-    background.do("launch", count=30, us=1000, sync_every=10)  # So that their duration is known.
+    background.do("launch", count=60, us=1000, sync_every=30)  # So that their duration is known.
     submit(urgent, 1_000_000, us=1000)
     wait_until(urgent.completed)
     submit(background, 1_000_000, us=1000)

@@ -25,6 +25,7 @@ def test_a_member_of_another_releases_table_is_named_and_left_alone(rig):
         assert len(rig.status()["other_releases"]) == 1
         shown = rig.deft("status")
         assert "not scheduled together" in shown.stdout + shown.stderr
+        assert "not scheduled together" in rig.deft("doctor", check=False).stdout
     client.do("launch", count=3)
     assert finishes(client, 3)
     assert first_version.read_bytes() == content
