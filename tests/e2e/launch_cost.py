@@ -2,6 +2,7 @@
 
 import contextlib
 import statistics
+import time
 
 from harness import Rig
 
@@ -25,8 +26,16 @@ def add_members(rig, count, priority):
         rig.start(priority=priority)
 
 
+def settle(client):
+    """Has its kernel timed, and then keeps its stream from running dry, so every launch takes one path."""
+    for _ in range(3):
+        client.do("time_launches", stream="side", count=2000)
+        time.sleep(0.1)
+    client.block(stream="side")
+    return client
+
+
 def instructions(client):
-    client.block(stream="side")  # Or the stream may run dry between two launches, which takes another path.
     client.do("time_launches", stream="side", count=20_000)  # Ends any recording of the profiler's.
     return client.do("count_instructions", stream="side", count=3)["instructions"]
 

@@ -4,7 +4,7 @@ import platform
 
 import pytest
 from harness import wait_until
-from launch_cost import STANDINGS, add_members, instructions, start
+from launch_cost import STANDINGS, add_members, instructions, settle, start
 
 pytestmark = [
     pytest.mark.sim_only,
@@ -15,10 +15,10 @@ pytestmark = [
 @pytest.mark.parametrize("standing", STANDINGS)
 def test_a_launch_takes_as_many_instructions_for_8_gpus_and_96_members(rig, standing):
     add_members(rig, 1 if standing == "outranked" else 0, STANDINGS[standing])
-    small = start(rig)
+    small = settle(start(rig))
     least = min(instructions(small) for _ in range(10))
-    assert least > instructions(start(rig, deft=False))
+    assert least > instructions(settle(start(rig, deft=False)))
     add_members(rig, 94, STANDINGS[standing])
-    large = start(rig, gpus=8)
+    large = settle(start(rig, gpus=8))
     assert large.status()["outranked"] == (standing == "outranked")
     wait_until(lambda: instructions(large) == least)

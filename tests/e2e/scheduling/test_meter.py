@@ -37,13 +37,13 @@ def test_it_leaves_out_the_time_slices_of_an_equal(rig):
     client, equal = rig.start(), rig.start()
 
     def steps(count):
-        client.do("serve", kernels=[3000] * 5, requests=count, stream="side")
+        client.do("serve", kernels=[5000], requests=count, stream="side")
 
-    steps(2)  # So the remaining samples are taken beside the equal.
+    steps(8)  # The last is the first with a full history, and gives the one undisturbed sample.
     submit(equal, 1_000_000, us=1000)
     wait_until(equal.completed)
     steps(10)
-    assert metered(client, lambda: steps(10)) == pytest.approx(0.15, rel=0.15)
+    assert metered(client, lambda: steps(20)) == pytest.approx(0.1, rel=0.15)
 
 
 def test_held_work_counts_only_once_it_has_run(rig, mode):
