@@ -21,4 +21,5 @@ def test_a_launch_takes_as_many_instructions_for_8_gpus_and_96_members(rig, stan
     add_members(rig, 94, STANDINGS[standing])
     large = settle(start(rig, gpus=8))
     assert large.status()["outranked"] == (standing == "outranked")
-    wait_until(lambda: instructions(large) == least)
+    # A branch or two depend on the duration that was learnt. A loop over 7 more GPUs would take more.
+    wait_until(lambda: instructions(large) < least + 7)
