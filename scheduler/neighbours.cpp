@@ -5,7 +5,6 @@
 
 #include "shm/table/gates.hpp"
 #include "shm/table/inspect.hpp"
-#include "support/log.hpp"
 
 namespace deft::scheduler {
 
@@ -31,11 +30,12 @@ void Neighbours::check(std::chrono::nanoseconds now) {
 }
 
 void Neighbours::warn_of_other_releases() {
-    for (const shm::TableFile& table :
-         warned_ ? std::vector<shm::TableFile>{} : shm::find_other_releases(dir_)) {
+    if (warn_.has_warned()) {
+        return;
+    }
+    for (const shm::TableFile& table : shm::find_other_releases(dir_)) {
         if (table.gpu_uuid == uuid_) {
-            warned_ = true;
-            log(LogLevel::warn, "{}", shm::other_release_text(table));
+            warn_("{}", shm::other_release_text(table));
         }
     }
 }

@@ -5,6 +5,7 @@
 #include <utility>
 
 #include "shm/table/membership.hpp"
+#include "support/log.hpp"
 
 namespace deft::scheduler {
 
@@ -25,7 +26,7 @@ private:
     std::string dir_;
     std::string uuid_;
     std::chrono::nanoseconds next_look_{0};
-    bool warned_ = false;
+    WarnOnce warn_;
 };
 
 }  // namespace deft::scheduler

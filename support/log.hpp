@@ -28,16 +28,28 @@ void log(LogLevel level, fmt::format_string<Args...> format, Args&&... args) noe
     }
 }
 
-/// For trouble that may repeat: the first message is a warning, and later ones show only at level info.
+/// For trouble that may repeat: the first message is a warning or an error, and later ones show only at level
+/// info.
 class WarnOnce {
 public:
     template <typename... Args>
     void operator()(fmt::format_string<Args...> format, Args&&... args) noexcept {
-        const bool repeated = warned_.exchange(true, std::memory_order_relaxed);
-        log(repeated ? LogLevel::info : LogLevel::warn, format, std::forward<Args>(args)...);
+        log(level_for(LogLevel::warn), format, std::forward<Args>(args)...);
     }
 
+    /// For trouble that fails the application's call.
+    template <typename... Args>
+    void error(fmt::format_string<Args...> format, Args&&... args) noexcept {
+        log(level_for(LogLevel::error), format, std::forward<Args>(args)...);
+    }
+
+    [[nodiscard]] bool has_warned() const noexcept { return warned_.load(std::memory_order_relaxed); }
+
 private:
+    LogLevel level_for(LogLevel first) noexcept {
+        return warned_.exchange(true, std::memory_order_relaxed) ? LogLevel::info : first;
+    }
+
     std::atomic<bool> warned_{false};
 };
 

@@ -1,6 +1,4 @@
 // Contexts under a cap: none starts with an unreadable limit, and one that ends gives its memory back.
-#include <atomic>
-
 #include "interpose/memory/calls.hpp"
 #include "interpose/runtime/lifecycle.hpp"
 #include "interpose/runtime/settings.hpp"
@@ -14,10 +12,10 @@ bool may_begin_context() {
             settings_ask_for([](const Options& options) { return options.memory_limit_unreadable; }) &&
             settings().memory_limit_unreadable;
     });
-    if (static constinit std::atomic<bool> told{false}; unreadable && !told.exchange(true)) {
-        log_line(LogLevel::error,
-                 "CUDA cannot start, since DEFT_MEMORY_LIMIT is unreadable; give a size such as "
-                 "8GiB or a share such as 25%, or unset it");
+    if (static constinit WarnOnce tell; unreadable) {
+        tell.error(
+            "CUDA cannot start, since DEFT_MEMORY_LIMIT is unreadable; give a size such as 8GiB or a "
+            "share such as 25%, or unset it");
     }
     return !unreadable;
 }

@@ -1,5 +1,6 @@
 #include "interpose/placement/admission.hpp"
 
+#include <array>
 #include <atomic>
 #include <cstdint>
 #include <exception>
@@ -14,9 +15,9 @@
 namespace deft::placement {
 namespace {
 
-/// A bit for each device. Relaxed: a stale value only repeats a check or a message.
+/// A bit for each device. Relaxed: a stale value only repeats a check.
 constinit std::atomic<std::uint64_t> admitted{0};
-constinit std::atomic<std::uint64_t> refused{0};
+constinit std::array<WarnOnce, 64> refusals{};
 
 std::optional<policy::Owner> exclusive_holder(CUdevice device, const Started& start, const Options& options) {
     const policy::Claims claims = shm::read_claims(options.dir);
@@ -52,7 +53,8 @@ void warn_if_outside_reservation(CUdevice device) {
 
 bool may_use(CUdevice device) {
     const Started* const start = started();
-    const std::uint64_t bit = std::uint64_t{1} << (static_cast<unsigned>(device) % 64);
+    const std::size_t place = static_cast<unsigned>(device) % refusals.size();
+    const std::uint64_t bit = std::uint64_t{1} << place;
     // Once admitted it is in the device's table, where nobody takes the device for free.
     if (start == nullptr || !start->picked.empty() || (admitted.load(std::memory_order_relaxed) & bit) != 0) {
         return true;
@@ -65,11 +67,8 @@ bool may_use(CUdevice device) {
             return true;
         }
         if (const auto holder = exclusive_holder(device, *start, options)) {
-            if ((refused.fetch_or(bit, std::memory_order_relaxed) & bit) == 0) {
-                log(LogLevel::error,
-                    "CUDA device {} is held exclusively by {}; DEFT_GPU=auto picks a free one", device,
-                    owner_text(*holder));
-            }
+            refusals[place].error("CUDA device {} is held exclusively by {}; DEFT_GPU=auto picks a free one",
+                                  device, owner_text(*holder));
             return false;
         }
         warn_if_outside_reservation(device);
