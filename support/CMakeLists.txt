@@ -1,11 +1,5 @@
-add_layer(deft_support USES Threads::Threads boost_headers EXCEPT fmt_library.cpp nvml.cpp)
-if(fmt_VERSION MATCHES "^9\\.")  # Which templates fmt_library.cpp must list depends on the release.
-  target_sources(deft_support PRIVATE fmt_library.cpp)
-  target_include_directories(deft_support SYSTEM PUBLIC
-    $<TARGET_PROPERTY:fmt::fmt-header-only,INTERFACE_INCLUDE_DIRECTORIES>)
-else()
-  target_link_libraries(deft_support PUBLIC fmt::fmt-header-only)
-endif()
+# fmt's packaged library is shared, which libdeft.so must not need.
+add_layer(deft_support USES Threads::Threads boost_headers fmt::fmt-header-only EXCEPT nvml.cpp)
 # Keeps std::locale, and the global constructors that come with it, out of the preloaded library.
 target_compile_definitions(deft_support PUBLIC FMT_STATIC_THOUSANDS_SEPARATOR=0)
 
