@@ -44,6 +44,11 @@ def run(jobs: list[Job], results: Results, methods: dict[str, Method], arguments
     build_dir, simulated = arguments.build_dir.resolve(), arguments.simulated
     if missing := machine.missing_files(build_dir, simulated):
         raise ValueError(f"missing {', '.join(missing)}; run scripts/build.sh or give --build-dir")
+    packages = {module.partition(".")[0] for module in session.imports(jobs)}
+    if absent := sorted(package for package in packages if not find_spec(package)):
+        raise ValueError(
+            f"{sys.executable} lacks {', '.join(absent)}; install it there, or leave out the part serving"
+        )
     gpu = "simulated" if simulated else machine.gpu_name()
     if gpu is None:
         raise ValueError("there is no usable GPU; --simulated runs the harness without one")

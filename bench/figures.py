@@ -4,7 +4,9 @@ import statistics
 from dataclasses import dataclass
 
 from . import stats
-from .methods import ALONE, DEFT, TIME_SLICING
+from .arrivals import RATES
+from .methods import ALONE, DEADLINE_MS, DEFT, TIME_SLICING
+from .plan import PUBLISHED_QUEUED_REQUESTS, PUBLISHED_REQUESTS
 from .store import Data, Key, Results
 
 PERCENTILES = (50, 99)
@@ -21,6 +23,7 @@ class Row:
     latency: dict[int, float]
     added: dict[int, float | None]
     added_ratio: dict[int, float | None]  # To the delay that time-slicing adds.
+    relative: dict[int, float | None]  # Latency over latency alone.
     busy: float  # The fraction of the time that the urgent process was in a request.
     throughput: float | None  # Of the background, relative to running alone.
     idle_used: float | None
@@ -29,9 +32,27 @@ class Row:
     background_cores: float | None
     settled: bool
 
+    @property
+    def queued(self) -> bool:
+        return any(self.key.variant == arrival.name for arrival in RATES.values())
+
+    @property
+    def too_short(self) -> bool:
+        """To be published."""
+        return self.requests < (PUBLISHED_QUEUED_REQUESTS if self.queued else PUBLISHED_REQUESTS)
+
 
 def latencies(cell: Data) -> list[float]:
     return [latency for window in cell["windows"] for latency in window["latencies"]]
+
+
+def late_share(cell: Data) -> float:
+    """Of the requests, those that took longer than the deadline."""
+    return statistics.fmean(1000 * latency > DEADLINE_MS for latency in latencies(cell))
+
+
+def unserved(cell: Data) -> int:
+    return sum(window.get("unserved", 0) for window in cell["windows"])
 
 
 def _percentiles(cell: Data) -> dict[int, float]:
@@ -70,6 +91,7 @@ def row(results: Results, key: Key) -> Row:
     shared = key.method != ALONE
     alone = alone_cell(results, key) if shared else None
     added = _added(cell, alone)
+    latency, base = _percentiles(cell), _percentiles(alone) if alone else {}
     sliced = _added(results.cells.get(key._replace(method=TIME_SLICING)), alone)
     throughput = None
     if shared:
@@ -80,9 +102,10 @@ def row(results: Results, key: Key) -> Row:
     return Row(
         key=key,
         requests=cell["samples"],
-        latency=_percentiles(cell),
+        latency=latency,
         added=added,
         added_ratio={percent: _ratio(added[percent], sliced[percent]) for percent in PERCENTILES},
+        relative={percent: _ratio(latency[percent], base.get(percent)) for percent in PERCENTILES},
         busy=busy,
         throughput=throughput,
         idle_used=_ratio(throughput, 1 - busy) if has_idle_time else None,

@@ -16,7 +16,9 @@ DEFT_NO_URGENT = "deft-no-urgent"
 DEFT_SHARE = "deft-share"
 DEFT_NO_SHARE = "deft-no-share"
 DEFT_TUNED = "deft-tuned"  # Its options are changed with `deft set` as it runs.
+DEFT_DEADLINE = "deft-deadline"  # Not a Method: the processes of DEFT, while the urgent one has a deadline.
 SHARE_PERCENT = 10
+DEADLINE_MS = 10
 
 
 @dataclass(frozen=True)
@@ -62,7 +64,9 @@ def sync_name(every: int) -> str:
 
 def is_rival(name: str) -> bool:
     """Whether a method in the results is MPS or a peer."""
-    return name == MPS or not (name in (ALONE, *built_in([])) or re.fullmatch(r"sync-\d+", name))
+    return name == MPS or not (
+        name in (ALONE, DEFT_DEADLINE, *built_in([])) or re.fullmatch(r"sync-\d+", name)
+    )
 
 
 def built_in(sync_every: list[int]) -> dict[str, Method]:

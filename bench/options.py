@@ -167,6 +167,8 @@ def selection(arguments: argparse.Namespace) -> Selection:
         methods=named or (rivals if arguments.quick else every),
         rival_methods=named or rivals,
         main_methods=named or (TIME_SLICING, DEFT),
+        serving_methods=named or (TIME_SLICING, *mps, DEFT),
+        named_workloads=(*(arguments.backgrounds or ()), *(arguments.urgents or ())),
         crowds=tuple(sorted(arguments.crowds or suite.crowds)),
         predictor_pairs=tuple(pairs[name] for name in arguments.predictor_pairs or pairs),
         full=arguments.full,

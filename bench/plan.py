@@ -1,15 +1,16 @@
 """What a run is asked to measure, and the form in which parts answer."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass
 
-from .methods import ALONE, DEFT_TUNED, TIME_SLICING, Method
+from .methods import ALONE, DEFT, DEFT_DEADLINE, DEFT_TUNED, TIME_SLICING, Method
 from .rig import Rig
 from .store import Data, Key, Results
 from .workloads import Pair, Suite
 
 PUBLISHED_REQUESTS = 500
+PUBLISHED_QUEUED_REQUESTS = 1000  # Those in a queue are slow together, so a tail takes more of them.
 PREDICTOR = "predictor"  # The part whose cells all use one pair of processes under Deft.
 
 
@@ -21,6 +22,8 @@ class Selection:
     methods: tuple[str, ...]  # Those compared in the latency and cost parts.
     rival_methods: tuple[str, ...]  # Those compared beside the suite's other backgrounds.
     main_methods: tuple[str, ...]  # Those that are measured everywhere.
+    serving_methods: tuple[str, ...]
+    named_workloads: tuple[str, ...]  # On the command line.
     crowds: tuple[int, ...]
     predictor_pairs: tuple[Pair, ...]
     requests: int = PUBLISHED_REQUESTS
@@ -32,6 +35,10 @@ class Selection:
 
     def chosen(self, names: tuple[str, ...]) -> tuple[str, ...]:
         return tuple(name for name in names if name in self.backgrounds + self.urgents)
+
+    def narrowed(self, names: Collection[str]) -> Collection[str]:
+        """Those that were named, or all if none was."""
+        return [name for name in names if name in self.named_workloads] or names
 
 
 class Job(ABC):
@@ -65,6 +72,8 @@ class Job(ABC):
 def running_method(key: Key) -> str:
     if key.method in (ALONE, TIME_SLICING):
         return TIME_SLICING
+    if key.method == DEFT_DEADLINE:
+        return DEFT
     return DEFT_TUNED if key.part == PREDICTOR else key.method
 
 

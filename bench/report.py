@@ -3,12 +3,13 @@
 from collections.abc import Iterator
 
 from . import figures, text
-from .arrivals import GENERATIONS, PERIODIC
-from .methods import ALONE, DEFT_NO_URGENT, SHARE_PERCENT
+from .arrivals import BUSY_GENERATIONS, GENERATIONS, PERIODIC
+from .methods import ALONE, DEADLINE_MS, DEFT_DEADLINE, DEFT_NO_URGENT, SHARE_PERCENT
+from .parts import serving
 from .parts.latency import SETTLE_SECONDS
-from .plan import PUBLISHED_REQUESTS, running_method
+from .plan import PUBLISHED_QUEUED_REQUESTS, PUBLISHED_REQUESTS, running_method
 from .predictor.report import predictor_section
-from .store import Results
+from .store import Data, Results
 from .targets import targets
 from .workloads import WORKLOADS
 
@@ -60,23 +61,32 @@ def _legend(results: Results) -> Iterator[str]:
 
 
 def _requests(row: figures.Row) -> str:
-    return f"{row.requests}{' !' * (row.requests < PUBLISHED_REQUESTS)}"
+    return f"{row.requests}{' !' * row.too_short}"
+
+
+def _grouped(rows: list[figures.Row]) -> list[figures.Row]:
+    groups = [(row.key.urgent, row.key.variant) for row in rows]
+    return sorted(rows, key=lambda row: (groups.index(row.key[2:4]), row.key.background))
+
+
+def _case(row: figures.Row) -> list[str]:
+    return [
+        row.key.urgent,
+        row.key.variant,
+        row.key.background or text.MISSING,
+        row.key.method,
+        _requests(row),
+    ]
 
 
 def _latency_table(rows: list[figures.Row]) -> str:
     header = ["Urgent", "Arrivals", "Background", "Method", "Requests", "Latency, ms", "Added, ms", "Ratio"]
     header += ["Busy", "Throughput", "Idle used", "Strict", "CPU, urgent / background"]
-    groups = [(row.key.urgent, row.key.variant) for row in rows]
-    rows = sorted(rows, key=lambda row: (groups.index(row.key[2:4]), row.key.background))
     return text.table(
         header,
         (
             [
-                row.key.urgent,
-                row.key.variant,
-                row.key.background or text.MISSING,
-                row.key.method,
-                _requests(row),
+                *_case(row),
                 *(text.both(pair.values()) for pair in (row.latency, row.added, row.added_ratio)),
                 text.number(row.busy, ".0%"),
                 text.number(row.throughput, ".1%"),
@@ -84,7 +94,7 @@ def _latency_table(rows: list[figures.Row]) -> str:
                 text.number(row.idle_used_strict, ".0%"),
                 text.both((row.urgent_cores, row.background_cores)),
             ]
-            for row in rows
+            for row in _grouped(rows)
         ),
     )
 
@@ -120,6 +130,38 @@ def _tokens(results: Results) -> Iterator[str]:
             "follow a prompt that is already in the cache, and every token counts, the first included."
         )
         yield _latency_table(rows)
+
+
+def _serving_line(row: figures.Row, cell: Data) -> list[str]:
+    unserved = figures.unserved(cell)
+    return [
+        *_case(row),
+        text.both(row.latency.values()) + (f" or more, {unserved} unserved" if unserved else ""),
+        text.number(row.throughput, ".1%"),
+        *(text.both(pair.values()) for pair in (row.added, row.relative)),
+        text.number(row.busy, ".0%"),
+        text.number(figures.late_share(cell) if row.queued else None, ".1%"),
+    ]
+
+
+def _serving(results: Results) -> Iterator[str]:
+    if rows := figures.rows(results, serving.PART):
+        yield (
+            "A decoder's request is one token, until the host has read it. Its prompt is already in the "
+            f"cache, and it pauses after every {BUSY_GENERATIONS.burst} tokens. An eager model's latency "
+            "differs by several percent from one process to the next, and alone is another process than "
+            "Deft's."
+        )
+        yield (
+            "Poisson arrivals are the same for every method and do not wait for answers, so latency includes "
+            "the queue, and grows with the window where a method cannot keep up. Requests that are unserved "
+            "when the window is cut short count with their wait until then. These rows are marked ! below "
+            f"{PUBLISHED_QUEUED_REQUESTS} requests. {DEFT_DEADLINE} is Deft after "
+            f"`deft set --slo {DEADLINE_MS}ms` for the urgent process."
+        )
+        header = ["Urgent", "Arrivals", "Background", "Method", "Requests", "Latency, ms", "Throughput"]
+        header += ["Added, ms", "Times alone", "Busy", f"Over {DEADLINE_MS} ms"]
+        yield text.table(header, (_serving_line(row, results.cells[row.key]) for row in _grouped(rows)))
 
 
 def _copies(results: Results) -> Iterator[str]:
@@ -240,6 +282,7 @@ def markdown(results: Results) -> str:
         "Latency": list(_latency(results)),
         "Arrivals and load": list(_arrivals(results)),
         "Tokens": list(_tokens(results)),
+        "Serving beside training": list(_serving(results)),
         "Copies": list(_copies(results)),
         "Crowds": list(_crowd(results)),
         "Cost": list(_cost(results)),

@@ -78,6 +78,11 @@ class Rig:
         if loads:
             say(f"starting {len(loads)} workers")
         self._gather(list(loads))
+        # Slow imports are made side by side, also for workloads that are loaded later.
+        for worker in filter(self._is_working, loads):
+            with self.guard():
+                worker.send("prepare", workloads=loads[worker])
+        self._gather(list(loads))
         # Backgrounds load first: once an urgent process is registered they learn their kernels' durations,
         # which they should not do while a dozen processes fight over the GPU.
         for role in ("background", "urgent"):

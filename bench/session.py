@@ -13,6 +13,7 @@ from .store import Key, Results
 from .workloads import NATIVE, WORKLOADS
 
 START_UP_SECONDS = {"pytorch": 50.0, "spin": 3.0, NATIVE: 0.0}
+IMPORT_SECONDS = 10.0
 
 
 def pending(jobs: Iterable[Job], results: Results, methods: Mapping[str, Method]) -> list[Job]:
@@ -40,12 +41,21 @@ def frameworks(jobs: list[Job]) -> set[str]:
     return {WORKLOADS[name].framework for _, name in _needs(jobs)}
 
 
+def imports(jobs: list[Job]) -> set[str]:
+    return {module for _, name in _needs(jobs) for module in WORKLOADS[name].imports}
+
+
 def estimate(jobs: list[Job]) -> dict[str, float]:
     """Seconds for the start-up and for each part."""
     seconds = {"start-up": max(START_UP_SECONDS[framework] for framework in frameworks(jobs))}
+    seconds["start-up"] += IMPORT_SECONDS * bool(imports(jobs))
+    loaded: set[tuple[str, str]] = set()
     for job in jobs:
+        loaded &= set(_needs([job]))
         for key in job.cells:
-            seconds[key.part] = seconds.get(key.part, 0.0) + job.seconds(key)
+            loading = sum(WORKLOADS[name].load_seconds for _, name in set(job.needs(key)) - loaded)
+            loaded.update(job.needs(key))
+            seconds[key.part] = seconds.get(key.part, 0.0) + loading + job.seconds(key)
     return seconds
 
 

@@ -4,10 +4,9 @@ import math
 from collections.abc import Iterator
 
 from . import figures, text
-from .arrivals import GENERATIONS, PERIODIC, RANDOM
-from .methods import DEFT, DEFT_NO_URGENT, SHARE_PERCENT, is_rival
-from .parts import crowd
-from .plan import PUBLISHED_REQUESTS
+from .arrivals import BUSY_GENERATIONS, GENERATIONS, LOADS, PERIODIC, RANDOM, Arrival
+from .methods import DEADLINE_MS, DEFT, DEFT_DEADLINE, DEFT_NO_URGENT, SHARE_PERCENT, is_rival
+from .parts import crowd, serving
 from .predictor.targets import predictor_targets
 from .store import Key, Results
 from .verdicts import Target, judge, remark
@@ -48,15 +47,14 @@ def _row(results: Results, key: Key) -> figures.Row | None:
 
 
 def _flag_short(target: Target, *rows: figures.Row | None) -> Target:
-    return remark(target, any(row and row.requests < PUBLISHED_REQUESTS for row in rows), "few requests")
+    return remark(target, any(row and row.too_short for row in rows), "few requests")
 
 
 def _graph(results: Results, suite: Suite) -> Iterator[Target]:
     pair = Pair(suite.graph, suite.urgents[0])
     row = _row(results, Key("latency", *pair, RANDOM.name, DEFT))
     for percent, most in ((50, 0.25), (99, 0.4)):
-        goal = f"Beside a graph, added delay at p{percent} is at most {most} ms"
-        yield _flag_short(judge(goal, str(pair), row.added[percent] if row else None, "{:.2f} ms", most), row)
+        yield _adds("Beside a graph", str(pair), row, percent, most)
 
 
 def _against_rivals(results: Results, goal: str, pair: Pair, most: float) -> Target:
@@ -87,18 +85,86 @@ def _rivals(results: Results, suite: Suite) -> Iterator[Target]:
 def _tokens(results: Results, suite: Suite) -> Iterator[Target]:
     for pair in (Pair(background, suite.decoder) for background in suite.model_backgrounds):
         row = _row(results, Key("tokens", *pair, GENERATIONS.name, DEFT))
-        added = row.added[99] if row else None
-        slower = added / (row.latency[99] - added) if row and added is not None else None
-        goal = "Time per token at p99 is within 10% of alone"
-        yield _flag_short(judge(goal, str(pair), slower, "{:+.1%}", 0.1), row)
+        yield _within("Time per token", str(pair), row, 99, 0.1)
+
+
+def _keeps(situation: str, case: str, row: figures.Row | None, least: float) -> Target:
+    goal = f"{situation}, the background keeps {least:.0%}"
+    return _flag_short(judge(goal, case, row.throughput if row else None, "{:.1%}", 1e9, least), row)
+
+
+def _adds(situation: str, case: str, row: figures.Row | None, percent: int, most: float) -> Target:
+    goal = f"{situation}, added delay at p{percent} is at most {most} ms"
+    return _flag_short(judge(goal, case, row.added[percent] if row else None, "{:.2f} ms", most), row)
+
+
+def _within(latency: str, case: str, row: figures.Row | None, percent: int, most: float) -> Target:
+    relative = row.relative[percent] if row else None
+    goal = f"{latency} at p{percent} is within {most:.0%} of alone"
+    return _flag_short(judge(goal, case, None if relative is None else relative - 1, "{:+.1%}", most), row)
+
+
+def _served(results: Results, suite: Suite, arrival: Arrival, method: str) -> Iterator[tuple[str, Key]]:
+    """The cases of a default run with these arrivals, and any others that were measured."""
+    usual = serving.cases(suite, full=False)
+    for case in serving.cases(suite, full=True):
+        key = Key(serving.PART, *case.pair, arrival.name, method)
+        if case.arrival == arrival and (case in usual or key in results.cells):
+            yield str(case.pair), key
+
+
+def _eager_decoding(results: Results, suite: Suite) -> Iterator[Target]:
+    for case, key in _served(results, suite, BUSY_GENERATIONS, DEFT):
+        row = _row(results, key)
+        yield _keeps("Beside eager decoding", case, row, 0.6)
+        for percent, most in ((50, 0.05), (99, 0.1)):
+            yield _within("An eager decoder's time per token", case, row, percent, most)
+
+
+def _eager_model(results: Results, suite: Suite) -> Iterator[Target]:
+    # The bounds are the delays that Deft added when it held the background for the whole of a request.
+    bounds = {key: {50: 0.3, 99: 0.8} for _, key in _served(results, suite, RANDOM, DEFT)}
+    bounds[Key("arrivals", suite.backgrounds[0], suite.eager_urgent, RANDOM.name, DEFT)] = {
+        50: 0.54,
+        99: 0.96,
+    }
+    for key, delays in bounds.items():
+        case, row = str(Pair(key.background, key.urgent)), _row(results, key)
+        yield _keeps("Beside an eager model", case, row, 0.75)
+        for percent, most in delays.items():
+            yield _adds("For an eager model", case, row, percent, most)
+
+
+def _busy_server(results: Results, suite: Suite) -> Iterator[Target]:
+    situation = f"At {serving.USUAL_RATE} requests a second"
+    for case, key in _served(results, suite, serving.USUAL_ARRIVAL, DEFT):
+        row = _row(results, key)
+        yield _keeps(situation, case, row, 0.45)
+        yield _within(f"{situation}, latency", case, row, 99, 0.5)
+    situation += f" with a deadline of {DEADLINE_MS} ms"
+    for case, key in _served(results, suite, serving.USUAL_ARRIVAL, DEFT_DEADLINE):
+        row = _row(results, key)
+        yield _keeps(situation, case, row, 0.52)
+        late = figures.late_share(results.cells[key]) if row else None
+        goal = f"{situation}, under 1% miss it"
+        yield _flag_short(judge(goal, case, late, "{:.2%}", math.nextafter(0.01, 0)), row)
+
+
+def _loads(results: Results, suite: Suite) -> Iterator[Target]:
+    pair, least = Pair(suite.backgrounds[0], suite.urgents[0]), {0.5: 0.32, 0.75: 0.1}
+    for arrival in LOADS:
+        if arrival.load in least:
+            row = _row(results, Key("arrivals", *pair, arrival.name, DEFT))
+            yield _keeps(f"At {arrival.name}", str(pair), row, least[arrival.load])
+            yield _adds(f"At {arrival.name}", str(pair), row, 99, 1.1)
 
 
 def _crowds(results: Results, suite: Suite) -> Iterator[Target]:
     found = {each.row.key: each for each in figures.crowds(results) if each.row.key.method == DEFT}
     for key in dict.fromkeys([*(crowd.key_of(size, DEFT) for size in suite.crowds), *found]):
         row, least = (found[key].row, found[key].steps[0]) if key in found else (None, None)
-        goal = "In a crowd, added delay at p99 is at most 0.5 ms"
-        yield _flag_short(judge(goal, key.variant, row.added[99] if row else None, "{:.2f} ms", 0.5), row)
+        yield _keeps("In a crowd", key.variant, row, 0.85)
+        yield _adds("In a crowd", key.variant, row, 99, 0.4)
         yield judge("Every worker of a crowd progresses", key.variant, least, "{:.1f} steps at least", 1e9, 1)
 
 
@@ -159,7 +225,7 @@ def targets(results: Results) -> list[Target]:
     suite = SPIN if results.simulated else MODELS
     found = [*_sharing(results, suite), *_costs(results, suite), *_footprints(results), *_recoveries(results)]
     found += [*_periodic(results, suite), *predictor_targets(results, suite), *_meter(results)]
-    for more in (_graph, _rivals, _tokens, _crowds):
+    for more in (_graph, _rivals, _tokens, _eager_decoding, _eager_model, _busy_server, _loads, _crowds):
         found += more(results, suite)
     goals = [target.goal for target in found]
     return sorted(found, key=lambda target: goals.index(target.goal))

@@ -5,6 +5,7 @@ CLOCK_MONOTONIC, which all processes share. The end of the input ends the proces
 If a workload raises an exception, the reply says so and the other workloads can still be run.
 """
 
+import contextlib
 import gc
 import importlib
 import json
@@ -50,6 +51,13 @@ class Commands:
             if workload is None:
                 raise
             return _failure(workload, error)
+
+    def prepare(self, workloads: list[str]) -> Reply:
+        for module in (module for name in workloads for module in WORKLOADS[name].imports):
+            # Building the workload fails in the same way, and is reported.
+            with contextlib.suppress(Exception):
+                importlib.import_module(module)
+        return {}
 
     def load(self, workloads: list[str]) -> Reply:
         for name in workloads:
@@ -106,7 +114,7 @@ class Commands:
         self,
         workload: str,
         gaps: list[float],
-        periodic: bool,
+        open_loop: bool,
         seconds: float,
         limit: float,
         lead_in: int = 0,
@@ -114,8 +122,8 @@ class Commands:
     ) -> Reply:
         """Serves a request after each gap, and goes round them again until `seconds` have passed.
 
-        A gap starts when the last request ended or, if periodic, when it was due. A periodic request's
-        latency includes its wait for the one before. Unrecorded requests come first: `lead_in` of them, and
+        A gap starts when the last request ended or, in an open loop, when it was due. There a request's
+        latency includes its wait for those before. Unrecorded requests come first: `lead_in` of them, and
         more until the time `not_before`.
         """
         step = self._steps[workload]
@@ -124,7 +132,7 @@ class Commands:
         def request(number: int) -> tuple[float, float]:
             """The time spent in the queue, and running."""
             nonlocal due, end
-            due = (due if periodic else end) + gaps[number % len(gaps)]
+            due = (due if open_loop else end) + gaps[number % len(gaps)]
             queued = max(0.0, end - due)
             if (pause := due - time.monotonic()) > 0:
                 time.sleep(pause)

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterable
 
 from ..plan import PREDICTOR, Job, Selection
-from . import copies, cost, crowd, footprint, latency, meter, predictor, recovery, tokens
+from . import copies, cost, crowd, footprint, latency, meter, predictor, recovery, serving, tokens
 
 PARTS: dict[str, Callable[[Selection], Iterable[Job]]] = {
     "latency": latency.latency_jobs,
@@ -14,6 +14,7 @@ PARTS: dict[str, Callable[[Selection], Iterable[Job]]] = {
     "arrivals": latency.arrival_jobs,
     "periodic": latency.periodic_jobs,  # Only that case of the arrivals.
     "tokens": tokens.jobs,
+    serving.PART: serving.jobs,
     "copies": copies.jobs,
     PREDICTOR: predictor.jobs,
     "meter": meter.jobs,  # Late, since a process that has been profiled may launch more slowly.

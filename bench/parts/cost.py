@@ -103,7 +103,7 @@ def _in_order(sides: Mapping[str, Worker], number: int) -> list[str]:
 def _serve(worker: Worker, workload: str, count: int, seed: int) -> list[float]:
     gaps = SHORT_PAUSES.gaps(count, 0.0, seed)
     reply = worker.call(
-        "serve", workload=workload, gaps=gaps, periodic=False, seconds=0.0, limit=worker.patience / 2
+        "serve", workload=workload, gaps=gaps, open_loop=False, seconds=0.0, limit=worker.patience / 2
     )
     return list(reply["latencies"])
 

@@ -35,7 +35,7 @@ class Footprint(Job):
             background.call("repeat", workload=BACKGROUND, lead_seconds=0.1)
             gaps = RANDOM.gaps(REQUESTS, 0.0, seed=0)
             urgent.call(
-                "serve", workload=URGENT, gaps=gaps, periodic=False, seconds=0, limit=REPLY_SECONDS / 2
+                "serve", workload=URGENT, gaps=gaps, open_loop=False, seconds=0, limit=REPLY_SECONDS / 2
             )
             background.call("stop")
         time.sleep(SETTLE_SECONDS)

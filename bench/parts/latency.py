@@ -20,6 +20,7 @@ ROUNDS = 2
 LEAD_SECONDS = 0.05
 REFERENCE_SECONDS = 0.35
 SHORTEST_WINDOW_SECONDS = 0.6
+RETUNE_SECONDS = 0.2  # For `deft set` to take effect.
 # The minimum share is owed over the last second, during which the background at first ran freely.
 SETTLE_SECONDS = 1.5
 # A window ends early, short of requests, when they take this much longer than they do alone.
@@ -46,12 +47,18 @@ class Comparison(Job):
         count = self.cells[key] + self.rounds * self.arrival.lead_in
         if key.method == ALONE:
             return self.arrival.seconds(count, alone, alone)
-        latency = {TIME_SLICING: 2.3 * alone, MPS: alone + 0.0065}.get(
-            key.method, alone + (0.0012 if is_rival(key.method) else 0.0004)
-        )
-        serving = self.arrival.seconds(count, alone, latency)
+        serving = self.arrival.seconds(count, alone, alone + self._expected_delay(key.method, alone))
         around = 3 * WORKLOADS[self.background].nominal_seconds + REFERENCE_SECONDS / len(self.cells)
         return max(serving, self.rounds * (self.settle + self.shortest)) + self.rounds * around
+
+    def _expected_delay(self, method: str, alone: float) -> float:
+        """Only for the estimate."""
+        return {TIME_SLICING: 1.3 * alone, MPS: 0.0065}.get(method, 0.0012 if is_rival(method) else 0.0004)
+
+    def _longest(self, gaps: list[float], alone: float, is_peer: bool) -> float:
+        """The seconds after which a window's requests are given up."""
+        slowest = SLOWEST_PEER_REQUEST_SECONDS if is_peer else SLOWEST_REQUEST_SECONDS
+        return sum(gaps) + len(gaps) * (alone + slowest)
 
     def run(self, rig: Rig) -> Iterator[tuple[Key, Data]]:
         windows: dict[Key, list[Data]] = {key: [] for key in self.cells}
@@ -75,16 +82,14 @@ class Comparison(Job):
         count = math.ceil(self.cells[key] / self.rounds)
         gaps = self.arrival.gaps(count, alone, seed)
         seconds = self.settle + self.shortest if key.method != ALONE else 0.0
-        is_peer = rig.method(running_method(key)).is_peer
-        slowest = SLOWEST_PEER_REQUEST_SECONDS if is_peer else SLOWEST_REQUEST_SECONDS
-        limit = seconds + sum(gaps) + count * (alone + slowest)
+        limit = seconds + self._longest(gaps, alone, rig.method(running_method(key)).is_peer)
 
         def serve() -> Data:
             urgent.send(
                 "serve",
                 workload=key.urgent,
                 gaps=gaps,
-                periodic=self.arrival.periodic,
+                open_loop=self.arrival.open_loop,
                 seconds=seconds,
                 limit=limit,
                 lead_in=self.arrival.lead_in,
@@ -134,6 +139,17 @@ def _served(reply: Data) -> Data:
     }
 
 
+def keys_of(
+    part: str, background: str, urgents: Iterable[str], arrival: Arrival, methods: Iterable[str]
+) -> list[Key]:
+    """The cell for an urgent model alone names no background: it is measured once and serves them all."""
+    return [
+        Key(part, "" if method == ALONE else background, urgent, arrival.name, method)
+        for urgent in urgents
+        for method in (ALONE, *methods)
+    ]
+
+
 def compare(
     part: str,
     background: str,
@@ -142,12 +158,7 @@ def compare(
     methods: Iterable[str],
     requests: int,
 ) -> Comparison:
-    """The cell for an urgent model alone names no background: it is measured once and serves them all."""
-    keys = [
-        Key(part, "" if method == ALONE else background, urgent, arrival.name, method)
-        for urgent in urgents
-        for method in (ALONE, *methods)
-    ]
+    keys = keys_of(part, background, urgents, arrival, methods)
     return Comparison(background, arrival, dict.fromkeys(keys, requests))
 
 

@@ -15,7 +15,7 @@ from ..process import REPLY_SECONDS
 from ..rig import Rig
 from ..store import Data, Key, Results
 from ..workloads import WORKLOADS, Pair
-from .latency import REFERENCE_SECONDS, ROUNDS, Comparison, running
+from .latency import REFERENCE_SECONDS, RETUNE_SECONDS, ROUNDS, Comparison, running
 
 SWEEP_REQUESTS = 100
 FINAL_ALONE_REQUESTS = 200
@@ -23,7 +23,6 @@ FINAL_ALONE_REQUESTS = 200
 LEARNING_REQUESTS = 20
 LEARNING_SECONDS = 1.2
 FORECAST_PATIENCE_SECONDS = 2.0
-RETUNE_SECONDS = 0.2
 # No window is shorter than this many of the background's steps alone, so that it holds a whole one.
 LEAST_STEPS = 3
 
@@ -60,7 +59,7 @@ def _warm_up(rig: Rig, pair: Pair) -> Data | None:
     _tune(rig, pair, AUTO)
     gaps = BRISK.gaps(LEARNING_REQUESTS, 0.0, seed=0)
     urgent.call(
-        "serve", workload=pair.urgent, gaps=gaps, periodic=False, seconds=0.0, limit=REPLY_SECONDS / 2
+        "serve", workload=pair.urgent, gaps=gaps, open_loop=False, seconds=0.0, limit=REPLY_SECONDS / 2
     )
     with running(background, pair.background, LEARNING_SECONDS) as ran:
         request = ran["free_step"] / WORKLOADS[pair.background].passes

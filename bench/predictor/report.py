@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from .. import text
 from ..arrivals import BRISK
-from ..parts.predictor import RETUNE_SECONDS
+from ..parts.latency import RETUNE_SECONDS
 from ..store import Data, Results
 from .outcomes import BACKGROUND_WEIGHT, LONGEST_REQUEST_MS, URGENT_WEIGHT, Outcomes, Prediction, totals
 from .targets import contest

@@ -27,6 +27,10 @@ class Workload:
     arguments: Mapping[str, int] = field(default_factory=dict)
     passes: int = 1  # The requests of its own that make up a step.
     bulky: bool = False  # It holds so much memory that it is loaded only while it is measured.
+    load_seconds: float = 0.0  # To load a bulky one and warm it up; also only for the estimate.
+    imports: tuple[
+        str, ...
+    ] = ()  # Slow modules that its builder imports, from packages that few others need.
 
 
 class Runtime(Protocol):
@@ -47,6 +51,21 @@ class Runtime(Protocol):
 
 def _pytorch(role: Role, title: str, builder: str, seconds: float, **arguments: int) -> Workload:
     return Workload(role, title, "pytorch", builder, seconds, arguments)
+
+
+def _bulky(workload: Workload, load_seconds: float, family: str = "") -> Workload:
+    """The family is that of a model from `transformers`."""
+    imports = (f"transformers.models.{family}.modeling_{family}",) if family else ()
+    return replace(workload, bulky=True, load_seconds=load_seconds, imports=imports)
+
+
+def _decoding(shape: str, family: str, seconds: float, **sizes: int) -> Workload:
+    title = f"One token of a transformers model shaped like {shape}, eager, read by the host"
+    return _bulky(_pytorch("urgent", title, f"{family}_decoding", seconds, fetch=True, **sizes), 1.5, family)
+
+
+def _training(model: str, builder: str, seconds: float, family: str = "", **sizes: int) -> Workload:
+    return _bulky(_pytorch("background", f"Training {model}, bf16", builder, seconds, **sizes), 2.5, family)
 
 
 def _spin(role: Role, kernels: int, microseconds: int) -> Workload:
@@ -86,7 +105,7 @@ WORKLOADS = {
     "bert8-graph": _pytorch(
         "urgent", "BERT-large b8 x 384, one graph", "bert", 0.0043, batch=8, tokens=384, graph=True
     ),
-    "resnet50": _pytorch("urgent", "ResNet-50 b1, eager", "resnet", 0.01, depth=50, batch=1),
+    "resnet50": _pytorch("urgent", "ResNet-50 b1, eager", "resnet", 0.005, depth=50, batch=1),
     "faster-rcnn": _pytorch(
         "background", "Faster R-CNN R50-FPN b2, 720p, eager", "faster_rcnn", 0.02, batch=2
     ),
@@ -124,6 +143,24 @@ WORKLOADS = {
         ),
         bulky=True,
     ),
+    "llama1b": _decoding(
+        "Llama 3.2 1B", "llama", 0.013, layers=16, width=2048, inner=8192, vocabulary=128256
+    ),
+    "gpt2-medium": _decoding("GPT-2 medium", "gpt2", 0.01, layers=24, width=1024, heads=16),
+    "train-llama": _training(
+        "three layers shaped like Llama 3 8B's with a vocabulary of 8,192, b2 x 4,096, AdamW",
+        "llama_training",
+        0.095,
+        "llama",
+        batch=2,
+        tokens=4096,
+        layers=3,
+        width=4096,
+        inner=14336,
+        vocabulary=8192,
+    ),
+    "train-resnet50": _training("ResNet-50 b192, SGD", "resnet_training", 0.05, depth=50, batch=192),
+    "train-vit": _training("ViT-B/16 b96, AdamW", "vit_training", 0.04, batch=96),
     "spin-graph": replace(
         _spin("background", 40, 100), title="40 kernels of 100 µs, one graph", builder="graph"
     ),
@@ -132,6 +169,14 @@ WORKLOADS = {
     "spin-short": _spin("background", 10, 100),
     "spin-request": _spin("urgent", 4, 250),
     "spin-many": _spin("urgent", 20, 50),
+    "spin-eager": Workload(
+        "urgent",
+        "8 kernels of 50 µs, each after 250 µs on the host",
+        "spin",
+        "paced",
+        0.0025,
+        {"kernels": 8, "microseconds": 50, "host_microseconds": 250},
+    ),
     "spin-long": _spin("urgent", 100, 5000),
     "spin-transfers": replace(
         _spin("urgent", 20, 50),
@@ -165,6 +210,8 @@ class Suite:
     predictor_pairs: tuple[Pair, ...]  # No two have the same background.
     graph: str  # The background that is one CUDA graph.
     decoder: str  # The urgent workload whose step is a token.
+    eager_decoding: tuple[Pair, ...]
+    trainers: tuple[str, ...]  # The backgrounds of a busy server. The first also has its other loads.
     copies: tuple[str, ...]
     crowds: tuple[int, ...]
     unsteady: tuple[str, ...] = ()  # Backgrounds whose steps vary by several percent, even alone.
@@ -192,6 +239,8 @@ MODELS = Suite(
     ),
     graph="resnet152-graph",
     decoder="llama8b",
+    eager_decoding=(Pair("train-llama", "llama1b"), Pair("train-vit", "gpt2-medium")),
+    trainers=("train-resnet50", "train-llama"),
     copies=tuple(LARGE_COPIES),
     crowds=(32, 95),
     unsteady=("bert128",),
@@ -205,6 +254,8 @@ SPIN = Suite(
     (Pair("spin-batch", "spin-request"), Pair("spin-coarse", "spin-many")),
     graph="spin-graph",
     decoder="spin-many",
+    eager_decoding=(Pair("spin-batch", "spin-eager"),),
+    trainers=("spin-graph", "spin-batch"),
     copies=tuple(SMALL_COPIES),
     crowds=(2, 4),
 )

@@ -1,5 +1,6 @@
-"""Inference workloads in fp16, with random weights and random data."""
+"""The PyTorch runtime, and inference workloads in fp16. All have random weights and random data."""
 
+import sys
 from collections.abc import Callable
 from functools import partial
 from typing import Any
@@ -7,7 +8,7 @@ from typing import Any
 import torch
 import torchvision
 
-from . import PASSES_AT_A_SIZE, Step, Workload
+from . import PASSES_AT_A_SIZE, Step, Workload, language, training
 from .decoder import Decoder
 
 Forward = Callable[[], Any]
@@ -91,6 +92,11 @@ BUILDERS: dict[str, Callable[..., Forward]] = {
     "bert": bert,
     "matmul": matmul,
     "decoder": Decoder,
+    "llama_decoding": language.llama_decoding,
+    "gpt2_decoding": language.gpt2_decoding,
+    "llama_training": training.llama,
+    "resnet_training": training.resnet,
+    "vit_training": training.vit,
 }
 
 
@@ -152,9 +158,9 @@ class Runtime:
         torch.cuda.empty_cache()
 
     def describe(self) -> dict[str, str]:
+        packages = [name for name in ("torch", "torchvision", "transformers") if name in sys.modules]
         return {
             "gpu": torch.cuda.get_device_name(),
-            "torch": str(torch.__version__),
-            "torchvision": str(torchvision.__version__),
+            **{name: str(sys.modules[name].__version__) for name in packages},
             "cuda_runtime": str(torch.version.cuda),
         }

@@ -1,6 +1,7 @@
 """Kernels of a set duration, and copies, through the driver API: quick to start, and simulable."""
 
 import ctypes
+import time
 import weakref
 from collections.abc import Callable
 from functools import cached_property, partial
@@ -98,6 +99,17 @@ class Runtime:
 
         return submit
 
+    def _paced(self, kernels: int, microseconds: int, host_microseconds: int) -> Submit:
+        """Bound by the host, as an eager model is."""
+        launch = self._spin(1, microseconds)
+
+        def submit() -> None:
+            for _ in range(kernels):
+                time.sleep(host_microseconds / 1e6)
+                launch()
+
+        return submit
+
     def _graph(self, kernels: int, microseconds: int) -> Submit:
         stream, graph, executable = ctypes.c_void_p(), ctypes.c_void_p(), ctypes.c_void_p()
         self._call("cuStreamCreate", ctypes.byref(stream), STREAM_NON_BLOCKING)
@@ -122,6 +134,8 @@ class Runtime:
 
     def profile(self, workload: Workload, step: Step, count: int) -> float:
         """These kernels take the time that they are told to."""
+        if workload.builder == "paced":
+            return count * workload.arguments["kernels"] * workload.arguments["microseconds"] / 1e6
         return count * workload.nominal_seconds
 
     def trim(self) -> None:

@@ -1,12 +1,13 @@
 """Figures, verdicts and resuming, from made-up cells."""
 
 import json
+from itertools import groupby
 
 import pytest
 
 from bench import figures, options, report, session
-from bench.arrivals import GENERATIONS
-from bench.parts import PARTS, crowd
+from bench.arrivals import BUSY_GENERATIONS, GENERATIONS, RANDOM, RATES
+from bench.parts import PARTS, crowd, serving
 from bench.plan import setup_of
 from bench.store import Key, Results, ResultsError
 from bench.targets import targets
@@ -97,10 +98,66 @@ def test_only_the_first_token_of_a_generation_follows_a_pause():
 
 
 def test_one_starved_worker_misses_the_crowds_target():
-    results, alone, crowded = Results(), cell(0.001), cell(0.0014)
+    results, alone, crowded = Results(), cell(0.001), cell(0.0013, 0.9)
     alone["windows"][0]["worker_steps"], crowded["windows"][0]["worker_steps"] = [], [9, 0, 9]
     results.cells = {Key("crowd", "", crowd.URGENT, "", "alone"): alone, crowd.key_of(32, "deft"): crowded}
-    assert [target.verdict for target in targets(results) if target.case == "32 workers"] == ["met", "MISSED"]
+    verdicts = [target.verdict for target in targets(results) if target.case == "32 workers"]
+    assert verdicts == ["met", "met", "MISSED"]
+
+
+DECODING = Key("serving", "train-llama", "llama1b", BUSY_GENERATIONS.name, "deft")
+EAGER = Key("serving", "train-resnet50", "resnet50", RANDOM.name, "deft")
+SERVER = Key("serving", "train-llama", "resnet50-graph", RATES[500].name, "deft")
+LOADED = DEFT._replace(part="arrivals", variant="50% load")
+
+
+def beside_alone(key, shared):
+    results = Results()
+    results.cells = {key._replace(background="", method="alone"): cell(0.005, requests=1000), key: shared}
+    return results
+
+
+def verdicts_on(results):
+    return [target.verdict for target in targets(results) if target.verdict != "not measured"]
+
+
+@pytest.mark.parametrize(
+    ("key", "throughput", "p50", "p99"),
+    [
+        (DECODING, 0.6, 0.00525, 0.0055),
+        (DECODING._replace(background="train-resnet50"), 0.6, 0.00525, 0.0055),
+        (EAGER, 0.75, 0.0053, 0.0058),
+        (EAGER._replace(part="arrivals", background="resnet152"), 0.75, 0.00554, 0.00596),
+        (SERVER, 0.45, None, 0.0075),
+        (LOADED, 0.32, None, 0.0061),
+        (LOADED._replace(variant="75% load"), 0.1, None, 0.0061),
+    ],
+)
+def test_a_servers_targets_turn_at_their_bounds(key, throughput, p50, p99):
+    for worse, verdict in ((0.999, "met"), (1.001, "MISSED")):
+        shared = cell(0.005, throughput / worse, requests=1000)
+        shared["windows"][0]["latencies"] = [(p50 or 0.005) * worse] * 900 + [p99 * worse] * 100
+        assert verdicts_on(beside_alone(key, shared)) == [verdict] * (3 if p50 else 2)
+
+
+@pytest.mark.parametrize(
+    ("throughput", "late", "requests", "verdict"),
+    [(0.53, 9, 1000, "met"), (0.51, 10, 1000, "MISSED"), (0.53, 0, 999, "met (few requests)")],
+)
+def test_under_one_request_in_100_may_miss_the_deadline(throughput, late, requests, verdict):
+    shared = cell(0.0099, throughput, requests)
+    shared["windows"][0]["latencies"][:late] = [0.0101] * late
+    assert verdicts_on(beside_alone(SERVER._replace(method="deft-deadline"), shared)) == [verdict] * 2
+
+
+def test_unserved_requests_count_with_their_wait_and_are_reported():
+    shared = cell(0.5, 0.7, requests=4)
+    window = {**shared["windows"][0], "latencies": [0.001, 0.002], "seconds": 3.0}
+    shared["windows"] = [serving.with_unserved(window, [0.25] * 4)]
+    assert figures.latencies(shared) == [0.001, 0.002, 2.25, 2.0]
+    markdown = report.markdown(beside_alone(SERVER, shared))
+    assert "| 1001.00 / 2242.50 or more, 2 unserved | 70.0% |" in markdown
+    assert "| 50.0% |\n" in markdown
 
 
 def test_the_report_flags_short_rows_and_keeps_users_text_as_text():
@@ -138,10 +195,26 @@ def test_a_full_run_has_every_method_for_every_pair():
     assert len([key for key in cells if key.method != "alone"]) == 4 * 2 * 5
 
 
-def test_rivals_run_beside_every_background_and_in_no_other_part():
+def test_rivals_run_beside_every_background_and_in_few_parts():
     keys = [key for key in plan(Results(), "--peer", "x", "", "") if key.method in ("mps", "x")]
-    assert {key.part for key in keys} == {"latency", "cost"}
+    assert {key.part for key in keys if key.method == "x"} == {"latency", "cost"}
+    assert {key.part for key in keys if key.method == "mps"} == {"latency", "cost", "serving"}
     assert len([key for key in keys if key.part == "latency" and key.urgent == "resnet50-graph"]) == 2 * 4
+
+
+@pytest.mark.parametrize("words", [[], ["--full"]])
+def test_serving_loads_each_background_once_and_has_enough_requests(words):
+    cells = plan(Results(), "--parts", "serving", *words)
+    backgrounds = [name for name, _ in groupby(key.background for key in cells if key.background)]
+    assert sorted(backgrounds) == ["train-llama", "train-resnet50", "train-vit"]
+    assert min(cell["samples"] for key, cell in cells.items() if "Poisson" in key.variant) >= 1000
+
+
+def test_serving_is_narrowed_by_method_and_workload():
+    words = ["--parts", "serving", "--backgrounds", "train-llama"]
+    assert {key.method for key in plan(Results(), *words, "--methods", "mps")} == {"alone", "mps"}
+    keys = plan(Results(), *words, "--methods", "deft", "--urgents", "llama1b")
+    assert list(keys) == [DECODING._replace(background="", method="alone"), DECODING]
 
 
 def test_merging_keeps_the_later_cell_in_either_order(tmp_path):

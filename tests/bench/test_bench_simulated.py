@@ -4,6 +4,7 @@ import json
 import os
 import subprocess
 import sys
+from importlib.util import find_spec
 from pathlib import Path
 
 import pytest
@@ -19,6 +20,13 @@ def build(self, workload, real=spin.Runtime.build):
     return (lambda: (left.pop(), step())) if workload is WORKLOADS["spin-batch"] else step
 
 spin.Runtime.build = build
+"""
+SLOW_REQUESTS = """
+from bench.parts import serving
+from bench.workloads import WORKLOADS
+
+serving.DRAIN_SECONDS = 0.25
+WORKLOADS["spin-request"].arguments["microseconds"] = 5000
 """
 
 
@@ -83,6 +91,42 @@ def test_tokens_copies_and_crowds_get_rows_and_verdicts(tmp_path):
     assert judged == {"spin-many beside spin-graph", "2 workers", "4 workers"}
     report = (tmp_path / "report.md").read_text()
     assert all(f"## {title}" in report for title in ("Tokens", "Copies", "Crowds"))
+
+
+def test_serving_has_a_deadline_in_its_own_cells_only(tmp_path):
+    arguments = [*TINY, "--parts", "serving", "--methods", "deft", "--output", tmp_path]
+    run = script("bench.sh", *arguments)
+    assert run.returncode == 0, run.stderr
+    assert "unfinished" not in run.stderr
+    results = saved(tmp_path)
+    shared = [cell for cell in results["cells"] if cell["method"] != "alone"]
+    assert len(shared) == 8
+    for cell in shared:
+        deadlines = [process["deadline_seconds"] for process in cell["windows"][0]["processes"]]
+        assert list(filter(None, deadlines)) == [0.01] * (cell["method"] == "deft-deadline")
+        assert not any(process["slo"] for process in cell["deft_status"])
+    assert len([target for target in results["targets"] if target["verdict"] != "not measured"]) == 14
+    assert "## Serving beside training" in (tmp_path / "report.md").read_text()
+
+
+def test_a_server_that_cannot_keep_up_is_cut_short_and_its_queue_counts(tmp_path, monkeypatch):
+    (tmp_path / "sitecustomize.py").write_text(SLOW_REQUESTS)
+    monkeypatch.setenv("PYTHONPATH", str(tmp_path))
+    case = ["--methods", "time-slicing", "--urgents", "spin-request", "--backgrounds", "spin-batch"]
+    run = script("bench.sh", *TINY, "--parts", "serving", *case, "--output", tmp_path)
+    assert run.returncode == 0, run.stderr
+    assert "unfinished" not in run.stderr
+    alone, shared = (cell["windows"][0] for cell in saved(tmp_path)["cells"])
+    for window in (alone, shared):
+        assert 0 < window["unserved"] < len(window["latencies"]) == 30
+    assert sum(alone["latencies"][: -alone["unserved"]]) > 1.1 * alone["busy_seconds"]
+
+
+@pytest.mark.skipif(find_spec("transformers") is not None, reason="transformers is installed")
+def test_a_missing_transformers_is_named(tmp_path):
+    run = script("bench.sh", "--parts", "serving", "--output", tmp_path)
+    assert run.returncode == 2
+    assert "lacks transformers" in run.stderr
 
 
 def test_the_memory_benchmark_reads_the_devices_use():

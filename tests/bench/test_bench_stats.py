@@ -1,9 +1,10 @@
 import random
+import statistics
 
 import pytest
 
 from bench import stats
-from bench.arrivals import LOADS, PERIODIC, RANDOM
+from bench.arrivals import BUSY_GENERATIONS, LOADS, PERIODIC, RANDOM, RATES
 
 
 def test_percentiles_interpolate_between_ranks():
@@ -65,6 +66,12 @@ def test_periodic_gaps_are_equal():
     assert PERIODIC.gaps(3, 0.001, seed=0) == [1 / 30] * 3
 
 
-@pytest.mark.parametrize("arrival", LOADS, ids=lambda arrival: arrival.name)
+@pytest.mark.parametrize("rate", RATES)
+def test_poisson_gaps_vary_as_much_as_their_mean(rate):
+    gaps = RATES[rate].gaps(5000, 0.001, seed=0)
+    assert (statistics.fmean(gaps), statistics.stdev(gaps)) == pytest.approx((1 / rate, 1 / rate), rel=0.05)
+
+
+@pytest.mark.parametrize("arrival", [*LOADS, BUSY_GENERATIONS], ids=lambda arrival: arrival.name)
 def test_a_load_is_the_share_of_time_that_requests_take_alone(arrival):
     assert 8 / (8 + sum(arrival.gaps(2000, 0.004, seed=0))) == pytest.approx(arrival.load, abs=0.01)
