@@ -41,7 +41,12 @@ void Arbiter::add(const Contender& member) {
     if (member.has_work && !member.runs_beside) {
         ++level.busy;
         if (member.silence < late_after) {  // It would not end its slice.
-            level.least_served = std::min(level.least_served, {member.virtual_time, member.id});
+            const Rank served{member.virtual_time, member.id};
+            level.next_served = std::min(level.next_served, std::max(level.least_served, served));
+            if (served < level.least_served) {
+                level.least_served = served;
+                level.least_finishes_soon = member.finishes_soon;
+            }
         }
     }
     if (member.rest_until <= now_ + longest_rest) {  // A later one is damage.
@@ -86,6 +91,8 @@ Verdict Arbiter::verdict(const Contender& member) const {
         verdict.wait = level.first_due.second == member.id || beside_first ? Wait::none : Wait::for_deadline;
     } else if (sliced && !verdict.has_slice) {
         verdict.wait = Wait::for_slice;
+        verdict.stands_by =
+            level.least_finishes_soon && level.next_served != last && level.next_served.second == member.id;
     }
     return verdict;
 }

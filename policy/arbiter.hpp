@@ -41,6 +41,8 @@ struct Contender {
     bool has_work = false;  ///< Work that can run, not work that only waits.
     Demand demand;
 
+    bool finishes_soon = false;  ///< Its host waits for work that takes less than a slice.
+
     bool has_deadline = false;
     bool over_share = false;
     bool spans_gpus = false;
@@ -58,7 +60,10 @@ enum class Wait : std::uint8_t { none, for_priority, for_deadline, for_slice };
 
 struct Verdict {
     Wait wait = Wait::none;
-    bool has_slice = false;     ///< Its equals run one at a time, and it is the one, once it is not held.
+    bool has_slice = false;  ///< Its equals run one at a time, and it is the one, once it is not held.
+    /// It waits for its slice with an open gate, so that the driver can switch to it as soon as the member
+    /// before it has finished. The hosts would take much longer to hand over.
+    bool stands_by = false;
     bool on_min_share = false;  ///< Its gate is open only for that.
     bool outranked = false;     ///< Someone may close its gate, so it must place points.
     bool outranks = false;      ///< It may close someone's, so it must report the end of its work quickly.
@@ -88,11 +93,13 @@ private:
     struct Level {
         Rank first_due = last;
         Rank least_served = last;
+        Rank next_served = last;
         Rank longest_owed = last;
         std::uint16_t members = 0;
         std::uint16_t with_deadline = 0;
         std::uint16_t busy = 0;
         bool first_spans_gpus = false;
+        bool least_finishes_soon = false;
         bool wants_shares = false;
     };
 

@@ -32,11 +32,15 @@ Demand demand_at(const WorkHistory& history, nanoseconds now) {
         return history.deadline > 0ns ? start + history.deadline : never;
     };
     const nanoseconds start = history.burst_start;
+    if (const auto launch = history.left_open_at;
+        launch && (!history.has_work() || now < *launch + longest_silence)) {
+        return {};
+    }
     if (history.has_work()) {
         const nanoseconds stall = now - history.predicted_end - stalled_after;
         return {start + history.grace, never, due_after(start), stall >= 0ns && stall < yield_time};
     }
-    if (history.in_burst(now)) {
+    if (now < history.finished_at + history.bridge) {
         return {start + history.grace, history.finished_at + history.bridge, due_after(start)};
     }
     if (const auto& next = history.next_burst; next && now < next->until && history.grace == 0ns) {

@@ -1,6 +1,7 @@
 // Demand: from when until when a process needs the GPU, and by when it should be done.
 #pragma once
 
+#include <algorithm>
 #include <chrono>
 #include <optional>
 
@@ -17,6 +18,9 @@ inline constexpr std::chrono::milliseconds stalled_after{20};
 /// For this long the stalled process then lets the others run. It does so once for each stall, since a long
 /// kernel looks the same from outside.
 inline constexpr std::chrono::milliseconds yield_time{50};
+
+/// A host that launches nothing for this long may be waiting for its work in some way that cannot be seen.
+inline constexpr std::chrono::microseconds longest_silence{500};
 
 struct Demand {
     std::chrono::nanoseconds from = never;
@@ -36,13 +40,18 @@ struct WorkHistory {
     /// When the outstanding work should have finished.
     std::chrono::nanoseconds predicted_end = never;
 
-    std::chrono::nanoseconds bridge{0};    ///< More work usually follows within this time.
+    /// The latest launch, as long as the host is so far from its next wait that the others may run.
+    std::optional<std::chrono::nanoseconds> left_open_at{};
+
+    std::chrono::nanoseconds bridge{0};    ///< More work usually follows so soon that a switch would not pay.
+    std::chrono::nanoseconds pause{0};     ///< Work that follows within this time may be the same burst's.
     std::chrono::nanoseconds grace{0};     ///< A loose deadline lets a burst be time-sliced for this long.
     std::chrono::nanoseconds deadline{0};  ///< For one burst, or 0.
     std::optional<Expectation> next_burst;
 
     [[nodiscard]] bool has_work() const { return finished_at == never; }
-    [[nodiscard]] bool in_burst(std::chrono::nanoseconds now) const { return now < finished_at + bridge; }
+    [[nodiscard]] std::chrono::nanoseconds burst_end() const { return finished_at + std::max(bridge, pause); }
+    [[nodiscard]] bool in_burst(std::chrono::nanoseconds now) const { return now < burst_end(); }
 };
 
 /// Predicts when a process's work should end, so that a stall can be told from work that is merely long.

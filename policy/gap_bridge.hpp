@@ -5,15 +5,15 @@
 
 namespace deft::policy {
 
-/// Learns how long a process should stay active after its work has finished.
+/// Learns how long to wait for more work after a process's work has finished.
 ///
-/// Staying active wastes the GPU for that long. Going idle just before the next submission (between two
-/// tokens, or a copy and its kernel) costs a second preemption. The bridge is the candidate that would have
-/// cost least over the recent gaps.
+/// Waiting costs the time that it takes. Giving up just before the next submission (between two tokens, or a
+/// copy and its kernel) costs a penalty. The bridge is the candidate that would have cost least over the
+/// recent gaps.
 class GapBridge {
 public:
     /// `gap` runs from the end of the process's work to its next submission.
-    void observe(std::chrono::nanoseconds gap);
+    void observe(std::chrono::nanoseconds gap, std::chrono::nanoseconds penalty);
 
     [[nodiscard]] std::chrono::nanoseconds length() const { return length_; }
 

@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <array>
 
+#include "policy/company.hpp"
+
 namespace deft::policy {
 namespace {
 
@@ -13,7 +15,6 @@ constexpr std::size_t phase_memory = 3;
 constexpr std::size_t least_guesses = 6;
 // For the thread that closes the gates to wake up.
 constexpr nanoseconds margin = 120us;
-constexpr nanoseconds switch_time = 150us;
 
 nanoseconds median_interval(std::span<const nanoseconds> arrivals) {
     std::array<nanoseconds, rhythm_memory> intervals{};

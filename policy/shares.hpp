@@ -7,11 +7,9 @@
 #include <span>
 
 #include "policy/arbiter.hpp"
+#include "policy/company.hpp"
 
 namespace deft::policy {
-
-/// How long one of several equals runs before the next. It is about one of the driver's own time slices.
-inline constexpr std::chrono::milliseconds slice{2};
 
 /// A busy member's claim among its equals.
 struct Stake {

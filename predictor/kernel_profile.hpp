@@ -52,12 +52,22 @@ public:
                     duration != 0) {
                     result.duration.emplace(duration);
                 }
-                result.needs_samples = entry.requested.load(std::memory_order_relaxed) < samples_kept;
+                result.needs_samples = entry.wanted.load(std::memory_order_relaxed) > 0;
                 break;
             }
         }
         return result;
     }
+
+    /// Work whose duration depends on its arguments may now and then take many times as long as usual.
+    struct LongRuns {
+        std::chrono::nanoseconds duration{0};
+        double share = 0;  ///< Of its launches.
+    };
+    [[nodiscard]] std::optional<LongRuns> long_runs(WorkKey key) const;
+
+    /// Some work has taken much longer than predicted, so all is timed again, many times.
+    void doubt();
 
     /// Notes that a sample is on its way, so that a deep queue does not time one kernel over and over.
     void expect_sample(WorkKey key);
@@ -70,19 +80,24 @@ public:
 private:
     static constexpr std::size_t ways = 4;
     static constexpr std::size_t samples_kept = 4;
+    static constexpr std::uint8_t samples_to_watch = 48;
 
     struct Timings {
         std::atomic<WorkKey> key;
         std::atomic<std::uint32_t> duration_ns;  ///< 0 until the first sample.
-        std::atomic<std::uint8_t> requested;     ///< Samples taken or on their way, up to `samples_kept`.
+        std::atomic<std::uint8_t> wanted;        ///< Samples that are not yet on their way.
         std::uint8_t next_sample;
+        std::uint8_t samples;  ///< Halved when it is full, together with `long_samples`.
+        std::uint8_t long_samples;
         std::array<std::uint32_t, samples_kept> samples_ns;  ///< 0 where there is none yet.
+        std::array<std::uint16_t, 2> longest_tens_of_us;     ///< Of the long samples, the longest first.
     };
 
     static std::size_t first_way(WorkKey key) { return (key >> 32U) % (capacity / ways) * ways; }
     Timings& find_or_evict(WorkKey key);
     static void record(Timings& entry, std::chrono::nanoseconds duration);
-    static void ask_for_samples(Timings& entry, std::size_t count);
+    static void count_long_runs(Timings& entry, std::chrono::nanoseconds duration);
+    static void ask_for_samples(Timings& entry, std::uint8_t count);
 
     mutable std::mutex mutex_;
     std::array<Timings, capacity> entries_{};

@@ -3,6 +3,9 @@
 #include <algorithm>
 #include <array>
 #include <cmath>
+#include <ranges>
+
+#include "predictor/point_spacer.hpp"
 
 namespace deft::predictor {
 namespace {
@@ -25,6 +28,9 @@ constexpr nanoseconds longest_request = 100ms;
 // While no rival is asking for the GPU, points may slow a process by at most this factor.
 constexpr double slowest_beside_idle = 1.012;
 
+// A wait that is within a rival's deadline still counts a little: a millisecond as much as 0.4% of own speed.
+constexpr nanoseconds wait_worth_all = 250ms;
+
 /// Each named priority outweighs the one below it four times: low 4, normal 16, high 64.
 double weight(int priority) {
     return std::exp2(priority / 12.5);
@@ -43,8 +49,9 @@ struct Score {
 Score score(const Workload& workload, const Situation& situation, const Spacing& spacing, double own_part) {
     const PointPolicy policy{situation.kind, spacing, situation.costs};
     const Timeline timeline(workload, &policy);
-    Score result{0, weight(situation.priority) * own_part * static_cast<double>(timeline.latency().count())};
-    result.latency = timeline.latency();
+    const double own_delay =
+        weight(situation.priority) * own_part * static_cast<double>(timeline.latency().count());
+    Score result{0, own_delay, timeline.latency()};
     if (situation.deadline) {
         result.misses = chance_of_own_miss(timeline.latency(), *situation.deadline, situation.rivals);
     }
@@ -53,6 +60,9 @@ Score score(const Workload& workload, const Situation& situation, const Spacing&
         if (traffic.deadline && traffic.latency > 0ns && traffic.slack() > 0ns) {
             const auto allowed = std::chrono::duration_cast<nanoseconds>(traffic.slack() * traffic.trust);
             result.misses += timeline.chance_of_wait_over(allowed, traffic.latency);
+            // Its wait counts whole here, since further requests may queue up behind it.
+            result.delay +=
+                own_delay * (std::chrono::duration<double>(timeline.mean_wait(1s)) / wait_worth_all);
         } else {
             result.delay +=
                 weight(priority) * static_cast<double>(timeline.mean_wait(traffic.latency).count());
@@ -92,16 +102,16 @@ Spacing choose_spacing(const Workload& workload, const Situation& situation) {
         return !all_idle ||
                candidate.latency <= scores.back().latency + unhindered * (slowest_beside_idle - 1);
     };
-    std::size_t best = 0;
-    double least_delay = INFINITY;
-    for (std::size_t i = 0; i < candidates.size(); ++i) {
-        // Of equals, the shortest: it costs nothing more, and protects against what the profile lacks.
-        if (scores[i].misses <= acceptable && affordable(scores[i]) && scores[i].delay < least_delay) {
-            best = i;
-            least_delay = scores[i].delay;
-        }
-    }
-    return candidates[best];
+    const auto delay = [&](const Score& candidate) {
+        return candidate.misses <= acceptable && affordable(candidate) ? candidate.delay : INFINITY;
+    };
+    const double least_delay = delay(std::ranges::min(scores, {}, delay));
+    // Of those that are as good, the nearest to the default, which suits whatever the process does next.
+    const auto distance = [&](std::size_t index) {
+        const double ratio = std::chrono::duration<double>(candidates[index].time) / default_spacing;
+        return delay(scores[index]) <= least_delay * 1.0002 ? std::abs(std::log(ratio)) : INFINITY;
+    };
+    return candidates[std::ranges::min(std::views::iota(std::size_t{0}, candidates.size()), {}, distance)];
 }
 
 Prediction predict(const Workload& workload, const Situation& situation, const Spacing& spacing) {

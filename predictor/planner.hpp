@@ -54,7 +54,7 @@ constexpr bool preempts(int priority, int other_priority, bool has_deadline) {
 }
 
 /// The fewest deadline misses. Among those, the least inference delay, weighted by priority, of this process
-/// and of the rivals that have no deadline; if all have one, that is the most throughput. Beside
+/// and of the rivals; that of a rival with a deadline counts for very little. Beside
 /// rivals that are all idle, only spacings that cost next to nothing count.
 Spacing choose_spacing(const Workload& workload, const Situation& situation);
 

@@ -124,6 +124,8 @@ public:
         return {*found, std::move(place)};
     }
 
+    bool has(const char* key) const { return value_.contains(key); }
+
     std::size_t size() const {
         if (!value_.is_array() || value_.size() > most_rows) {
             refuse(fmt::format("an array of at most {} items", most_rows));
@@ -240,6 +242,7 @@ Traffic read_traffic(const Field& field) {
         traffic.deadline = deadline;
     }
     traffic.trust = field.member("trust").number(1);
+    traffic.given = field.has("given") ? field.member("given").number(1) : 0;
     return traffic;
 }
 

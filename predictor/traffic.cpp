@@ -78,6 +78,11 @@ void TrafficEstimator::update(std::span<const Burst> bursts, std::size_t fresh, 
     if (fresh > 0) {
         learn_gpu_time(latest(bursts, 16), kind);
         learn_latency(bursts, kind);
+        learn_given(latest(bursts, 32));
+        std::vector<nanoseconds> gpu_times(bursts.size());
+        std::ranges::transform(bursts, gpu_times.begin(), &Burst::gpu_time);
+        std::ranges::sort(gpu_times);
+        long_gpu_time_ = gpu_times[gpu_times.size() * 99 / 100];
     }
     if (bursts.size() > 1) {
         traffic_.rate_hz = arrival_rate(bursts, now);
@@ -129,6 +134,22 @@ void TrafficEstimator::learn_gpu_time(std::span<const Burst> bursts, std::uint64
     }
 }
 
+void TrafficEstimator::learn_given(std::span<const Burst> bursts) {
+    // While the gates are open, each of the others' time slices ends with a switch there and back.
+    const double useful =
+        std::chrono::duration<double>(time_slice) / (time_slice + 2 * Traffic{}.switch_cost);
+    std::chrono::duration<double> given{0};
+    std::chrono::duration<double> length{0};
+    for (const Burst& burst : bursts) {
+        if (!burst.time_sliced && burst.length > burst.gpu_time) {
+            const double own = std::chrono::duration<double>(burst.gpu_time) / burst.length;
+            given += std::max(burst.length - burst.held, 0ns) * (1 - own) * useful;
+        }
+        length += burst.length;
+    }
+    traffic_.given = length > 0ns ? given / length : 0;
+}
+
 void TrafficEstimator::count_misses(std::span<const Burst> fresh, std::uint64_t kind, bool relative) {
     constexpr double least_trust = 0.25;
     for (const Burst& burst : fresh) {
@@ -154,6 +175,19 @@ std::optional<nanoseconds> TrafficEstimator::safe_without_holding(unsigned other
         return std::nullopt;
     }
     return traffic_.latency + delay;
+}
+
+nanoseconds TrafficEstimator::time_to_gather(nanoseconds stopping_time) const {
+    if (!traffic_.deadline || traffic_.latency <= 0ns) {
+        return 0ns;
+    }
+    // A request's wait in the application's own queue cannot be seen, but it is no longer than its burst.
+    const nanoseconds slack = traffic_.slack() - std::max(long_gpu_time_ - traffic_.latency, 0ns);
+    // After one time slice the driver switches anyway.
+    const auto time = std::min<nanoseconds>(
+        std::chrono::duration_cast<nanoseconds>(slack * traffic_.trust) - stopping_time, time_slice);
+    constexpr double worth_a_wait = 0.1;  // The number of requests that come meanwhile.
+    return traffic_.rate_hz * std::chrono::duration<double>(time).count() >= worth_a_wait ? time : 0ns;
 }
 
 }  // namespace deft::predictor

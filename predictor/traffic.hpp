@@ -16,6 +16,7 @@ struct Burst {
     std::chrono::nanoseconds start{0};
     std::chrono::nanoseconds length{0};
     std::chrono::nanoseconds gpu_time{0};  ///< By the meter.
+    std::chrono::nanoseconds held{0};      ///< For how much of its length it needed the GPU.
     std::uint64_t kind = 0;                ///< Equal for bursts that do about the same work.
     std::uint32_t waits = 0;               ///< How often its work drained.
     bool contended = false;                ///< Another process was active on the GPU when it began.
@@ -43,6 +44,10 @@ public:
     /// at most. Such a request need hold nobody.
     [[nodiscard]] std::optional<std::chrono::nanoseconds> safe_without_holding(unsigned others) const;
 
+    /// For how long a burst's first request may wait, so that later ones queue behind it and they all share
+    /// two switches. `stopping_time` is how long the others' work may run on behind a closed gate.
+    [[nodiscard]] std::chrono::nanoseconds time_to_gather(std::chrono::nanoseconds stopping_time) const;
+
 private:
     /// A kind of burst when undisturbed.
     struct Baseline {
@@ -53,11 +58,13 @@ private:
 
     void learn_latency(std::span<const Burst> bursts, std::uint64_t kind);
     void learn_gpu_time(std::span<const Burst> bursts, std::uint64_t kind);
+    void learn_given(std::span<const Burst> bursts);
     void count_misses(std::span<const Burst> fresh, std::uint64_t kind, bool relative);
 
     Traffic traffic_;
     std::uint64_t misses_ = 0;
     std::optional<Burst> heaviest_;  ///< The most GPU time and waits that the usual kind of burst has had.
+    std::chrono::nanoseconds long_gpu_time_{0};  ///< That of all but one burst in a hundred.
     std::array<Baseline, 16> baselines_{};
     std::size_t baselines_added_ = 0;
 };

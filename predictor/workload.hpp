@@ -53,6 +53,8 @@ struct Traffic {
     std::optional<std::chrono::nanoseconds> deadline;
     /// The part of the time to spare before the deadline that others may use. Misses lower it.
     double trust = 0.8;
+    /// The part of a request's latency in which the others run, since its host keeps the GPU waiting.
+    double given = 0;
 
     /// What is left of the deadline for waiting; negative if it cannot be met. Needs a deadline.
     [[nodiscard]] std::chrono::nanoseconds slack() const {
@@ -61,7 +63,8 @@ struct Traffic {
 
     /// How long a request keeps the others off the GPU. The switch back has no lowered clocks to pay for.
     [[nodiscard]] std::chrono::nanoseconds hold() const {
-        return latency + switch_cost + std::min(switch_cost, Traffic{}.switch_cost);
+        return std::chrono::duration_cast<std::chrono::nanoseconds>(latency * (1 - given)) + switch_cost +
+               std::min(switch_cost, Traffic{}.switch_cost);
     }
 
     bool operator==(const Traffic&) const = default;

@@ -65,12 +65,9 @@ void Member::watchdog_round() {
         shm::age(published.load(std::memory_order_relaxed), total) > 0ns) {
         published.store(shm::to_word(total), std::memory_order_relaxed);
     }
-    if (verdict.wait == policy::Wait::none && membership_.status().is(shm::Status::has_work)) {
-        membership_.for_each_other(now, policy::stopped_after, [&](const shm::Slot& slot, shm::Status other) {
-            if (other.is(shm::Status::has_work) && shm::Gate{slot.control.gate.load()}.open()) {
-                meter_.note_sharing(now);
-            }
-        });
+    note_sharing(now);
+    if (verdict.outranks) {
+        count_waste(now);
     }
     const nanoseconds pause = shares_.step(verdict, now);
 
@@ -85,6 +82,36 @@ void Member::watchdog_round() {
         poller_.wake();
     }
     shm::futex_wait(control.doorbell, rings, pause);
+}
+
+void Member::note_sharing(nanoseconds now) {
+    if (!membership_.status().is(shm::Status::has_work)) {
+        return;
+    }
+    unsigned others = 0;
+    membership_.for_each_other(now, policy::stopped_after, [&](const shm::Slot& slot, shm::Status other) {
+        others += other.is(shm::Status::has_work) && shm::Gate{slot.control.gate.load()}.open() ? 1 : 0;
+    });
+    if (others > 0 && membership_.gate().open()) {
+        meter_.note_sharing({now, others});
+    }
+}
+
+void Member::count_waste(nanoseconds now) {
+    const int priority = membership_.status().priority();
+    nanoseconds held{0};
+    membership_.for_each_other(now, policy::stopped_after, [&](const shm::Slot& slot, shm::Status other) {
+        held += other.priority() <= priority
+                    ? shm::waits_of(slot.control, now).held() % (policy::never / shm::slot_count)
+                    : 0ns;
+    });
+    // Idle time is wasted only as far as someone was held meanwhile.
+    const nanoseconds newly_held = held - std::exchange(others_held_, held);
+    const nanoseconds idle = tracker_.idle_in_need();
+    const nanoseconds wasted = std::min(idle - std::exchange(idle_counted_, idle), newly_held);
+    if (wasted > 0ns) {
+        membership_.statistics().wasted_ns.fetch_add(shm::to_word(wasted), std::memory_order_relaxed);
+    }
 }
 
 void Member::planner_round() {

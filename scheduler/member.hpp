@@ -67,6 +67,9 @@ private:
     Member(const GpuDescription& gpu, const Options& options, Backend& backend,
            const shm::Applicant& applicant);
 
+    void note_sharing(std::chrono::nanoseconds now);
+    void count_waste(std::chrono::nanoseconds now);
+
     Meter meter_;  ///< First, so that the process has not joined if this throws.
     shm::Membership membership_;
     ShareKeeper shares_;
@@ -83,6 +86,8 @@ private:
     unsigned rejoins_seen_ = 0;
     std::chrono::nanoseconds next_poll_{0};
     WorkTracker::Snapshot work_polled_;
+    std::chrono::nanoseconds idle_counted_{0};
+    std::chrono::nanoseconds others_held_{0};
 };
 
 }  // namespace deft::scheduler

@@ -67,12 +67,19 @@ public:
     [[nodiscard]] std::uint32_t stalls() const { return stalls_.load(std::memory_order_relaxed); }
     void note_stall() { stalls_.fetch_add(1, std::memory_order_relaxed); }
 
-    /// When the driver was last seen to time-slice this process with another, which lengthens a timing.
+    /// When the driver was last seen to time-slice this process, which lengthens a timing, and with how many.
+    struct Sharing {
+        std::chrono::nanoseconds at{0};
+        unsigned others = 0;
+    };
     /// Relaxed: a race misjudges one timing.
-    [[nodiscard]] std::chrono::nanoseconds shared_at() const {
-        return shared_at_.load(std::memory_order_relaxed);
+    [[nodiscard]] Sharing sharing() const {
+        return {shared_at_.load(std::memory_order_relaxed), shared_with_.load(std::memory_order_relaxed)};
     }
-    void note_sharing(std::chrono::nanoseconds now) { shared_at_.store(now, std::memory_order_relaxed); }
+    void note_sharing(const Sharing& sharing) {
+        shared_with_.store(sharing.others, std::memory_order_relaxed);
+        shared_at_.store(sharing.at, std::memory_order_relaxed);
+    }
 
     /// Says that all so far in the queue has finished. Empty if too many queues are open.
     [[nodiscard]] static std::optional<Report> report_of(const Queue& queue);
@@ -107,6 +114,7 @@ private:
     std::atomic<std::int64_t> correction_{0};
     std::atomic<std::uint32_t> stalls_{0};
     std::atomic<std::chrono::nanoseconds> shared_at_{};
+    std::atomic<unsigned> shared_with_{0};
 };
 
 }  // namespace deft::scheduler

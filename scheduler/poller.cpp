@@ -29,12 +29,12 @@ void Poller::round() {
 }
 
 std::optional<bool> Poller::check() {
-    const std::optional<bool> bridging = check_at(tracker_.snapshot());
-    if (!bridging) {
+    const std::optional<nanoseconds> patience = check_at(tracker_.snapshot());
+    if (!patience) {
         return std::nullopt;
     }
-    if (*bridging || only_waits()) {
-        hurry(150us);
+    if (*patience != policy::never || only_waits()) {
+        hurry(only_waits() ? std::min<nanoseconds>(*patience, 150us) : *patience);
     }
     return !tracker_.snapshot().has_work();
 }
@@ -51,9 +51,9 @@ void Poller::slot_changed() {
     wake();
 }
 
-std::optional<bool> Poller::check_at(WorkTracker::Snapshot seen) {
+std::optional<nanoseconds> Poller::check_at(WorkTracker::Snapshot seen) {
     if ((!seen.has_work() && !only_waits()) || seen.submitting()) {
-        return false;
+        return policy::never;
     }
     const Progress progress = backend_.progress();
     if (progress == Progress::unknown) {
@@ -64,7 +64,7 @@ std::optional<bool> Poller::check_at(WorkTracker::Snapshot seen) {
             tracker_.submission_begins();
             tracker_.submission_ends();
         }
-        return false;
+        return policy::never;
     }
     if (progress == Progress::waiting) {
         only_waits_.store(true);
@@ -141,7 +141,9 @@ void Poller::expect_next_burst(nanoseconds now) {
     }
     std::vector<nanoseconds> arrivals(log.bursts.size());
     std::ranges::transform(log.bursts, arrivals.begin(), &predictor::Burst::start);
-    const auto next = policy::expect_next(arrivals, stopping_time(now));
+    // A request that leaves the gates open at first has no use for a free GPU.
+    const bool holds_early = log.bursts.back().held >= log.bursts.back().length / 2;
+    const auto next = policy::expect_next(arrivals, holds_early ? stopping_time(now) : 0ns);
     tracker_.expect(log.total, next);
     switch_at_ = next ? next->switch_at : policy::never;
 }

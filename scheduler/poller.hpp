@@ -40,8 +40,9 @@ public:
     [[nodiscard]] bool only_waits() const { return only_waits_.load(); }
 
 private:
-    /// True if the burst goes on for a moment without work. Empty if another thread is looking.
-    std::optional<bool> check_at(WorkTracker::Snapshot seen);
+    /// Returns how soon the thread must look again for the demand to end on time. Empty if another thread is
+    /// looking.
+    std::optional<std::chrono::nanoseconds> check_at(WorkTracker::Snapshot seen);
     std::chrono::nanoseconds poll();
     std::chrono::nanoseconds predict_end(WorkTracker::Snapshot seen, bool submitted_more,
                                          std::chrono::nanoseconds now);

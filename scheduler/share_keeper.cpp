@@ -49,16 +49,24 @@ nanoseconds ShareKeeper::least_virtual_time(nanoseconds now) const {
     return least;
 }
 
-void ShareKeeper::work_arrives(nanoseconds now) const {
+void ShareKeeper::work_arrives(nanoseconds now) {
+    auto& own = membership_.control().virtual_time;
     if (membership_.gate().outranked()) {
-        auto& own = membership_.control().virtual_time;
         publish(own, policy::on_arrival(shm::stored_time(own.load()), least_virtual_time(now)));
     }
+    virtual_time_before_ = shm::stored_time(own.load());
+    gpu_time_before_ = meter_.finished();
 }
 
 void ShareKeeper::work_runs_out(nanoseconds now) {
     if (membership_.gate().outranked()) {
         charge(time_run(now), 0ns);
+        // It may have run while it stood by, which counts as waiting.
+        const auto work = std::min<nanoseconds>(meter_.finished() - gpu_time_before_, policy::slice);
+        auto& own = membership_.control().virtual_time;
+        publish(own, std::max(shm::stored_time(own.load()),
+                              virtual_time_before_ +
+                                  std::chrono::duration_cast<nanoseconds>(work / weight_.load(relaxed))));
     }
 }
 

@@ -26,7 +26,7 @@ public:
     // For the work tracker, before it publishes the change.
     void burst_begins(std::chrono::nanoseconds now);
     void burst_ends(std::chrono::nanoseconds now);
-    void work_arrives(std::chrono::nanoseconds now) const;
+    void work_arrives(std::chrono::nanoseconds now);
     void work_runs_out(std::chrono::nanoseconds now);
 
     void set_deadline(std::chrono::nanoseconds deadline) {
@@ -70,6 +70,10 @@ private:
     /// The length of all bursts so far. During one it is negative, and the present time must be added.
     std::atomic<std::chrono::nanoseconds> burst_clock_{};
     std::atomic<std::chrono::nanoseconds> charged_{};
+
+    // The work tracker's own, from when work last arrived.
+    std::chrono::nanoseconds virtual_time_before_{0};
+    std::chrono::nanoseconds gpu_time_before_{0};
 
     // The watchdog's own.
     std::optional<Books> books_;

@@ -6,6 +6,7 @@
 #include <utility>
 
 #include "predictor/kernel_profile.hpp"
+#include "predictor/planner.hpp"
 #include "shm/table/gates.hpp"
 
 namespace deft::scheduler {
@@ -29,7 +30,7 @@ void WorkTracker::wait_for_admission() {
     admit_others();
 }
 
-WorkTracker::Change WorkTracker::work_arrives() {
+WorkTracker::Change WorkTracker::work_arrives(std::uint64_t what) {
     const std::lock_guard lock(mutex_);
     if (snapshot().has_work()) {
         return Change::none;
@@ -37,9 +38,22 @@ WorkTracker::Change WorkTracker::work_arrives() {
     const nanoseconds now = shm::now();
     const nanoseconds gap = now - history_.finished_at;
     const bool first = bursts_ == 0;
-    const bool resumed = burst_open_ && history_.in_burst(now);
+    const bool resumed = resumes_burst(what, now);
     if (!resumed) {
         begin_burst(now);
+        began_with_ = what;
+    } else if (gap < history_.bridge) {
+        history_.grace = 0ns;  // Requests that have queued up run together, and so share two switches.
+    }
+    if (late_.in_stretch()) {
+        history_.left_open_at = late_.open() ? std::optional(now) : std::nullopt;
+    } else if (membership_.gate().outranks()) {
+        begin_stretch(what, now);
+    }
+    host_has_waited_.store(false, std::memory_order_relaxed);
+    expected_end_.store(policy::never, std::memory_order_relaxed);
+    if (membership_.status().is(Status::finishes_soon)) {
+        membership_.set_flag(Status::finishes_soon, false);
     }
     history_.finished_at = history_.predicted_end = policy::never;
     shares_.work_arrives(now);
@@ -48,10 +62,85 @@ WorkTracker::Change WorkTracker::work_arrives() {
         note_company(now);
     }
     if (!first) {
-        bridge_.observe(gap);
+        // A gap that is given away costs the others a switch, and the next request its delay. What that has
+        // to wait for is their gain, so it counts only where it is long.
+        bridge_.observe(gap, std::max<nanoseconds>(2 * policy::switch_time, company_.mean_delay));
+        constexpr nanoseconds split_request_penalty = 3ms;
+        pause_.observe(gap, split_request_penalty);
     }
     word_.fetch_or(has_work_bit);  // Last, so that other threads wait for the gates to close too.
     return resumed ? Change::burst_resumed : Change::burst_began;
+}
+
+bool WorkTracker::resumes_burst(std::uint64_t what, nanoseconds now) const {
+    // Work that begins as the burst did, once the host has its results, is the next request.
+    const bool starts_over = what == began_with_ && host_has_waited_.load(std::memory_order_relaxed);
+    return burst_open_ &&
+           (starts_over ? now < history_.finished_at + history_.bridge : history_.in_burst(now));
+}
+
+void WorkTracker::begin_stretch(std::uint64_t what, nanoseconds now) {
+    late_.begin(what);
+    in_stretch_.store(true);
+    if (waiters_.load() != 0 || query_failed_.load()) {
+        late_.close();
+    }
+    history_.left_open_at = late_.open() ? std::optional(now) : std::nullopt;
+}
+
+void WorkTracker::end_stretch(nanoseconds now) {
+    late_.end(now);
+    in_stretch_.store(false);
+    history_.left_open_at.reset();
+}
+
+void WorkTracker::launching(std::uint64_t what, nanoseconds cost, policy::Known known) {
+    const std::lock_guard lock(mutex_);
+    const nanoseconds now = shm::now();
+    if (!late_.in_stretch()) {
+        begin_stretch(what, now);
+    }
+    late_.launch(now, cost, known);
+    account_.launch(now, known != policy::Known::nothing ? cost : policy::never);
+    history_.left_open_at = late_.open() ? std::optional(now) : std::nullopt;
+    publish(now);
+}
+
+void WorkTracker::wait_begins() {
+    waiters_.fetch_add(1);
+    host_needs_work();
+    if (membership_.gate().outranked() && snapshot().has_work()) {
+        expect_end();
+    }
+}
+
+void WorkTracker::expect_end() {
+    const nanoseconds now = shm::now();
+    const nanoseconds backlog = meter_.backlog();
+    // Generous, since others may have time slices meanwhile.
+    expected_end_.store(
+        now - shm::waits_of(membership_.control(), now).total() + backlog + backlog / 8 + 2 * policy::slice,
+        std::memory_order_relaxed);
+    if (backlog <= policy::slice && membership_.set_flag(Status::finishes_soon, true) &&
+        membership_.gate().has_slice()) {
+        shm::settle_all_gates(membership_.table());
+    }
+}
+
+void WorkTracker::queried(bool finished) {
+    query_failed_.store(!finished && snapshot().has_work());
+    host_needs_work();
+}
+
+void WorkTracker::host_needs_work() {
+    host_has_waited_.store(true, std::memory_order_relaxed);
+    if (in_stretch_.load()) {
+        const std::lock_guard lock(mutex_);
+        const nanoseconds now = shm::now();
+        history_.left_open_at.reset();
+        publish(now);  // First, since learning takes a moment.
+        end_stretch(now);
+    }
 }
 
 void WorkTracker::begin_burst(nanoseconds now) {
@@ -71,6 +160,7 @@ void WorkTracker::begin_burst(nanoseconds now) {
     ++bursts_;
     submissions_before_ = snapshot().submissions();
     gpu_time_before_ = meter_.finished();
+    held_before_ = account_.held(now);
     waited_before_ = shm::waits_of(membership_.control(), now).total();
     latest() = {};
     latest().start = now;
@@ -78,25 +168,39 @@ void WorkTracker::begin_burst(nanoseconds now) {
 
 void WorkTracker::note_company(nanoseconds now) {
     predictor::Burst& burst = latest();
-    membership_.for_each_other(now, policy::stopped_after, [&burst](const shm::Slot& slot, Status other) {
+    const Status own = membership_.status();
+    membership_.for_each_other(now, policy::stopped_after, [&](const shm::Slot& slot, Status other) {
+        // One that will be held in time does not lengthen the burst.
+        const bool held_later =
+            history_.left_open_at && history_.grace == 0ns &&
+            predictor::preempts(own.priority(), other.priority(), own.is(Status::has_deadline));
         burst.contended = burst.contended || other.is(Status::in_burst);
-        burst.time_sliced =
-            burst.time_sliced || (other.is(Status::has_work) && shm::Gate{slot.control.gate.load()}.open());
+        burst.time_sliced = burst.time_sliced || (other.is(Status::has_work) && !held_later &&
+                                                  shm::Gate{slot.control.gate.load()}.open());
     });
 }
 
-bool WorkTracker::work_runs_out(Snapshot seen, nanoseconds now) {
+nanoseconds WorkTracker::work_runs_out(Snapshot seen, nanoseconds now) {
     const std::lock_guard lock(mutex_);
     if (!seen.has_work() || seen.submitting() ||
         !word_.compare_exchange_strong(seen.word_, seen.word_ & ~has_work_bit)) {
-        return false;
+        return policy::never;
     }
     history_.finished_at = now;
     history_.bridge = bridge_.length();
+    history_.pause = pause_.length();
+    query_failed_.store(false);
+    late_.work_runs_out(now);
+    account_.work_runs_out(now);
     predictor::Burst& burst = latest();
+    burst.held = account_.held(now) - held_before_;
     burst.length = now - burst.start;
-    burst.time_sliced =
-        burst.time_sliced || shm::waits_of(membership_.control(), now).total() != waited_before_;
+    const nanoseconds waited = shm::waits_of(membership_.control(), now).total();
+    burst.time_sliced = burst.time_sliced || waited != waited_before_;
+    if (now - waited > expected_end_.exchange(policy::never, std::memory_order_relaxed) &&
+        meter_.sharing().at < now - policy::stopped_after) {
+        surprised_.store(true, std::memory_order_relaxed);
+    }
     shares_.work_runs_out(now);
     publish(now);
 
@@ -106,11 +210,12 @@ bool WorkTracker::work_runs_out(Snapshot seen, nanoseconds now) {
         first_work_.load(std::memory_order_relaxed),
         static_cast<std::uint64_t>(std::countl_zero(seen.submissions() - submissions_before_)));
     ++burst.waits;
-    return burst_open_;
+    return published_.in_need ? history_.bridge : policy::never;
 }
 
 void WorkTracker::end_burst() {
     if (std::exchange(burst_open_, false)) {
+        end_stretch(policy::never);
         shares_.burst_ends(history_.finished_at + history_.bridge);
         membership_.statistics().burst_lengths.add(latest().length);
     }
@@ -127,6 +232,12 @@ void WorkTracker::publish(nanoseconds now) {
     }
     const Published next{demand, demand.covers(now), history_.has_work(),
                          burst_open_ && history_.in_burst(now)};
+    if (next.in_need && !published_.in_need) {
+        account_.hold_begins(now, company_.mean_delay + (next.has_work ? late_.backlog(now) : 0ns));
+    } else if (published_.in_need && !next.in_need) {
+        account_.hold_ends(now);
+    }
+    idle_in_need_.store(account_.idle(), std::memory_order_relaxed);
     if (next == published_) {
         return;
     }
@@ -158,7 +269,8 @@ nanoseconds WorkTracker::refresh(nanoseconds now, Snapshot seen, nanoseconds pre
     now = std::max(now, history_.burst_start);
     publish(now);
     const policy::Demand& demand = published_.demand;
-    return now < demand.from ? std::min(demand.from, demand.until) : demand.until;
+    const nanoseconds burst_end = burst_open_ && !history_.has_work() ? history_.burst_end() : policy::never;
+    return std::min({now < demand.from ? demand.from : policy::never, demand.until, burst_end});
 }
 
 void WorkTracker::expect(std::uint64_t bursts, const std::optional<policy::Expectation>& next) {
@@ -180,12 +292,19 @@ void WorkTracker::set_deadline(nanoseconds deadline, nanoseconds grace) {
     }
 }
 
+void WorkTracker::set_company(const policy::Company& company) {
+    const std::lock_guard lock(mutex_);
+    company_ = company;
+    late_.set_company(company);
+}
+
 void WorkTracker::republish_after(const std::function<void()>& rejoin) {
     const std::lock_guard lock(mutex_);
     rejoin();
     membership_.control().burst_since.store(shm::to_word(history_.burst_start), std::memory_order_relaxed);
     membership_.set_flag(Status::has_deadline, history_.deadline > 0ns);
     published_ = {};
+    account_.hold_ends(shm::now());
     publish(shm::now());
     shm::settle_all_gates(membership_.table());
 }

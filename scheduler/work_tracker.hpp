@@ -11,6 +11,8 @@
 
 #include "policy/demand.hpp"
 #include "policy/gap_bridge.hpp"
+#include "policy/hold_account.hpp"
+#include "policy/late_closing.hpp"
 #include "predictor/traffic.hpp"
 #include "scheduler/meter.hpp"
 #include "scheduler/share_keeper.hpp"
@@ -21,8 +23,8 @@ namespace deft::scheduler {
 /// Knows whether this process has work on one GPU, keeps a log of its latest bursts, and publishes the demand
 /// that follows from them.
 ///
-/// While there is work, a submission costs two atomic additions. The lock covers only the changes between
-/// having work and having none, and is never held across a call to the back end.
+/// While there is work and nobody to hold, a submission costs two atomic additions. The lock is never held
+/// across a call to the back end.
 class WorkTracker {
 public:
     /// The state at one moment. No two are equal if a submission began in between.
@@ -53,15 +55,25 @@ public:
     WorkTracker(const shm::Membership& membership, Meter& meter, ShareKeeper& shares)
         : membership_(membership), meter_(meter), shares_(shares) {}
 
-    /// The gates that this process may close are closed when this returns.
-    Change submission_begins() {
+    /// `what` stands for the function or graph. If the process needs the GPU now, the gates that it may close
+    /// are closed when this returns.
+    Change submission_begins(std::uint64_t what = 0) {
         const std::uint64_t before = word_.fetch_add(one_open_call);
         if ((before & exclusive_bit) != 0) [[unlikely]] {
             wait_for_admission();
         }
-        return Snapshot(before).has_work() ? Change::none : work_arrives();
+        return Snapshot(before).has_work() ? Change::none : work_arrives(what);
     }
     void submission_ends() { word_.fetch_add(one_finished_call - one_open_call); }
+
+    /// Within a submission, before each launch, if the process may hold others.
+    void launching(std::uint64_t what, std::chrono::nanoseconds cost, policy::Known known);
+
+    // Around a call in which the host waits for the GPU. The gates are closed when the first returns.
+    void wait_begins();
+    void wait_ends() { waiters_.fetch_sub(1); }
+    /// The host has asked whether some work has finished. If it has not, it is needed from now on.
+    void queried(bool finished);
 
     /// Within a submission: makes those that begin from now on wait. False if another is under way.
     bool try_exclude_others();
@@ -73,8 +85,8 @@ public:
     [[nodiscard]] Snapshot snapshot() const { return Snapshot(word_.load()); }
 
     /// Nothing that was submitted before `seen` can run any more. Ignored if more has come since.
-    /// True if the burst goes on for a moment, so that refresh() must follow soon.
-    bool work_runs_out(Snapshot seen, std::chrono::nanoseconds now);
+    /// Returns how soon refresh() must follow, which is `never` unless the demand goes on for a moment.
+    std::chrono::nanoseconds work_runs_out(Snapshot seen, std::chrono::nanoseconds now);
 
     /// Publishes the demand as it is now, and returns when it will next begin or end by itself.
     /// `predicted_end` is that of the work as it was at `seen`.
@@ -86,6 +98,16 @@ public:
 
     /// policy::WorkHistory explains both. A longer grace begins with the next burst.
     void set_deadline(std::chrono::nanoseconds deadline, std::chrono::nanoseconds grace);
+
+    /// Whether the host has waited much longer than its work should have taken, since the last call.
+    bool take_surprise() { return surprised_.exchange(false, std::memory_order_relaxed); }
+
+    void set_company(const policy::Company& company);
+
+    /// The time in which it has needed the GPU and left it idle. Takes no lock. Relaxed: it is a statistic.
+    [[nodiscard]] std::chrono::nanoseconds idle_in_need() const {
+        return idle_in_need_.load(std::memory_order_relaxed);
+    }
 
     /// Calls `rejoin`, which writes the slot afresh, and then publishes the true state again.
     void republish_after(const std::function<void()>& rejoin);
@@ -109,7 +131,12 @@ private:
     };
 
     void wait_for_admission();
-    Change work_arrives();
+    Change work_arrives(std::uint64_t what);
+    [[nodiscard]] bool resumes_burst(std::uint64_t what, std::chrono::nanoseconds now) const;
+    void begin_stretch(std::uint64_t what, std::chrono::nanoseconds now);
+    void end_stretch(std::chrono::nanoseconds now);
+    void host_needs_work();
+    void expect_end();
     void begin_burst(std::chrono::nanoseconds now);
     void end_burst();
     void note_company(std::chrono::nanoseconds now);
@@ -121,17 +148,33 @@ private:
     ShareKeeper& shares_;
     std::atomic<std::uint64_t> word_{0};
     std::atomic<std::uint64_t> first_work_{0};
+    // Sequentially consistent: either a new stretch sees the waiter, or the waiter sees the stretch.
+    std::atomic<unsigned> waiters_{0};
+    std::atomic<bool> in_stretch_{false};
+    std::atomic<bool> query_failed_{false};
+    std::atomic<bool> host_has_waited_{false};  ///< Relaxed: a race joins or splits one burst.
+    std::atomic<std::chrono::nanoseconds> idle_in_need_{};
+    // Relaxed: they only decide what is timed.
+    std::atomic<bool> surprised_{false};
+    /// When the work that the host waits for should be done, not counting any time behind a closed gate.
+    std::atomic<std::chrono::nanoseconds> expected_end_{policy::never};
 
     mutable std::mutex mutex_;
     policy::WorkHistory history_;
     std::chrono::nanoseconds next_grace_{0};
+    policy::Company company_;
     policy::GapBridge bridge_;
+    policy::GapBridge pause_;
+    policy::LateClosing late_;
+    policy::HoldAccount account_;
     Published published_;
 
     bool burst_open_ = false;
     std::uint64_t bursts_ = 0;
     // When the latest burst began.
+    std::uint64_t began_with_ = 0;
     std::uint64_t submissions_before_ = 0;
+    std::chrono::nanoseconds held_before_{0};
     std::chrono::nanoseconds gpu_time_before_{0};
     std::chrono::nanoseconds waited_before_{0};
     std::array<predictor::Burst, 256> log_{};

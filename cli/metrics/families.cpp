@@ -104,6 +104,9 @@ void add_member(Collector& out, const shm::MemberInfo& member) {
     out.add("deft_process_points_total", "Preemption points placed.", member.points);
     out.add("deft_process_held_seconds_total", "Time with work held for a higher priority or a deadline.",
             in_seconds(member.held));
+    out.add("deft_process_wasted_seconds_total", "Time in which it held others and left the GPU idle.",
+            in_seconds(member.wasted));
+    out.add("deft_process_gpu_seconds_total", "GPU time of its finished work.", in_seconds(member.gpu_time));
     out.add("deft_process_idle_seconds", "Time since the last burst.", in_seconds(member.idle_for));
     out.add("deft_process_burst_age_seconds", "Length of the current burst so far.",
             in_seconds(member.active_for));

@@ -47,6 +47,7 @@ Json prediction_json(const PredictReport& report, const predictor::Prediction& p
         {"latency_seconds", in_seconds(prediction.latency)},
         {"cost", report.cost(prediction)},
         {"shared_latency_seconds", in_seconds(prediction.shared_latency)},
+        {"throughput", report.throughput(prediction)},
         {"own_misses", report.situation.deadline ? Json(prediction.own_misses) : Json()},
         {"mean_preemption_seconds", in_seconds(prediction.mean_delay)},
         {"p50_preemption_seconds", in_seconds(prediction.p50_delay)},

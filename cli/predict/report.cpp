@@ -69,6 +69,10 @@ double PredictReport::cost(const predictor::Prediction& prediction) const {
            std::max(request.latency, 1ns);
 }
 
+double PredictReport::throughput(const predictor::Prediction& prediction) const {
+    return std::chrono::duration<double>(request.latency) / std::max(prediction.shared_latency, 1ns);
+}
+
 PredictReport make_report(Profile subject, std::vector<Profile> urgent) {
     if (subject.workload.launches.empty()) {
         throw Failure(

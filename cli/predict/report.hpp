@@ -34,6 +34,9 @@ struct PredictReport {
 
     /// The part by which points lengthen a request.
     double cost(const predictor::Prediction& prediction) const;
+
+    /// The part of its speed alone that it keeps beside the urgent processes.
+    double throughput(const predictor::Prediction& prediction) const;
 };
 
 /// An urgent profile with no name stands for an assumed request. Throws Failure if a profile has too little

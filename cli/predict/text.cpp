@@ -15,11 +15,12 @@ using std::chrono::nanoseconds;
 constexpr std::array columns{Column{"SPACING", true}, Column{"POINTS", true}, Column{"LATENCY", true},
                              Column{"COST", true},    Column{"SHARED", true}, Column{"OWN MISSES", true},
                              Column{"MEAN", true},    Column{"P50", true},    Column{"P99", true},
-                             Column{"MISSES", true},  Column{"", false}};
+                             Column{"MISSES", true},  Column{"KEEPS", true},  Column{"", false}};
 
 constexpr std::string_view legend =
     "LATENCY is its own request with points, COST the rise over no points, SHARED with the time held.\n"
     "MEAN, P50 and P99 are the preemption delay that it causes, the context switch included.\n"
+    "KEEPS is its throughput beside the urgent processes, against running alone.\n"
     "A bare number is a spacing in kernels, for comparison; auto chooses among the times.\n";
 
 std::string percent(double fraction) {
@@ -83,6 +84,7 @@ Row row_of(const PredictReport& report, const predictor::Prediction& prediction)
             milliseconds_text(prediction.p50_delay),
             milliseconds_text(prediction.p99_delay),
             report.any_rival_deadline() ? percent(prediction.rival_misses) : "-",
+            percent(report.throughput(prediction)),
             prediction.spacing == report.choice ? "<- auto" : ""};
 }
 

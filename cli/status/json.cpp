@@ -74,6 +74,7 @@ Json process_json(const Process& process) {
         {"burst_p99_seconds", seconds_or_null(microseconds(member.usage.p99_us))},
         {"gpu_seconds", in_seconds(member.gpu_time)},
         {"held_seconds", in_seconds(member.held)},
+        {"wasted_seconds", in_seconds(member.wasted)},
         {"active_seconds", in_seconds(member.active_for)},
         {"never_idle", never_idle(member)},
         {"sync_every", spacing_text(member.tuning.spacing())},

@@ -16,7 +16,7 @@ constexpr std::array columns{Column{"PID", true},      Column{"USER", false},   
                              Column{"PRIORITY", true}, Column{"STATE", false},  Column{"MODE", false},
                              Column{"LAUNCHES", true}, Column{"GRAPHS", true},  Column{"BURSTS", true},
                              Column{"HELD", true},     Column{"SPACING", true}, Column{"DELAY", true},
-                             Column{"GPU-TIME", true}, Column{"VERSION", false}};
+                             Column{"GPU-TIME", true}, Column{"WASTED", true},  Column{"VERSION", false}};
 
 Row row_of(const Process& process) {
     const shm::MemberInfo& member = process.member;
@@ -33,6 +33,7 @@ Row row_of(const Process& process) {
             spacing_cell(member),
             has_forecast(member) ? milliseconds_text(microseconds(member.forecast.mean_delay_us)) : "-",
             duration_text(member.gpu_time),
+            duration_text(member.wasted),
             printable(member.version)};
 }
 

@@ -107,6 +107,10 @@ Cell held_cell(const MemberInfo& member) {
     return amount_cell(member.held.count(), duration_text(member.held));
 }
 
+Cell wasted_cell(const MemberInfo& member) {
+    return amount_cell(member.wasted.count(), duration_text(member.wasted));
+}
+
 Cell chosen_spacing_cell(const MemberInfo& member) {
     return member.outranked ? amount_cell(member.forecast.spacing_us, spacing_cell(member))
                             : Cell{not_applicable};
@@ -133,14 +137,15 @@ constexpr std::array columns{
     TopColumn{"state", "STATE", false, 12, state_cell},
     TopColumn{"gpu", "GPU", true, 13, share_cell},
     TopColumn{"memory", "MEMORY", true, 10, memory_cell},
-    TopColumn{"context", "CONTEXT", true, 1, context_cell},
+    TopColumn{"context", "CONTEXT", true, 0, context_cell},
     TopColumn{"bursts", "BURSTS/S", true, 6, rate_cell},
     TopColumn{"p50", "P50", true, 4, member_cell<latency_cell<&UsageNotice::p50_us>>},
     TopColumn{"p99", "P99", true, 7, member_cell<latency_cell<&UsageNotice::p99_us>>},
     TopColumn{"misses", "MISSES", true, 5, member_cell<misses_cell>},
     TopColumn{"held", "HELD", true, 8, member_cell<held_cell>},
-    TopColumn{"spacing", "SPACING", true, 3, member_cell<chosen_spacing_cell>},
-    TopColumn{"delay", "DELAY", true, 2, member_cell<delay_cell>}};
+    TopColumn{"wasted", "WASTED", true, 3, member_cell<wasted_cell>},
+    TopColumn{"spacing", "SPACING", true, 2, member_cell<chosen_spacing_cell>},
+    TopColumn{"delay", "DELAY", true, 1, member_cell<delay_cell>}};
 constexpr std::size_t user_column = 1;
 constexpr std::size_t name_column = 2;
 constexpr std::size_t state_column = 4;

@@ -39,7 +39,7 @@ struct Instantiate {
 
 struct LaunchGraph {
     static CUresult call(Real<CUgraphExec, CUstream> real, CUgraphExec executable, CUstream stream) {
-        Submission submission(stream_of(real, executable, stream), WorkKind::graph);
+        Submission submission(stream_of(real, executable, stream), WorkKind::graph, executable);
         if (const auto known = graphs::find_for_launch(executable, submission)) {
             return known->launch(
                 submission, describe(real.name, executable),

@@ -71,8 +71,9 @@ template <WorkKind Kind>
 struct Submit {
     template <typename... Args>
     static CUresult call(Real<Args...> real, Args... args) {
-        Submission submission(stream_of(real, args...), Kind);
-        submission.prepare(describe(real.name, args...));
+        const scheduling::Work work = describe(real.name, args...);
+        Submission submission(stream_of(real, args...), Kind, work.function);
+        submission.prepare(work);
         return submission.conclude(real.function(args...));
     }
 };
@@ -86,7 +87,8 @@ struct LaunchOnMany {
         guarded([&] {
             for (unsigned i = 0; launches != nullptr && i < count && launches[i].hStream != nullptr; ++i) {
                 const CUDA_LAUNCH_PARAMS& launch = launches[i];
-                Submission& submission = submissions.emplace_back(launch.hStream, WorkKind::kernel);
+                Submission& submission =
+                    submissions.emplace_back(launch.hStream, WorkKind::kernel, launch.function);
                 submission.prepare(
                     describe(real.name, launch.function, launch.gridDimX, launch.gridDimY, launch.gridDimZ));
             }

@@ -94,10 +94,10 @@
     BOTH(cuMemDiscardAndPrefetchBatchAsync, , 13000, _ptsz, 13000, Copy) \
     BOTH(cuMemBatchDecompressAsync, , 12060, _ptsz, 12060, Copy) \
     /* Learning that work has finished */ \
-    BOTH(cuStreamSynchronize, , 2000, _ptsz, 7000, WaitForStream) \
-    BOTH(cuStreamQuery, , 2000, _ptsz, 7000, WaitForStream) \
+    BOTH(cuStreamSynchronize, , 2000, _ptsz, 7000, Wait) \
+    BOTH(cuStreamQuery, , 2000, _ptsz, 7000, Query) \
     ONE(cuEventSynchronize, , 2000, Wait) \
-    ONE(cuEventQuery, , 2000, Wait) \
+    ONE(cuEventQuery, , 2000, Query) \
     ONE(cuCtxSynchronize, , 2000, Wait) \
     ONE(cuCtxSynchronize, _v2, 13000, Wait) \
     /* Waits within a stream, which are no work */ \

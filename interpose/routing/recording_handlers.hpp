@@ -66,7 +66,7 @@ struct Recorded {
             const auto transfer = [&] { return recording::transfer_of(args...); };
             return recording::copy(call, stream_of(real, args...), describe(real.name, args...),
                                    std::is_same_v<Handler, BlockingCopy>, std::cref(transfer));
-        } else if constexpr (is_one_of<Handler, Wait, WaitForStream>) {
+        } else if constexpr (is_one_of<Handler, Wait, Query>) {
             return only_asks(real.name) ? inner() : wait(call, real, args...);
         } else if constexpr (std::is_same_v<Handler, RecordEvent>) {
             return recording::record_event(call, argument_of<CUevent>(args...), stream_of(real, args...));

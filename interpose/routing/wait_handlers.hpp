@@ -10,22 +10,19 @@
 
 namespace deft::routing::handlers {
 
-struct Wait {
+template <scheduling::Asking How>
+struct AskAboutWork {
     template <typename... Args>
     static CUresult call(Real<Args...> real, Args... args) {
-        const CUresult result = real.function(args...);
-        if (result == CUDA_SUCCESS) {
-            scheduling::check_for_completion();
-        }
-        return result;
+        const auto ask = [&] { return real.function(args...); };
+        constexpr bool of_a_stream = (std::is_same_v<Args, CUstream> || ...);
+        return scheduling::ask_about_work(How, of_a_stream ? stream_of(real, args...) : nullptr,
+                                          std::cref(ask));
     }
 };
 
-struct WaitForStream {
-    static CUresult call(Real<CUstream> real, CUstream stream) {
-        return scheduling::wait_for_stream(stream_of(real, stream), real.function, stream);
-    }
-};
+using Wait = AskAboutWork<scheduling::Asking::wait>;
+using Query = AskAboutWork<scheduling::Asking::query>;
 
 struct WaitOutside {
     template <typename... Args>

@@ -1,10 +1,60 @@
 #include "interpose/scheduling/calls.hpp"
 
+#include <algorithm>
+#include <span>
+
 #include "interpose/runtime/lifecycle.hpp"
 #include "interpose/scheduling/gpus.hpp"
 #include "interpose/scheduling/stream_cache.hpp"
 
 namespace deft::scheduling {
+namespace {
+
+/// Those that a call may be about: the stream's, or else all.
+std::span<Gpu* const> gpus_of(const Stream* stream) {
+    const std::span<Gpu* const> all = gpus();
+    const auto own = std::ranges::find(all, stream != nullptr ? &stream->context.gpu : nullptr);
+    return own != all.end() ? std::span(own, 1) : all;
+}
+
+/// An object, since the thread may be cancelled in its wait.
+class HostWait {
+public:
+    explicit HostWait(std::span<Gpu* const> awaited) : awaited_(awaited) {
+        for (Gpu* gpu : awaited_) {
+            guarded([gpu] { gpu->member().tracker().wait_begins(); });
+        }
+    }
+    ~HostWait() {
+        for (Gpu* gpu : awaited_) {
+            gpu->member().tracker().wait_ends();
+        }
+    }
+    HostWait(const HostWait&) = delete;
+    HostWait& operator=(const HostWait&) = delete;
+
+private:
+    std::span<Gpu* const> awaited_;
+};
+
+CUresult wait_on(std::span<Gpu* const> awaited, const DriverCall& call) {
+    const HostWait wait(awaited);
+    return call();
+}
+
+CUresult query_on(std::span<Gpu* const> asked, const DriverCall& call) {
+    const CUresult result = call();
+    for (Gpu* gpu : asked) {
+        guarded([&] { gpu->member().tracker().queried(result != CUDA_ERROR_NOT_READY); });
+    }
+    return result;
+}
+
+}  // namespace
+
+CUresult host_waits(const DriverCall& call) {
+    return wait_on(gpus(), call);
+}
 
 void check_for_completion() {
     for (Gpu* gpu : gpus()) {
@@ -13,10 +63,10 @@ void check_for_completion() {
     }
 }
 
-CUresult wait_for_stream(CUstream handle, CUresult (*wait)(CUstream), CUstream argument) {
-    Stream* const stream = find_known_stream(handle);
+CUresult ask_about_work(Asking asking, CUstream handle, const DriverCall& call) {
+    Stream* const stream = handle != nullptr ? find_known_stream(handle) : nullptr;
     const auto submitted = stream != nullptr ? stream->queue.submitted() : std::chrono::nanoseconds(0);
-    const CUresult result = wait(argument);
+    const CUresult result = (asking == Asking::wait ? wait_on : query_on)(gpus_of(stream), call);
     if (result == CUDA_SUCCESS) {
         // Looked up again, since it may have been destroyed meanwhile.
         if (stream != nullptr && find_known_stream(handle) == stream) {

@@ -4,7 +4,9 @@
 #include <utility>
 
 #include "interpose/scheduling/work_queues.hpp"
+#include "policy/company.hpp"
 #include "policy/liveness.hpp"
+#include "predictor/workload.hpp"
 #include "shm/file/clock.hpp"
 
 namespace deft::scheduling {
@@ -20,9 +22,23 @@ constexpr auto relaxed = std::memory_order_relaxed;
 constexpr std::uint64_t sample_price = 512;
 constexpr std::uint64_t earned_for_a_plan = sample_price / 8;
 constexpr std::uint64_t full_budget = 8192 * sample_price;
-// Known work is timed again about this rarely. The host sets the pace of short work.
+// Known work is timed again once in this much of its own time, within bounds: the host sets the pace of short
+// work.
+constexpr nanoseconds refresh_interval = 6ms;
+constexpr unsigned best_odds = 16;
 constexpr unsigned refresh_odds = 128;
 constexpr unsigned short_refresh_odds = 512;
+
+unsigned refresh_odds_of(nanoseconds duration) {
+    return duration < 10us ? short_refresh_odds
+                           : static_cast<unsigned>(std::clamp<std::int64_t>(refresh_interval / duration,
+                                                                            best_odds, refresh_odds));
+}
+
+/// The least that work can have taken whose sample was time-sliced with that many other processes.
+nanoseconds without_time_slices(nanoseconds sample, unsigned others) {
+    return (sample - others * (predictor::time_slice + 2 * policy::switch_time)) / (others + 1);
+}
 
 /// By hash, not by count, which could keep step with a model and always pick the same kernels.
 bool by_chance(std::uint64_t count, unsigned odds) {
@@ -84,8 +100,7 @@ Sampler::Sample* Sampler::begin_launch(CUstream stream, const Launch& launch) {
     if (launches % (needs_samples || !duration ? 64 : 1024) == 0) {
         collect();
     }
-    const bool is_short = duration && *duration < 10us;
-    if (!needs_samples && !by_chance(launches, is_short ? short_refresh_odds : refresh_odds)) {
+    if (!needs_samples && !by_chance(launches, duration ? refresh_odds_of(*duration) : refresh_odds)) {
         return nullptr;
     }
     std::unique_lock lock(mutex_, std::try_to_lock);
@@ -231,10 +246,14 @@ void Sampler::learn_from(const Sample& sample) {
             return;
         }
         nanoseconds duration = *time - sample.idle_time;
-        // It may include another process's time slice, so it can only show that the work is shorter.
-        if (meter_.shared_at() > sample.started_at - policy::late_after) {
-            duration =
-                std::min(duration, durations_.kernels.estimate(sample.key).duration.value_or(duration));
+        const auto known = durations_.kernels.estimate(sample.key).duration;
+        const auto sharing = meter_.sharing();
+        if (sharing.at > sample.started_at - policy::late_after) {
+            // Far over what was expected, it has probably met another process's time slice.
+            const nanoseconds expected = known ? *known : durations_.longest_likely(sample.function);
+            if (duration > expected + policy::switch_time) {
+                duration = std::max(expected, without_time_slices(duration, sharing.others));
+            }
         }
         meter_.correct(durations_.add_sample(sample.key, sample.function, duration));
     }

@@ -32,12 +32,15 @@ void learn_name(scheduler::KernelNames& names, CUfunction function, CUcontext co
     names.learn(function, named ? name : nullptr);
 }
 
-Submission::Submission(CUstream handle, WorkKind kind) : kind_(kind) {
+Submission::Submission(CUstream handle, WorkKind kind, const void* what)
+    : kind_(kind), what_(reinterpret_cast<std::uintptr_t>(what)) {
     guarded([&] { stream_ = find_stream(handle); });
     if (stream_ != nullptr) {
         member_ = &stream_->context.gpu.member();
-        change_ = member_->tracker().submission_begins();
-        outranked_ = member_->membership().gate().outranked();
+        change_ = member_->tracker().submission_begins(what_);
+        const shm::Gate gate = member_->membership().gate();
+        outranked_ = gate.outranked();
+        outranks_ = gate.outranks();
     }
 }
 
@@ -81,16 +84,27 @@ void Submission::predict_and_place(const Work& work) {
     stream_->depth.store(drained ? 1 : stream_->depth.load(relaxed) + 1, relaxed);
     const predictor::WorkKey key = stream_->keys.next(function.value_or(0), work.shape, drained);
     auto estimate = durations.kernels.estimate(key);
+    auto known = policy::Known::shape;
     if (work.duration) {
         estimate = {work.duration, false};
         cost_ = std::max(*work.duration, 1ns);
     } else if (estimate.duration) {
         cost_ = durations.cost_of(*estimate.duration);
     } else if (function) {
+        known = durations.has_timed(*function) ? policy::Known::function : policy::Known::nothing;
         cost_ = durations.guess_cost(*function);
         if (!sampler.enabled()) {
             estimate.duration = cost_;  // It would stay unknown, and get a point each time.
         }
+    } else {
+        known = policy::Known::nothing;
+    }
+    if (outranks_) {
+        member_->tracker().launching(what_, cost_, known);
+    }
+    if (outranked_) {
+        const std::uint64_t graph = kind_ == WorkKind::graph ? work.shape : 0;
+        profiler.planned_work().launching(predictor::combine(function.value_or(0), graph), cost_);
     }
 
     if (drained) {

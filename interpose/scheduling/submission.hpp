@@ -24,8 +24,8 @@ void learn_name(scheduler::KernelNames& names, CUfunction function, CUcontext co
 /// Spans one call that gives the GPU work. It does nothing for a call that is being captured.
 class Submission {
 public:
-    /// Tells the work tracker, which closes the gates that this process may close.
-    Submission(CUstream handle, WorkKind kind);
+    /// Tells the work tracker, which may close other processes' gates. `what` is the function or the graph.
+    Submission(CUstream handle, WorkKind kind, const void* what);
     ~Submission();
     Submission(const Submission&) = delete;
     Submission& operator=(const Submission&) = delete;
@@ -66,8 +66,10 @@ private:
     Stream* stream_ = nullptr;
     scheduler::Member* member_ = nullptr;
     WorkKind kind_;
+    std::uintptr_t what_;
     Change change_ = Change::none;
     bool outranked_ = false;
+    bool outranks_ = false;
     bool has_point_ = false;
     std::chrono::nanoseconds cost_ = scheduler::typical_kernel;
     CUfunction unnamed_ = nullptr;

@@ -35,13 +35,31 @@ void Durations::add_probe(Probe probe, nanoseconds time) {
 }
 
 Durations::FunctionCost& Durations::cost_for(predictor::WorkKey function) {
-    FunctionCost& cost = functions_[(function >> 32U) % functions_.size()];
+    FunctionCost& cost = functions_[index_of(function)];
     if (cost.function.load(relaxed) != function) {
         cost.function.store(function, relaxed);
         cost.mean.store(0ns, relaxed);
         cost.counted_as_typical.store(0, relaxed);
     }
     return cost;
+}
+
+bool Durations::has_timed(predictor::WorkKey function) const {
+    const FunctionCost& cost = functions_[index_of(function)];
+    return cost.function.load(relaxed) == function && cost.mean.load(relaxed) != 0ns;
+}
+
+nanoseconds Durations::longest_likely(predictor::WorkKey function) const {
+    return has_timed(function) ? 4 * functions_[index_of(function)].mean.load(relaxed) + timing_overhead()
+                               : 1h;
+}
+
+void Durations::learn_pace(nanoseconds expected, nanoseconds time) {
+    // Short work is timed too roughly, and no clock makes a larger difference than this.
+    if (expected > 50us && std::chrono::abs(time - expected) < expected / 4) {
+        const std::int64_t pace = pace_.load(relaxed);
+        pace_.store(pace + (time * usual_pace / expected - pace) / 16, relaxed);
+    }
 }
 
 nanoseconds Durations::guess_cost(predictor::WorkKey function) {
@@ -54,6 +72,7 @@ nanoseconds Durations::guess_cost(predictor::WorkKey function) {
 }
 
 nanoseconds Durations::add_sample(predictor::WorkKey key, predictor::WorkKey function, nanoseconds time) {
+    learn_pace(kernels.estimate(key).duration.value_or(0ns), time);
     kernels.add_sample(key, time);
     FunctionCost& cost = cost_for(function);
     const nanoseconds mean = cost.mean.load(relaxed);

@@ -46,8 +46,13 @@ public:
 
     /// The GPU time of work whose samples took this long.
     [[nodiscard]] std::chrono::nanoseconds cost_of(std::chrono::nanoseconds sampled) const {
-        return std::max<std::chrono::nanoseconds>(sampled - timing_overhead(), std::chrono::microseconds(1));
+        const auto cost = (sampled - timing_overhead()) * pace_.load(std::memory_order_relaxed) / usual_pace;
+        return std::max<std::chrono::nanoseconds>(cost, std::chrono::microseconds(1));
     }
+
+    [[nodiscard]] bool has_timed(predictor::WorkKey function) const;
+    /// For a shape that has not been timed, judged by the function's others. Very long if there are none.
+    [[nodiscard]] std::chrono::nanoseconds longest_likely(predictor::WorkKey function) const;
 
     /// For work whose shape has not been timed: the mean of its function's latest samples, if there are any.
     std::chrono::nanoseconds guess_cost(predictor::WorkKey function);
@@ -57,18 +62,27 @@ public:
                                         std::chrono::nanoseconds time);
 
 private:
+    static constexpr std::size_t function_count = 1024;
+
     struct FunctionCost {
         std::atomic<predictor::WorkKey> function;
         std::atomic<std::chrono::nanoseconds> mean;  ///< 0 until the first sample.
         std::atomic<std::uint32_t> counted_as_typical;
     };
 
+    static constexpr std::int64_t usual_pace = 4096;
+
+    static std::size_t index_of(predictor::WorkKey function) { return (function >> 32U) % function_count; }
+    void learn_pace(std::chrono::nanoseconds expected, std::chrono::nanoseconds time);
     /// Takes the place of another function with the same hash.
     FunctionCost& cost_for(predictor::WorkKey function);
 
     std::array<ProbeTimes, 3> probes_;
     std::atomic<std::chrono::nanoseconds> overhead_{};
-    std::array<FunctionCost, 1024> functions_{};
+    /// How long work takes just now, against its profile. The GPU's clock moves all durations at once, and
+    /// much faster than each can be timed again.
+    std::atomic<std::int64_t> pace_{usual_pace};
+    std::array<FunctionCost, function_count> functions_{};
 };
 
 }  // namespace deft::scheduler

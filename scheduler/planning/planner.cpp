@@ -95,11 +95,22 @@ void Planner::step(nanoseconds now, bool last) {
     const std::uint64_t submissions = tracker_.snapshot().submissions();
     const bool has_worked = std::exchange(submissions_seen_, submissions) != submissions;
     const bool needs_profile = membership_.gate().outranked();
+    if (tracker_.take_surprise() && now >= next_doubt_) {
+        profiler_.durations().kernels.doubt();
+        next_doubt_ = now + doubt_interval_;
+        doubt_interval_ = std::min<nanoseconds>(2 * doubt_interval_, 1min);
+    }
+    if (profiler_.planned_work().outdated()) {
+        workload_outdated_ = true;
+        spacing_.store(setting_.load(std::memory_order_relaxed), std::memory_order_relaxed);
+        profiler_.start_over();
+    }
     auto workload = last && profile_.workload.launches.empty() ? profiler_.finish()
                                                                : profiler_.step(has_worked, needs_profile);
     const bool new_workload = workload.has_value();
     if (workload) {
         profile_.workload = std::move(*workload);
+        workload_outdated_ = false;
     }
     profiler_.update_costs(profile_.costs);
     profile_.priority = membership_.status().priority();
@@ -140,8 +151,9 @@ void Planner::publish_traffic(const Deadline& slo, nanoseconds now) {
     membership_.for_each_other(now, policy::forgotten_after,
                                [&others](const shm::Slot&, shm::Status) { ++others; });
     const auto grace = estimator_.safe_without_holding(others);
+    const nanoseconds stopping_time = note_company(now);
     tracker_.set_deadline(traffic.deadline.value_or(slo != Deadline{} ? provisional_deadline : 0ns),
-                          grace.value_or(0ns));
+                          grace.value_or(estimator_.time_to_gather(stopping_time)));
 
     shm::TrafficNotice notice = to_notice(traffic);
     notice.misses = static_cast<std::uint32_t>(estimator_.misses());
@@ -157,6 +169,34 @@ void Planner::publish_traffic(const Deadline& slo, nanoseconds now) {
             "{:.2f} ms more when it has to take the GPU over; raise DEFT_SLO",
             in_ms(traffic.deadline.value_or(0ns)), in_ms(traffic.latency), in_ms(traffic.switch_cost));
     }
+}
+
+nanoseconds Planner::note_company(nanoseconds now) {
+    using std::chrono::microseconds;
+    const shm::Status own = membership_.status();
+    const policy::Company unknown;
+    policy::Company company{0, 0ns, 0ns};
+    nanoseconds stopping_time{0};
+    membership_.for_each_other(now, policy::stopped_after, [&](const shm::Slot& slot, shm::Status other) {
+        const bool busy = shm::age(slot.control.worked_at.load(std::memory_order_relaxed), now) < 1s;
+        if (!busy ||
+            !predictor::preempts(own.priority(), other.priority(), own.is(shm::Status::has_deadline))) {
+            return;
+        }
+        const shm::Forecast forecast = slot.statistics.forecast.load();
+        const auto or_unknown = [&](std::uint32_t micros, nanoseconds otherwise) {
+            return forecast.mean_delay_us != 0 ? microseconds(micros) : otherwise;
+        };
+        const nanoseconds mean = or_unknown(forecast.mean_delay_us, unknown.mean_delay);
+        // Not the very worst case: the GPU idles from the moment at which they really stop.
+        const nanoseconds long_delay =
+            or_unknown(std::min(forecast.p99_delay_us / 2, forecast.mean_delay_us) * 2, unknown.long_delay);
+        company = {std::min(company.count + 1, policy::smallest_crowd - 1),
+                   std::max(company.mean_delay, mean), std::max(company.long_delay, long_delay)};
+        stopping_time = std::max(stopping_time, or_unknown(forecast.stopping_time_us, unknown.long_delay));
+    });
+    tracker_.set_company(company.count > 0 ? company : unknown);
+    return stopping_time;
 }
 
 std::vector<predictor::Rival> Planner::read_rivals(nanoseconds now) const {
@@ -175,7 +215,8 @@ std::vector<predictor::Rival> Planner::read_rivals(nanoseconds now) const {
 
 void Planner::plan(const predictor::Situation& situation, const Spacing& setting) {
     const predictor::Workload& workload = profile_.workload;
-    const bool plans = !workload.launches.empty() && !situation.rivals.empty();
+    setting_.store({setting.kernels, shm::to_micros(setting.time)}, std::memory_order_relaxed);
+    const bool plans = !workload.launches.empty() && !workload_outdated_ && !situation.rivals.empty();
     const Spacing spacing =
         plans && setting == Spacing{} ? predictor::choose_spacing(workload, situation) : setting;
     spacing_.store({spacing.kernels, shm::to_micros(spacing.time)}, std::memory_order_relaxed);

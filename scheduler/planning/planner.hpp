@@ -29,7 +29,8 @@ public:
 
     /// For any thread. Relaxed: an old value only moves a point.
     [[nodiscard]] Spacing spacing() const {
-        const PackedSpacing packed = spacing_.load(std::memory_order_relaxed);
+        const auto& word = profiler_.planned_work().outdated() ? setting_ : spacing_;
+        const PackedSpacing packed = word.load(std::memory_order_relaxed);
         return {packed.kernels, std::chrono::microseconds(packed.micros)};
     }
 
@@ -51,6 +52,9 @@ private:
 
     void step(std::chrono::nanoseconds now, bool last);
     void publish_traffic(const Deadline& slo, std::chrono::nanoseconds now);
+    /// Tells the work tracker whom it may hold, and returns how long their work may run on behind a closed
+    /// gate.
+    std::chrono::nanoseconds note_company(std::chrono::nanoseconds now);
     [[nodiscard]] std::vector<predictor::Rival> read_rivals(std::chrono::nanoseconds now) const;
     void plan(const predictor::Situation& situation, const Spacing& setting);
     std::uint32_t report_obstacle(const predictor::Situation& situation);
@@ -60,15 +64,20 @@ private:
     WorkTracker& tracker_;
     Profiler& profiler_;
     std::atomic<PackedSpacing> spacing_{};
+    std::atomic<PackedSpacing> setting_{};  ///< For work that has no plan.
 
     ProfileStore store_;
     predictor::Profile profile_;
     predictor::TrafficEstimator estimator_;
     Grounds grounds_;
+    bool workload_outdated_ = false;
     std::uint64_t bursts_seen_ = 0;
     std::uint64_t submissions_seen_ = 0;
     std::uint64_t submissions_saved_ = 0;
     std::chrono::nanoseconds next_save_{0};
+    // Timing all work again costs a little, so it grows rarer if the surprises go on.
+    std::chrono::nanoseconds next_doubt_{0};
+    std::chrono::nanoseconds doubt_interval_ = std::chrono::seconds(1);
     // Steps in a row that found a deadline out of reach. Early figures are rough, so one is not enough to
     // warn.
     std::uint64_t own_deadline_failures_ = 0;

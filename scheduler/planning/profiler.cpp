@@ -80,6 +80,12 @@ std::optional<predictor::Workload> Profiler::step(bool has_worked, bool plan_dep
     return went_quiet || (has_worked && worked_for_ >= shortest_recording) ? conclude(false) : std::nullopt;
 }
 
+void Profiler::start_over() {
+    planned_.set({});
+    log_.stop();
+    rest_left_ = 0;
+}
+
 std::optional<predictor::Workload> Profiler::finish() {
     return log_.running() ? conclude(true) : std::nullopt;
 }
@@ -99,8 +105,13 @@ std::optional<predictor::Workload> Profiler::conclude(bool settle_for_anything) 
     log_.stop();
     rest_left_ = last_rest_ = std::clamp(2 * last_rest_, shortest_rest, longest_rest);
     learn_gate_host_time(entries);
-    return to_workload(LoggedLaunches(entries).subspan(found->begin, found->end - found->begin),
-                       found->count);
+    const LoggedLaunches requests = LoggedLaunches(entries).subspan(found->begin, found->end - found->begin);
+    std::vector<predictor::WorkKey> planned(requests.size());
+    std::ranges::transform(requests, planned.begin(), [](const LoggedLaunch& entry) {
+        return predictor::combine(entry.function, entry.graph);
+    });
+    planned_.set(planned);
+    return to_workload(requests, found->count);
 }
 
 std::size_t Profiler::count_launches(LoggedLaunches entries) const {
@@ -120,6 +131,7 @@ predictor::Workload Profiler::to_workload(LoggedLaunches entries, std::uint32_t 
     workload.launches.reserve(entries.size());
     std::unordered_map<predictor::WorkKey, std::uint32_t> name_index;
     std::vector<nanoseconds> latest_by_name;  // Stands in for a shape that has not been timed.
+    std::unordered_map<predictor::WorkKey, double> long_runs_due;
     for (const LoggedLaunch& entry : entries) {
         const auto [place, added] = name_index.try_emplace(entry.function, workload.names.size());
         if (added) {
@@ -132,6 +144,15 @@ predictor::Workload Profiler::to_workload(LoggedLaunches entries, std::uint32_t 
         }
         workload.launches.push_back(
             {gpu_time, nanoseconds(entry.host_ns), place->second, entry.after_wait, entry.graph != 0});
+        // Work that is sometimes long is so at its first launch, and from then on as often as it was found to
+        // be.
+        if (const auto rare = durations_.kernels.long_runs(entry.key)) {
+            double& due = long_runs_due.try_emplace(entry.key, 1 - rare->share / 2).first->second;
+            if (due += rare->share; due >= 1) {
+                due -= 1;
+                workload.launches.back().gpu_time = rare->duration;
+            }
+        }
         if (const GraphTimes::Nodes nodes = entry.graph != 0 ? graphs_.find(entry.graph) : nullptr) {
             expand_graph(workload.launches, *nodes, nodes_to_a_launch);
         }

@@ -10,6 +10,7 @@
 #include "scheduler/planning/graph_times.hpp"
 #include "scheduler/planning/kernel_names.hpp"
 #include "scheduler/planning/launch_log.hpp"
+#include "scheduler/planning/planned_work.hpp"
 
 namespace deft::scheduler {
 
@@ -21,6 +22,7 @@ public:
     GraphTimes& graphs() { return graphs_; }
     KernelNames& names() { return names_; }
     LaunchLog& launch_log() { return log_; }
+    PlannedWork& planned_work() { return planned_; }
 
     /// A process that is not outranked has its launches logged only if it has a name or a deadline, and only
     /// now and then, since that slows an eager model by several percent.
@@ -34,6 +36,9 @@ public:
     /// Records by turns, and returns a workload when a recording is complete. Call it ten times a second.
     /// Unless a plan depends on the recordings, each rest is twice as long as the last.
     std::optional<predictor::Workload> step(bool has_worked, bool plan_depends_on_it);
+
+    /// Drops what has been recorded, and records anew at the next step.
+    void start_over();
 
     /// Whatever has been recorded, at exit.
     std::optional<predictor::Workload> finish();
@@ -53,6 +58,7 @@ private:
     GraphTimes graphs_;
     KernelNames names_;
     LaunchLog log_;
+    PlannedWork planned_;
     std::atomic<bool> wanted_{false};
 
     // In steps.

@@ -34,6 +34,7 @@ struct Status {
     static constexpr std::uint64_t wants_shares = 1U << 17U;
     static constexpr std::uint64_t runs_beside = 1U << 18U;
     static constexpr std::uint64_t has_min_share = 1U << 19U;
+    static constexpr std::uint64_t finishes_soon = 1U << 20U;
     static constexpr unsigned generation_shift = 32;
 
     std::uint64_t word = 0;
@@ -72,7 +73,8 @@ struct Gate {
     }
 
     [[nodiscard]] Gate next(const policy::Verdict& verdict) const {
-        return {((word | flag_mask) + 1) | (verdict.wait == policy::Wait::none ? open_bit : 0) |
+        return {((word | flag_mask) + 1) |
+                (verdict.wait == policy::Wait::none || verdict.stands_by ? open_bit : 0) |
                 (verdict.outranked ? outranked_bit : 0) | (verdict.outranks ? outranks_bit : 0) |
                 (verdict.has_slice ? has_slice_bit : 0) |
                 static_cast<std::uint32_t>(verdict.wait) << wait_shift};

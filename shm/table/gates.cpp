@@ -26,6 +26,7 @@ policy::Contender contender(const Control& control, std::uint32_t index, Status 
     member.has_work = status.is(Status::has_work);
     member.demand = {stored_time(control.demand_from.load()), stored_time(control.demand_until.load()),
                      stored_time(control.due_at.load()), status.is(Status::yields)};
+    member.finishes_soon = status.is(Status::finishes_soon);
     member.has_deadline = status.is(Status::has_deadline);
     member.over_share = status.is(Status::over_share);
     member.spans_gpus = status.is(Status::spans_gpus);
@@ -53,7 +54,7 @@ Hold hold_since(const Control& control, std::uint64_t closed_at, nanoseconds now
 
 void count_wait(const Slot& slot, Gate before, Gate after, nanoseconds now) {
     Control& control = slot.control;
-    const std::uint64_t closes_at = after.open() ? 0 : to_word(now);
+    const std::uint64_t closes_at = after.wait() == Wait::none ? 0 : to_word(now);
     if (before.wait() == after.wait()) {
         // Zero if the closer died, or a slow opener came after it. The minimum share would then never begin.
         if (closes_at != 0 && control.closed_at.load(relaxed) == 0) {
@@ -62,7 +63,8 @@ void count_wait(const Slot& slot, Gate before, Gate after, nanoseconds now) {
         return;
     }
     const std::uint64_t closed_at = control.closed_at.exchange(closes_at, relaxed);
-    if (const nanoseconds wait = wait_since(control, closed_at, now); !before.open() && wait.count() != 0) {
+    if (const nanoseconds wait = wait_since(control, closed_at, now);
+        before.wait() != Wait::none && wait.count() != 0) {
         control.waited_ns[static_cast<std::size_t>(before.wait())].fetch_add(to_word(wait), relaxed);
         if (before.held()) {
             slot.statistics.holds.add(hold_since(control, closed_at, now));

@@ -61,6 +61,7 @@ MemberInfo describe(const Slot& slot, Status status) {
     info.usage = statistics.usage.load();
     info.burst_lengths = statistics.burst_lengths.load();
     info.held = waits_of(control, time).held();
+    info.wasted = stored_time(statistics.wasted_ns.load(relaxed));
     info.gpu_time = stored_time(statistics.gpu_time_ns.load(relaxed));
     if (status.is(Status::in_burst)) {
         info.active_for = std::max(age(control.burst_since.load(relaxed), time), nanoseconds(0));

@@ -37,6 +37,7 @@ struct MemberInfo {
     std::uint64_t copies = 0;  ///< Copies and fills.
     std::uint64_t points = 0;
     std::uint64_t bursts = 0;
+    std::chrono::nanoseconds wasted{0};      ///< It held someone, and left the GPU idle.
     std::chrono::nanoseconds gpu_time{0};    ///< Of the work that has finished, by its meter.
     std::chrono::nanoseconds held{0};        ///< In total.
     std::chrono::nanoseconds active_for{0};  ///< The length of the current burst; 0 when idle.

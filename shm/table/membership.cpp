@@ -48,7 +48,7 @@ void introduce(Control& own, const Applicant& applicant) {
 
 void introduce(Statistics& own, const Applicant& applicant) {
     for (auto* word : {&own.launches, &own.graph_launches, &own.gated_graph_launches, &own.copies,
-                       &own.points, &own.bursts, &own.anticipated, &own.gpu_time_ns}) {
+                       &own.points, &own.bursts, &own.anticipated, &own.gpu_time_ns, &own.wasted_ns}) {
         word->store(0, relaxed);
     }
     clear(own.reserved);

@@ -144,7 +144,9 @@ struct alignas(cache_line) Statistics {
     Text<128> obstacle;  ///< The owner's planner: the kernel that Forecast::obstacle_us speaks of.
     HoldLog holds;
 
-    std::array<std::atomic<std::uint64_t>, 76> reserved;  ///< Zeroed by each new owner.
+    std::atomic<std::uint64_t> wasted_ns;  ///< The owner's watchdog: it held someone, and left the GPU idle.
+
+    std::array<std::atomic<std::uint64_t>, 75> reserved;  ///< Zeroed by each new owner.
 };
 
 static_assert(sizeof(Statistics) == 1536);

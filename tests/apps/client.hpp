@@ -85,6 +85,9 @@ using Commands = std::map<std::string, std::function<Json(const Request&)>>;
 /// Launches one of the kernels of kernels.ptx, with one thread, by the request's `form`.
 void launch_kernel(const Request& request, const std::string& kernel, std::vector<std::uint64_t> arguments);
 
+/// Waits for the work in the way that `kind` names.
+Json synchronize(const Request& request);
+
 Commands capture_commands();
 Commands context_commands();
 Commands copy_commands();

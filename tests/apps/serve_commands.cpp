@@ -10,12 +10,24 @@ namespace {
 
 using Clock = std::chrono::steady_clock;
 
+void work_on_host(const Request& request) {
+    for (const auto end = Clock::now() + std::chrono::microseconds(request.get("host_us", 0));
+         Clock::now() < end;) {
+        // A sleep would overshoot, and so would a yield on a busy machine.
+    }
+}
+
 void serve_one(const Request& request) {
     Gpu& gpu = request.gpu();
-    for (const std::uint64_t duration_us : request.get("kernels", std::vector<std::uint64_t>{})) {
-        launch_kernel(request, "spin", {duration_us, gpu.objects.page, ++gpu.tokens});
+    const auto kernels = request.get("kernels", std::vector<std::uint64_t>{});
+    const std::size_t sync_every = request.get("sync_every", kernels.size());
+    for (std::size_t count = 1; count <= kernels.size(); ++count) {
+        work_on_host(request);
+        launch_kernel(request, "spin", {kernels[count - 1], gpu.objects.page, ++gpu.tokens});
+        if (count % sync_every == 0 || count == kernels.size()) {
+            synchronize(request);
+        }
     }
-    request.cuda().cuStreamSynchronize(request.stream());
 }
 
 Json serve(const Request& request) {
@@ -54,16 +66,13 @@ Json train(const Request& request) {
     const Driver& cuda = request.cuda();
     CUstream stream = request.stream();
     const auto kernels = request.get("kernels", std::vector<std::uint64_t>{});
-    const std::chrono::microseconds host_work(request.get("host_us", 0));
     const bool allocates = request.get("allocate", false);
     const bool reads = request.get("read", false);
     const std::vector<std::uint8_t> batch(request.get("pageable_bytes", std::size_t{0}), 1);
     CUdeviceptr input = 0;
     cuda.cuMemAlloc_v2(&input, batch.size() + 1);
     for (int step = request.get("steps", 1); step > 0; --step) {
-        for (const auto end = Clock::now() + host_work; Clock::now() < end;) {
-            // A sleep would overshoot, and so would a yield on a busy machine.
-        }
+        work_on_host(request);
         if (!batch.empty()) {
             cuda.cuMemcpyHtoDAsync_v2(input, batch.data(), batch.size(), stream);
         }

@@ -33,36 +33,6 @@ Json callback(const Request& request) {
     return {};
 }
 
-Json synchronize(const Request& request) {
-    const Driver& cuda = request.cuda();
-    const std::string kind = request.text("kind", "stream");
-    const Objects& objects = request.use();
-    if (kind == "stream") {
-        cuda.cuStreamSynchronize(request.stream());
-    } else if (kind == "context") {
-        cuda.cuCtxSynchronize();
-    } else if (kind == "context_v2") {
-        cuda.cuCtxSynchronize_v2(objects.context);
-    } else if (kind == "event") {
-        record(request);
-        cuda.cuEventSynchronize(request.event());
-    } else if (kind == "poll_event") {
-        record(request);
-        poll_until([&] { return is_done(cuda.cuEventQuery, request.event()); });
-    } else if (kind == "poll_stream") {
-        poll_until([&] { return is_done(cuda.cuStreamQuery, request.stream()); });
-    } else if (kind == "copy") {
-        cuda.cuMemcpyDtoH_v2(request.gpu().page.output.data(), objects.second_buffer, buffer_size);
-    } else if (kind == "callback") {
-        const std::uint64_t before = request.gpu().callbacks;
-        callback(request);
-        poll_until([&] { return request.gpu().callbacks > before; });
-    } else {
-        throw std::runtime_error("unknown kind of sync " + kind);
-    }
-    return {};
-}
-
 Json query(const Request& request) {
     return {{"done", is_done(request.cuda().cuStreamQuery, request.stream())}};
 }
@@ -95,6 +65,36 @@ Json set_word(const Request& request) {
 }
 
 }  // namespace
+
+Json synchronize(const Request& request) {
+    const Driver& cuda = request.cuda();
+    const std::string kind = request.text("kind", "stream");
+    const Objects& objects = request.use();
+    if (kind == "stream") {
+        cuda.cuStreamSynchronize(request.stream());
+    } else if (kind == "context") {
+        cuda.cuCtxSynchronize();
+    } else if (kind == "context_v2") {
+        cuda.cuCtxSynchronize_v2(objects.context);
+    } else if (kind == "event") {
+        record(request);
+        cuda.cuEventSynchronize(request.event());
+    } else if (kind == "poll_event") {
+        record(request);
+        poll_until([&] { return is_done(cuda.cuEventQuery, request.event()); });
+    } else if (kind == "poll_stream") {
+        poll_until([&] { return is_done(cuda.cuStreamQuery, request.stream()); });
+    } else if (kind == "copy") {
+        cuda.cuMemcpyDtoH_v2(request.gpu().page.output.data(), objects.second_buffer, buffer_size);
+    } else if (kind == "callback") {
+        const std::uint64_t before = request.gpu().callbacks;
+        callback(request);
+        poll_until([&] { return request.gpu().callbacks > before; });
+    } else {
+        throw std::runtime_error("unknown kind of sync " + kind);
+    }
+    return {};
+}
 
 Commands sync_commands() {
     return {

@@ -51,6 +51,26 @@ struct Members {
     std::vector<Contender> all;
 };
 
+TEST_CASE_METHOD(Members, "In a crowd, the next member stands by while the running one is about to finish") {
+    Contender& urgent = idle(75);
+    for (const auto served : {3ms, 1ms, 4ms, 2ms}) {
+        busy(25).virtual_time = served;
+    }
+    const auto standing_by = [this] {
+        std::string letters;
+        for (const Contender& member : all) {
+            letters += verdict(member).stands_by ? 'y' : '-';
+        }
+        return letters;
+    };
+    CHECK(standing_by() == "-----");
+    all[2].finishes_soon = true;
+    CHECK(gates() == "ososs");
+    CHECK(standing_by() == "----y");
+    urgent.demand.from = now;
+    CHECK(standing_by() == "-----");
+}
+
 TEST_CASE_METHOD(Members, "A demand holds those below, from its start to its end") {
     Demand& demand = idle(51).demand;
     busy(51);

@@ -8,10 +8,10 @@ namespace {
 using namespace std::chrono_literals;
 using std::chrono::nanoseconds;
 
-nanoseconds learn(GapBridge& bridge, std::initializer_list<nanoseconds> pattern) {
+nanoseconds learn(GapBridge& bridge, std::initializer_list<nanoseconds> pattern, nanoseconds penalty = 3ms) {
     for (int round = 0; round < 200; ++round) {
         for (const nanoseconds gap : pattern) {
-            bridge.observe(gap);
+            bridge.observe(gap, penalty);
         }
     }
     return bridge.length();
@@ -33,6 +33,13 @@ TEST_CASE("Gaps over a millisecond are never bridged") {
 TEST_CASE("A rare short gap is not worth a long bridge after every request") {
     GapBridge bridge;
     CHECK(learn(bridge, {900us, 30ms, 30ms, 30ms, 30ms, 30ms}) == 0ns);
+}
+
+TEST_CASE("A gap is bridged only if it is shorter than the penalty") {
+    GapBridge bridge;
+    CHECK(learn(bridge, {100us}, 300us) > 100us);
+    CHECK(learn(bridge, {400us}, 300us) == 0ns);
+    CHECK(learn(bridge, {400us}, 900us) > 400us);
 }
 
 TEST_CASE("The bridge follows a change of habit") {

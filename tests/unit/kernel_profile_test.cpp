@@ -33,6 +33,24 @@ struct Profiled {
     std::unique_ptr<KernelProfile> profile = std::make_unique<KernelProfile>();
 };
 
+TEST_CASE_METHOD(Profiled, "A kernel that is sometimes long is known for it, until that stops") {
+    const auto long_runs = [this] { return profile->long_runs(combine(0, 1)); };
+    learn(1, 100us);
+    sample(1, 30ms);
+    CHECK_FALSE(long_runs().has_value());
+    for (int launch = 1; launch <= 200; ++launch) {
+        sample(1, launch % 10 == 0 ? 12ms : 100us);
+    }
+    CHECK(estimate(1).duration == 100us);
+    const auto found = long_runs().value_or(KernelProfile::LongRuns{});
+    CHECK(found.duration == 12ms);
+    CHECK(found.share == Approx(0.1).epsilon(0.1));
+    for (int launch = 0; launch < 1000; ++launch) {
+        sample(1, 100us);
+    }
+    CHECK_FALSE(long_runs().has_value());
+}
+
 TEST_CASE_METHOD(Profiled, "A kernel is unknown until timed, and a few samples are enough") {
     CHECK_FALSE(estimate(1).duration.has_value());
     CHECK(learn(1, 100us) <= 4);

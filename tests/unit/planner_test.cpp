@@ -61,11 +61,14 @@ TEST_CASE("A looser deadline gives a longer spacing, which still meets it") {
     for (const auto deadline : {2250us, 2600us, 3500us, 50'000us}) {
         const Situation situation = beside({make_rival(75, 2ms, 30, deadline)}, kind);
         const Spacing spacing = choose_spacing(short_kernels(), situation);
-        CHECK(in_us(spacing.time) > previous_us);
+        CHECK(in_us(spacing.time) >= previous_us);
         CHECK(predict(short_kernels(), situation, spacing).rival_misses < 0.002);
         previous_us = in_us(spacing.time);
     }
+    CHECK(previous_us > chosen_us(beside({make_rival(75, 2ms, 30, 2250us)}, kind)));
     CHECK(previous_us > chosen_us(beside({make_rival(75, 2ms)}, kind)));
+    CHECK(previous_us <
+          2000);  // Wider ones gain next to nothing, and a queue of requests would pay for them.
 }
 
 TEST_CASE("The tightest of several deadlines decides, and lost trust tightens it") {

@@ -38,11 +38,11 @@ TEST_CASE("The status table is aligned and marks a PID that is not visible") {
     CHECK(status_text(two_processes()) ==
           "GPU-1\n"
           "  PID  USER  NAME     PRIORITY  STATE   MODE    LAUNCHES  GRAPHS  BURSTS   HELD  SPACING  DELAY"
-          "  GPU-TIME  VERSION\n"
+          "  GPU-TIME  WASTED  VERSION\n"
           "  123  ada   推理           75  active  gate           0      40      41    0ms     auto      -"
-          "       0ms  0.2.0\n"
+          "       0ms     0ms  0.2.0\n"
           "  (7)  4242  trainer        25  held    sync  1234567890       0       1  1m01s     auto      -"
-          "     1m01s  0.2.1\n"
+          "     1m01s     0ms  0.2.1\n"
           "\n"
           "A PID in brackets belongs to a PID namespace that is not visible from here; "
           "give deft set the name.\n");
@@ -120,7 +120,8 @@ TEST_CASE("Status JSON has null for what is unknown and survives any name") {
         "burst_p99_seconds": null, "held_seconds": 61.5,
         "active_seconds": 0.0, "never_idle": false, "sync_every": "auto", "slo": null,
         "deadline_seconds": null, "deadline_misses": 0, "anticipated_bursts": 0, "demand": null,
-        "forecast": null, "obstacle": null, "version": "0.2.1", "job": "00000000000000ab", "gpu_seconds": 61.5})"));
+        "forecast": null, "obstacle": null, "version": "0.2.1", "job": "00000000000000ab", "gpu_seconds": 61.5,
+        "wasted_seconds": 0.0})"));
 }
 
 }  // namespace

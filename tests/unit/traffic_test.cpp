@@ -38,6 +38,29 @@ struct Server {
     nanoseconds now{0};
 };
 
+TEST_CASE_METHOD(Server, "A request keeps the others off the GPU only for the part in which it holds them") {
+    serve(40, {.length = 10ms, .gpu_time = 2ms, .held = 10ms, .kind = 1});
+    const nanoseconds whole = traffic().hold();
+    CHECK(whole > 10ms);
+    serve(40, {.length = 10ms, .gpu_time = 2ms, .held = 2ms, .kind = 1});
+    CHECK(traffic().hold() > 2ms + 1600us);
+    CHECK(traffic().hold() < whole - 5ms);
+}
+
+TEST_CASE_METHOD(Server, "A busy server's slack lets requests gather, as far as its longest bursts allow") {
+    const Burst request{.length = 1ms, .gpu_time = 1ms, .kind = 1, .waits = 1};
+    serve(40, request, 3ms);
+    CHECK(estimator.time_to_gather(1ms) == 0ns);
+    slo.time = 10ms;
+    serve(40, request, 3ms);
+    CHECK(estimator.time_to_gather(1ms) == time_slice);
+    CHECK(estimator.time_to_gather(7ms) == 0ns);
+    serve(2, {.length = 9ms, .gpu_time = 9ms, .kind = 2, .waits = 9}, 10ms);
+    CHECK(estimator.time_to_gather(1ms) == 0ns);
+    serve(70, request, 100ms);  // No other request would come meanwhile.
+    CHECK(estimator.time_to_gather(1ms) == 0ns);
+}
+
 TEST_CASE_METHOD(Server, "The latency is the median of at least five undisturbed bursts of the usual kind") {
     update(0);
     serve(1, {.length = 900ms, .kind = calm.kind});

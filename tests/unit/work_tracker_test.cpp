@@ -20,7 +20,7 @@ struct Pair : shm::PrivateTable {
     /// A time long past leaves a gap that teaches no bridge.
     bool finish(std::chrono::nanoseconds when = shm::now() - 1s) {
         meter.finish(queue, queue.submitted());
-        return tracker.work_runs_out(tracker.snapshot(), when);
+        return tracker.work_runs_out(tracker.snapshot(), when) != policy::never;
     }
     [[nodiscard]] bool holding() const { return !background.gate().open(); }
 
@@ -94,6 +94,29 @@ TEST_CASE_METHOD(Pair, "Once short gaps have been seen, they are bridged into on
     CHECK_FALSE(holding());
     CHECK(urgent.statistics().bursts == bursts);
     CHECK(tracker.log(1).bursts.at(0).waits >= 2);
+}
+
+TEST_CASE_METHOD(Pair, "Work that begins as the burst did, after a wait, is the next request") {
+    const auto request = [this](std::uint64_t what) {
+        const Change change = tracker.submission_begins(what);
+        tracker.submission_ends();
+        tracker.wait_begins();
+        tracker.wait_ends();
+        finish(shm::now() - 400us);
+        return change;
+    };
+    // Often enough that a slow machine cannot make all the gaps long.
+    const auto resumed = [&](std::uint64_t first, std::uint64_t second) {
+        int count = 0;
+        for (int round = 0; round < 200; ++round) {
+            request(first);
+            count += request(second) == Change::burst_resumed ? 1 : 0;
+        }
+        return count;
+    };
+    CHECK(resumed(1, 1) == 0);
+    CHECK(resumed(1, 2) > 100);
+    CHECK_FALSE(holding());
 }
 
 TEST_CASE_METHOD(Pair, "The log describes finished bursts") {

@@ -1,5 +1,6 @@
 """Many equals below a more urgent process take the GPU one at a time."""
 
+import contextlib
 import signal
 import time
 
@@ -92,6 +93,19 @@ def test_only_a_crowd_below_a_more_urgent_process_runs_one_at_a_time(rig, size, 
     assert all_go_on(crowd)
     counts = [open_gates(rig, crowd) for _ in range(200)]
     assert counts.count(usual) > 0.8 * len(counts)  # The rest catch a hand-over.
+
+
+def test_short_steps_are_handed_over_by_the_driver_and_shared_evenly(rig):
+    _, crowd = start_crowd(rig)
+    with contextlib.ExitStack() as stack:
+        for client in crowd:
+            stack.enter_context(serving(client, [400] * 4))
+        assert all_go_on(crowd)
+        before = [client.completed() for client in crowd]
+        counts = [open_gates(rig, crowd) for _ in range(400)]
+        steps = [client.completed() - done for client, done in zip(crowd, before, strict=True)]
+    assert counts.count(2) > 0.4 * len(counts)
+    assert max(steps) < 2 * min(steps)
 
 
 def test_a_crowd_shares_evenly_whatever_the_length_of_its_kernels(rig):

@@ -1,5 +1,6 @@
 """The predictor learns a workload as it runs, and plans again when anything changes."""
 
+import json
 import time
 from pathlib import Path
 
@@ -60,6 +61,35 @@ def test_the_forecast_follows_a_change_of_work(rig, kernels, grid):
     assert points_in_a_request(background) < len(SHORT_KERNELS) / 4
     with serving(background, kernels, grid=grid):
         assert forecast_of(background, kernels)["spacing_seconds"] == pytest.approx(0.001)
+
+
+def test_other_work_does_not_run_with_the_old_plan(rig):
+    urgent = rig.start(priority="high")
+    background = rig.start(priority="low")
+    background.do("build_graph", graph="step", nodes=[{"us": 500}] * 4)
+    with serving(urgent, [100], period_us=20_000):
+        with serving(background, [1500] * 8):
+            # All spacings are as good for these kernels, so it keeps the one that suits most work.
+            assert forecast_of(background, [1500] * 8)["spacing_seconds"] == pytest.approx(0.0002)
+        background.do("launch_graph", graph="step", count=30, sync=True)
+        row_when(background, lambda row: (row["forecast"] or {}).get("launches") != 8)
+
+
+def test_a_kernel_that_is_sometimes_long_is_forecast_to_cause_misses(rig):
+    rig.start(priority="high")
+    background = rig.start(priority="low", name="job")
+
+    def predicted_misses():
+        for _ in range(5):
+            background.do("serve", kernels=[200] * 5, requests=9)
+            background.do("serve", kernels=[200, 200, 12_000, 200, 200], requests=1)
+        return (background.status()["forecast"] or {}).get("p99_preemption_seconds", 0) > 0.0015
+
+    background.do("serve", kernels=[200] * 5, requests=200)
+    wait_until(predicted_misses)
+    background.exit()
+    spacings = json.loads(rig.deft("predict", "job", "--urgent-slo", "2ms", "--json").stdout)["spacings"]
+    assert min(row["urgent_misses"] for row in spacings) > 0.05
 
 
 def test_the_plan_follows_the_processes_above(rig):
