@@ -242,7 +242,9 @@ Traffic read_traffic(const Field& field) {
         traffic.deadline = deadline;
     }
     traffic.trust = field.member("trust").number(1);
-    traffic.given = field.has("given") ? field.member("given").number(1) : 0;
+    if (field.has("taken_ns")) {
+        traffic.taken = field.member("taken_ns").time(longest_request);
+    }
     return traffic;
 }
 

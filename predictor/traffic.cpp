@@ -1,6 +1,8 @@
 #include "predictor/traffic.hpp"
 
 #include <algorithm>
+#include <functional>
+#include <numeric>
 #include <vector>
 
 namespace deft::predictor {
@@ -47,8 +49,8 @@ nanoseconds fastest(const std::vector<nanoseconds>& sorted) {
     return sorted[std::max<std::size_t>(sorted.size() / 32, 1)];
 }
 
-/// Over the latest stretch of steady arrivals. Zero once they have stopped.
-double arrival_rate(std::span<const Burst> bursts, nanoseconds now) {
+/// The latest stretch of steady arrivals. Empty once they have stopped.
+std::span<const Burst> steady_arrivals(std::span<const Burst> bursts, nanoseconds now) {
     constexpr int pause = 10;  // In mean intervals.
     std::int64_t intervals = 0;
     nanoseconds span{0};
@@ -60,9 +62,22 @@ double arrival_rate(std::span<const Burst> bursts, nanoseconds now) {
         span += interval;
     }
     if (span <= 0ns || now - bursts.back().start > std::max<nanoseconds>(pause * span / intervals, 1s)) {
-        return 0;
+        return {};
     }
-    return static_cast<double>(intervals) / std::chrono::duration<double>(span).count();
+    return bursts.last(static_cast<std::size_t>(intervals) + 1);
+}
+
+/// Its GPU time, and the time in which it held the others or made the driver switch.
+nanoseconds time_taken_by(const Burst& burst) {
+    if (burst.time_sliced || burst.length <= burst.gpu_time) {
+        return burst.gpu_time;
+    }
+    const std::chrono::duration<double> open = std::max(burst.length - burst.held, 0ns);
+    // While the gates are open, each of the others' time slices ends with a switch there and back.
+    const auto given = open * (1 - std::chrono::duration<double>(burst.gpu_time) / burst.length) *
+                       (std::chrono::duration<double>(time_slice) / (time_slice + 2 * Traffic{}.switch_cost));
+    return std::max(burst.length - burst.delay - std::chrono::duration_cast<nanoseconds>(given),
+                    burst.gpu_time);
 }
 
 }  // namespace
@@ -78,14 +93,13 @@ void TrafficEstimator::update(std::span<const Burst> bursts, std::size_t fresh, 
     if (fresh > 0) {
         learn_gpu_time(latest(bursts, 16), kind);
         learn_latency(bursts, kind);
-        learn_given(latest(bursts, 32));
         std::vector<nanoseconds> gpu_times(bursts.size());
         std::ranges::transform(bursts, gpu_times.begin(), &Burst::gpu_time);
         std::ranges::sort(gpu_times);
         long_gpu_time_ = gpu_times[gpu_times.size() * 99 / 100];
     }
     if (bursts.size() > 1) {
-        traffic_.rate_hz = arrival_rate(bursts, now);
+        learn_load(steady_arrivals(bursts, now));
     }
     const nanoseconds deadline =
         slo.factor > 0 ? std::chrono::duration_cast<nanoseconds>(traffic_.latency * slo.factor) : slo.time;
@@ -134,20 +148,16 @@ void TrafficEstimator::learn_gpu_time(std::span<const Burst> bursts, std::uint64
     }
 }
 
-void TrafficEstimator::learn_given(std::span<const Burst> bursts) {
-    // While the gates are open, each of the others' time slices ends with a switch there and back.
-    const double useful =
-        std::chrono::duration<double>(time_slice) / (time_slice + 2 * Traffic{}.switch_cost);
-    std::chrono::duration<double> given{0};
-    std::chrono::duration<double> length{0};
-    for (const Burst& burst : bursts) {
-        if (!burst.time_sliced && burst.length > burst.gpu_time) {
-            const double own = std::chrono::duration<double>(burst.gpu_time) / burst.length;
-            given += std::max(burst.length - burst.held, 0ns) * (1 - own) * useful;
-        }
-        length += burst.length;
+void TrafficEstimator::learn_load(std::span<const Burst> steady) {
+    traffic_.rate_hz = 0;
+    if (!steady.empty()) {
+        // The first one may be all that is left of some other work.
+        const auto rest = steady.subspan(1);
+        const std::chrono::duration<double> span = steady.back().start - steady.front().start;
+        traffic_.rate_hz = static_cast<double>(rest.size()) / span.count();
+        traffic_.taken = std::transform_reduce(rest.begin(), rest.end(), 0ns, std::plus{}, time_taken_by) /
+                         std::ssize(rest);
     }
-    traffic_.given = length > 0ns ? given / length : 0;
 }
 
 void TrafficEstimator::count_misses(std::span<const Burst> fresh, std::uint64_t kind, bool relative) {

@@ -17,6 +17,7 @@ struct Burst {
     std::chrono::nanoseconds length{0};
     std::chrono::nanoseconds gpu_time{0};  ///< By the meter.
     std::chrono::nanoseconds held{0};      ///< For how much of its length it needed the GPU.
+    std::chrono::nanoseconds delay{0};     ///< The part of its length in which others probably ran on.
     std::uint64_t kind = 0;                ///< Equal for bursts that do about the same work.
     std::uint32_t waits = 0;               ///< How often its work drained.
     bool contended = false;                ///< Another process was active on the GPU when it began.
@@ -58,7 +59,7 @@ private:
 
     void learn_latency(std::span<const Burst> bursts, std::uint64_t kind);
     void learn_gpu_time(std::span<const Burst> bursts, std::uint64_t kind);
-    void learn_given(std::span<const Burst> bursts);
+    void learn_load(std::span<const Burst> steady);
     void count_misses(std::span<const Burst> fresh, std::uint64_t kind, bool relative);
 
     Traffic traffic_;

@@ -53,8 +53,9 @@ struct Traffic {
     std::optional<std::chrono::nanoseconds> deadline;
     /// The part of the time to spare before the deadline that others may use. Misses lower it.
     double trust = 0.8;
-    /// The part of a request's latency in which the others run, since its host keeps the GPU waiting.
-    double given = 0;
+    /// The mean time that a burst takes from the others, without the switches; 0 until known. It is less than
+    /// the latency if they run while the host launches, and more if requests queue up.
+    std::chrono::nanoseconds taken{0};
 
     /// What is left of the deadline for waiting; negative if it cannot be met. Needs a deadline.
     [[nodiscard]] std::chrono::nanoseconds slack() const {
@@ -63,7 +64,7 @@ struct Traffic {
 
     /// How long a request keeps the others off the GPU. The switch back has no lowered clocks to pay for.
     [[nodiscard]] std::chrono::nanoseconds hold() const {
-        return std::chrono::duration_cast<std::chrono::nanoseconds>(latency * (1 - given)) + switch_cost +
+        return (taken.count() > 0 ? taken : latency) + switch_cost +
                std::min(switch_cost, Traffic{}.switch_cost);
     }
 

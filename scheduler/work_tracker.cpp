@@ -178,6 +178,7 @@ void WorkTracker::note_company(nanoseconds now) {
         burst.time_sliced = burst.time_sliced || (other.is(Status::has_work) && !held_later &&
                                                   shm::Gate{slot.control.gate.load()}.open());
     });
+    burst.delay = burst.contended ? company_.mean_delay : 0ns;
 }
 
 nanoseconds WorkTracker::work_runs_out(Snapshot seen, nanoseconds now) {

@@ -1,10 +1,13 @@
-"""Deft's meter against the kernel time that a profiler sees for the same steps in a plain process."""
+"""Deft's meter against the kernel time that a profiler sees for the very same steps.
+
+Another process's steps would not do: under a heavy load the GPU's clock drifts by several percent.
+"""
 
 import time
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from ..methods import DEFT, DEFT_NO_URGENT, TIME_SLICING
+from ..methods import DEFT, DEFT_NO_URGENT
 from ..plan import Job, Selection
 from ..rig import Rig
 from ..store import Data, Key
@@ -26,7 +29,7 @@ class Meter(Job):
         return super().needs(key) + [(DEFT, self.companion)] * (key.method == DEFT)
 
     def seconds(self, key: Key) -> float:
-        return 2 * (WARM_UP_SECONDS + MEASURED_SECONDS) + PROFILER_SECONDS
+        return WARM_UP_SECONDS + MEASURED_SECONDS + 2 * PUBLISH_SECONDS + PROFILER_SECONDS
 
     def run(self, rig: Rig) -> Iterator[tuple[Key, Data]]:
         for key in self.cells:
@@ -34,14 +37,11 @@ class Meter(Job):
                 workload = key.background or key.urgent
                 nominal = WORKLOADS[workload].nominal_seconds
                 steps = min(max(round(MEASURED_SECONDS / nominal), 2), MOST_STEPS)
-                metered = _metered(rig, key.method, workload, steps)
-                plain = rig.worker(TIME_SLICING, workload)
-                plain.call("steps", workload=workload, seconds=WARM_UP_SECONDS)
-                profiled = plain.call("profile", workload=workload, count=steps)["seconds"]
+                metered, profiled = _measure(rig, key.method, workload, steps)
                 yield key, {"samples": 1, "steps": steps, "metered": metered, "profiled": profiled}
 
 
-def _metered(rig: Rig, method: str, workload: str, steps: int) -> float:
+def _measure(rig: Rig, method: str, workload: str, steps: int) -> tuple[float, float]:
     def reading() -> float:
         time.sleep(PUBLISH_SECONDS)
         role = WORKLOADS[workload].role
@@ -50,8 +50,8 @@ def _metered(rig: Rig, method: str, workload: str, steps: int) -> float:
     worker = rig.worker(method, workload)
     worker.call("steps", workload=workload, count=5, seconds=WARM_UP_SECONDS)
     before = reading()
-    worker.call("steps", workload=workload, count=steps)
-    return reading() - before
+    profiled = worker.call("profile", workload=workload, count=steps)["seconds"]
+    return reading() - before, profiled
 
 
 def jobs(selection: Selection) -> Iterator[Job]:

@@ -134,6 +134,8 @@ class Runtime:
 
     def profile(self, workload: Workload, step: Step, count: int) -> float:
         """These kernels take the time that they are told to."""
+        for _ in range(count):
+            step()
         if workload.builder == "paced":
             return count * workload.arguments["kernels"] * workload.arguments["microseconds"] / 1e6
         return count * workload.nominal_seconds

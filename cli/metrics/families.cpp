@@ -102,7 +102,7 @@ void add_member(Collector& out, const shm::MemberInfo& member) {
     out.add_histogram("deft_process_burst_duration_seconds", "Length of the bursts that have ended.",
                       member.burst_lengths);
     out.add("deft_process_points_total", "Preemption points placed.", member.points);
-    out.add("deft_process_held_seconds_total", "Time with work held for a higher priority or a deadline.",
+    out.add("deft_process_held_seconds_total", "Time with work held for a more urgent process.",
             in_seconds(member.held));
     out.add("deft_process_wasted_seconds_total", "Time in which it held others and left the GPU idle.",
             in_seconds(member.wasted));

@@ -130,22 +130,22 @@ struct TopColumn {
 };
 
 constexpr std::array columns{
-    TopColumn{"pid", "PID", true, 14, pid_cell},
-    TopColumn{"user", "USER", false, 9, user_cell},
-    TopColumn{"name", "NAME", false, 15, name_cell},
-    TopColumn{"priority", "PRIO", true, 11, member_cell<priority_cell>},
-    TopColumn{"state", "STATE", false, 12, state_cell},
-    TopColumn{"gpu", "GPU", true, 13, share_cell},
-    TopColumn{"memory", "MEMORY", true, 10, memory_cell},
-    TopColumn{"context", "CONTEXT", true, 0, context_cell},
-    TopColumn{"bursts", "BURSTS/S", true, 6, rate_cell},
-    TopColumn{"p50", "P50", true, 4, member_cell<latency_cell<&UsageNotice::p50_us>>},
-    TopColumn{"p99", "P99", true, 7, member_cell<latency_cell<&UsageNotice::p99_us>>},
-    TopColumn{"misses", "MISSES", true, 5, member_cell<misses_cell>},
-    TopColumn{"held", "HELD", true, 8, member_cell<held_cell>},
-    TopColumn{"wasted", "WASTED", true, 3, member_cell<wasted_cell>},
-    TopColumn{"spacing", "SPACING", true, 2, member_cell<chosen_spacing_cell>},
-    TopColumn{"delay", "DELAY", true, 1, member_cell<delay_cell>}};
+    TopColumn{"pid", "PID", true, 15, pid_cell},
+    TopColumn{"user", "USER", false, 10, user_cell},
+    TopColumn{"name", "NAME", false, 16, name_cell},
+    TopColumn{"priority", "PRIO", true, 12, member_cell<priority_cell>},
+    TopColumn{"state", "STATE", false, 13, state_cell},
+    TopColumn{"gpu", "GPU", true, 14, share_cell},
+    TopColumn{"memory", "MEMORY", true, 11, memory_cell},
+    TopColumn{"context", "CONTEXT", true, 1, context_cell},
+    TopColumn{"bursts", "BURSTS/S", true, 7, rate_cell},
+    TopColumn{"p50", "P50", true, 5, member_cell<latency_cell<&UsageNotice::p50_us>>},
+    TopColumn{"p99", "P99", true, 8, member_cell<latency_cell<&UsageNotice::p99_us>>},
+    TopColumn{"misses", "MISSES", true, 6, member_cell<misses_cell>},
+    TopColumn{"held", "HELD", true, 9, member_cell<held_cell>},
+    TopColumn{"wasted", "WASTED", true, 4, member_cell<wasted_cell>},
+    TopColumn{"spacing", "SPACING", true, 3, member_cell<chosen_spacing_cell>},
+    TopColumn{"delay", "DELAY", true, 2, member_cell<delay_cell>}};
 constexpr std::size_t user_column = 1;
 constexpr std::size_t name_column = 2;
 constexpr std::size_t state_column = 4;

@@ -55,10 +55,10 @@ nanoseconds Durations::longest_likely(predictor::WorkKey function) const {
 }
 
 void Durations::learn_pace(nanoseconds expected, nanoseconds time) {
-    // Short work is timed too roughly, and no clock makes a larger difference than this.
-    if (expected > 50us && std::chrono::abs(time - expected) < expected / 4) {
+    // No clock makes a larger difference than this.
+    if (expected > shortest_paced && std::chrono::abs(time - expected) < expected / 4) {
         const std::int64_t pace = pace_.load(relaxed);
-        pace_.store(pace + (time * usual_pace / expected - pace) / 16, relaxed);
+        pace_.store(pace + (time * usual_pace / expected - pace) / 8, relaxed);
     }
 }
 

@@ -46,7 +46,10 @@ public:
 
     /// The GPU time of work whose samples took this long.
     [[nodiscard]] std::chrono::nanoseconds cost_of(std::chrono::nanoseconds sampled) const {
-        const auto cost = (sampled - timing_overhead()) * pace_.load(std::memory_order_relaxed) / usual_pace;
+        auto cost = sampled - timing_overhead();
+        if (sampled > shortest_paced) {
+            cost = cost * pace_.load(std::memory_order_relaxed) / usual_pace;
+        }
         return std::max<std::chrono::nanoseconds>(cost, std::chrono::microseconds(1));
     }
 
@@ -71,6 +74,8 @@ private:
     };
 
     static constexpr std::int64_t usual_pace = 4096;
+    /// Shorter work is timed too roughly to show the pace, and hardly slows the clock.
+    static constexpr std::chrono::microseconds shortest_paced{50};
 
     static std::size_t index_of(predictor::WorkKey function) { return (function >> 32U) % function_count; }
     void learn_pace(std::chrono::nanoseconds expected, std::chrono::nanoseconds time);

@@ -17,7 +17,7 @@ inline shm::TrafficNotice to_notice(const predictor::Traffic& traffic) {
     notice.switch_measured = traffic.switch_measured ? 1 : 0;
     notice.deadline_us = shm::to_micros(traffic.deadline.value_or(std::chrono::nanoseconds(0)));
     notice.trust_thousandths = shm::to_thousandths(traffic.trust);
-    notice.given_thousandths = shm::to_thousandths(traffic.given);
+    notice.taken_us = shm::to_micros(traffic.taken);
     return notice;
 }
 
@@ -32,7 +32,7 @@ inline predictor::Traffic from_notice(const shm::TrafficNotice& notice) {
         traffic.deadline = microseconds(notice.deadline_us);
     }
     traffic.trust = std::min(notice.trust_thousandths / 1000.0, 1.0);
-    traffic.given = std::min(notice.given_thousandths / 1000.0, 1.0);
+    traffic.taken = microseconds(notice.taken_us);
     return traffic;
 }
 

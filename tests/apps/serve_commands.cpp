@@ -24,10 +24,11 @@ void serve_one(const Request& request) {
     for (std::size_t count = 1; count <= kernels.size(); ++count) {
         work_on_host(request);
         launch_kernel(request, "spin", {kernels[count - 1], gpu.objects.page, ++gpu.tokens});
-        if (count % sync_every == 0 || count == kernels.size()) {
+        if (count % sync_every == 0 && count < kernels.size()) {
             synchronize(request);
         }
     }
+    synchronize(request);
 }
 
 Json serve(const Request& request) {

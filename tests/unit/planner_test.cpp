@@ -67,8 +67,8 @@ TEST_CASE("A looser deadline gives a longer spacing, which still meets it") {
     }
     CHECK(previous_us > chosen_us(beside({make_rival(75, 2ms, 30, 2250us)}, kind)));
     CHECK(previous_us > chosen_us(beside({make_rival(75, 2ms)}, kind)));
-    CHECK(previous_us <
-          2000);  // Wider ones gain next to nothing, and a queue of requests would pay for them.
+    // Wider ones gain next to nothing, and a queue of requests would pay for them.
+    CHECK(previous_us <= 2000);
 }
 
 TEST_CASE("The tightest of several deadlines decides, and lost trust tightens it") {

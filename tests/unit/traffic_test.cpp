@@ -42,9 +42,17 @@ TEST_CASE_METHOD(Server, "A request keeps the others off the GPU only for the pa
     serve(40, {.length = 10ms, .gpu_time = 2ms, .held = 10ms, .kind = 1});
     const nanoseconds whole = traffic().hold();
     CHECK(whole > 10ms);
-    serve(40, {.length = 10ms, .gpu_time = 2ms, .held = 2ms, .kind = 1});
+    serve(70, {.length = 10ms, .gpu_time = 2ms, .held = 2ms, .kind = 1});
     CHECK(traffic().hold() > 2ms + 1600us);
     CHECK(traffic().hold() < whole - 5ms);
+}
+
+TEST_CASE_METHOD(Server, "The time that a burst takes is a mean, since requests that queue up make one") {
+    for (int round = 0; round < 30; ++round) {
+        serve(2, {.length = 1300us, .gpu_time = 900us, .held = 1300us, .delay = 300us, .kind = 1});
+        serve(1, {.length = 4300us, .gpu_time = 3600us, .held = 4300us, .delay = 300us, .kind = 2});
+    }
+    CHECK(traffic().taken == 2ms);
 }
 
 TEST_CASE_METHOD(Server, "A busy server's slack lets requests gather, as far as its longest bursts allow") {

@@ -28,7 +28,7 @@ def test_an_urgent_process_publishes_its_demand_and_counts_misses(rig):
 def test_a_loose_deadline_widens_the_spacing_while_it_lasts(rig):
     urgent = rig.start(priority="100")
     learn_demand(urgent)
-    background = rig.start(priority="low")
+    background = rig.start(priority="low", mode="sync")  # A simulated gate costs nothing.
     with serving(background), serving(urgent, [500], period_us=20_000):
         narrow = forecast_of(background)["spacing_seconds"]
 
