@@ -2,12 +2,13 @@
 
 #include <algorithm>
 
+#include "support/relaxed.hpp"
+
 namespace deft::predictor {
 
 namespace {
 
 using namespace std::chrono_literals;
-constexpr auto relaxed = std::memory_order_relaxed;
 
 /// Further apart than noise: by half, and by 20 µs.
 bool far_apart(std::int64_t a_ns, std::int64_t b_ns) {

@@ -66,8 +66,9 @@ void Member::watchdog_round() {
         published.store(shm::to_word(total), std::memory_order_relaxed);
     }
     note_sharing(now);
-    if (verdict.outranks) {
-        count_waste(now);
+    const nanoseconds idle = tracker_.idle_in_need();
+    if (const nanoseconds more = idle - std::exchange(idle_counted_, idle); verdict.outranks) {
+        count_waste(more, now);
     }
     const nanoseconds pause = shares_.step(verdict, now);
 
@@ -97,7 +98,7 @@ void Member::note_sharing(nanoseconds now) {
     }
 }
 
-void Member::count_waste(nanoseconds now) {
+void Member::count_waste(nanoseconds idle, nanoseconds now) {
     const int priority = membership_.status().priority();
     nanoseconds held{0};
     membership_.for_each_other(now, policy::stopped_after, [&](const shm::Slot& slot, shm::Status other) {
@@ -107,8 +108,7 @@ void Member::count_waste(nanoseconds now) {
     });
     // Idle time is wasted only as far as someone was held meanwhile.
     const nanoseconds newly_held = held - std::exchange(others_held_, held);
-    const nanoseconds idle = tracker_.idle_in_need();
-    const nanoseconds wasted = std::min(idle - std::exchange(idle_counted_, idle), newly_held);
+    const nanoseconds wasted = std::min(idle, newly_held);
     if (wasted > 0ns) {
         membership_.statistics().wasted_ns.fetch_add(shm::to_word(wasted), std::memory_order_relaxed);
     }

@@ -68,7 +68,7 @@ private:
            const shm::Applicant& applicant);
 
     void note_sharing(std::chrono::nanoseconds now);
-    void count_waste(std::chrono::nanoseconds now);
+    void count_waste(std::chrono::nanoseconds idle, std::chrono::nanoseconds now);
 
     Meter meter_;  ///< First, so that the process has not joined if this throws.
     shm::Membership membership_;

@@ -2,11 +2,12 @@
 
 #include <algorithm>
 
+#include "support/relaxed.hpp"
+
 namespace deft::scheduler {
 namespace {
 
 using std::chrono::nanoseconds;
-constexpr auto relaxed = std::memory_order_relaxed;
 
 /// The GPU writes 32 bits, so a report counts in units of about a microsecond, and wraps.
 constexpr unsigned report_shift = 10;

@@ -102,8 +102,8 @@ private:
     /// Word 0 is for graphs.
     static constexpr std::uint32_t report_words = 256;
 
-    std::atomic<std::uint32_t>* reports_;
     std::array<Queue, report_words> queues_;
+    std::atomic<std::uint32_t>* reports_;
     std::atomic<std::uint32_t> queues_used_{1};
     std::deque<Queue> more_queues_;
     std::vector<Queue*> closed_;
@@ -113,8 +113,8 @@ private:
     std::atomic<std::int64_t> with_graph_{0};
     std::atomic<std::int64_t> correction_{0};
     std::atomic<std::uint32_t> stalls_{0};
-    std::atomic<std::chrono::nanoseconds> shared_at_{};
     std::atomic<unsigned> shared_with_{0};
+    std::atomic<std::chrono::nanoseconds> shared_at_{};
 };
 
 }  // namespace deft::scheduler

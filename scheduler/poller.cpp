@@ -66,10 +66,10 @@ std::optional<nanoseconds> Poller::check_at(WorkTracker::Snapshot seen) {
         }
         return policy::never;
     }
-    if (progress == Progress::waiting) {
+    // After a newer submission, another thread may have found a newer wait. One more look does no harm.
+    if (progress == Progress::waiting ||
+        (only_waits() && only_waits_.exchange(false) && tracker_.snapshot() != seen)) {
         only_waits_.store(true);
-    } else if (only_waits() && only_waits_.exchange(false) && tracker_.snapshot() != seen) {
-        only_waits_.store(true);  // Another thread may have found a newer wait. One more look does no harm.
     }
     return tracker_.work_runs_out(seen, shm::now());
 }

@@ -3,13 +3,14 @@
 #include <algorithm>
 #include <utility>
 
+#include "support/relaxed.hpp"
+
 namespace deft::scheduler {
 namespace {
 
 using namespace std::chrono_literals;
 using shm::Status;
 using std::chrono::nanoseconds;
-constexpr auto relaxed = std::memory_order_relaxed;
 
 constexpr nanoseconds progress_interval = 200us;
 constexpr nanoseconds deadline_interval = 5ms;

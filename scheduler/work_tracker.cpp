@@ -51,10 +51,6 @@ WorkTracker::Change WorkTracker::work_arrives(std::uint64_t what) {
         begin_stretch(what, now);
     }
     host_has_waited_.store(false, std::memory_order_relaxed);
-    expected_end_.store(policy::never, std::memory_order_relaxed);
-    if (membership_.status().is(Status::finishes_soon)) {
-        membership_.set_flag(Status::finishes_soon, false);
-    }
     history_.finished_at = history_.predicted_end = policy::never;
     shares_.work_arrives(now);
     publish(now);
@@ -121,8 +117,11 @@ void WorkTracker::expect_end() {
     expected_end_.store(
         now - shm::waits_of(membership_.control(), now).total() + backlog + backlog / 8 + 2 * policy::slice,
         std::memory_order_relaxed);
-    if (backlog <= policy::slice && membership_.set_flag(Status::finishes_soon, true) &&
-        membership_.gate().has_slice()) {
+    set_finishes_soon(backlog <= policy::slice);
+}
+
+void WorkTracker::set_finishes_soon(bool value) {
+    if (membership_.set_flag(Status::finishes_soon, value) && membership_.gate().has_slice()) {
         shm::settle_all_gates(membership_.table());
     }
 }
@@ -239,10 +238,17 @@ void WorkTracker::publish(nanoseconds now) {
         account_.hold_ends(now);
     }
     idle_in_need_.store(account_.idle(), std::memory_order_relaxed);
-    if (next == published_) {
-        return;
+    if (next != published_) {
+        announce(std::exchange(published_, next));
     }
-    const Published before = std::exchange(published_, next);
+    if (!next.in_burst) {
+        end_burst();
+    }
+}
+
+void WorkTracker::announce(const Published& before) {
+    const Published& next = published_;
+    const policy::Demand& demand = next.demand;
     membership_.publish(demand,
                         (next.has_work ? Status::has_work : 0) | (next.in_burst ? Status::in_burst : 0));
 
@@ -258,9 +264,6 @@ void WorkTracker::publish(nanoseconds now) {
         shm::settle_gates_below(membership_.table(),
                                 membership_.status().priority() + (concerns_equals ? 1 : 0));
     }
-    if (!next.in_burst) {
-        end_burst();
-    }
 }
 
 nanoseconds WorkTracker::refresh(nanoseconds now, Snapshot seen, nanoseconds predicted_end) {
@@ -271,7 +274,11 @@ nanoseconds WorkTracker::refresh(nanoseconds now, Snapshot seen, nanoseconds pre
     publish(now);
     const policy::Demand& demand = published_.demand;
     const nanoseconds burst_end = burst_open_ && !history_.has_work() ? history_.burst_end() : policy::never;
-    return std::min({now < demand.from ? demand.from : policy::never, demand.until, burst_end});
+    const nanoseconds silent_at = history_.has_work() && history_.left_open_at
+                                      ? *history_.left_open_at + policy::longest_silence
+                                      : policy::never;
+    const auto if_ahead = [now](nanoseconds time) { return now < time ? time : policy::never; };
+    return std::min({if_ahead(demand.from), if_ahead(silent_at), demand.until, burst_end});
 }
 
 void WorkTracker::expect(std::uint64_t bursts, const std::optional<policy::Expectation>& next) {

@@ -69,6 +69,14 @@ public:
     /// Within a submission, before each launch, if the process may hold others.
     void launching(std::uint64_t what, std::chrono::nanoseconds cost, policy::Known known);
 
+    /// The same, if it may be held: what its host last waited for is no longer the end of its work.
+    void more_work_follows() {
+        expected_end_.store(policy::never, std::memory_order_relaxed);
+        if (membership_.status().is(shm::Status::finishes_soon)) [[unlikely]] {
+            set_finishes_soon(false);
+        }
+    }
+
     // Around a call in which the host waits for the GPU. The gates are closed when the first returns.
     void wait_begins();
     void wait_ends() { waiters_.fetch_sub(1); }
@@ -137,10 +145,13 @@ private:
     void end_stretch(std::chrono::nanoseconds now);
     void host_needs_work();
     void expect_end();
+    void set_finishes_soon(bool value);
     void begin_burst(std::chrono::nanoseconds now);
     void end_burst();
     void note_company(std::chrono::nanoseconds now);
     void publish(std::chrono::nanoseconds now);
+    /// Writes `published_` to the table, and settles the gates that depend on the change.
+    void announce(const Published& before);
     predictor::Burst& latest() { return log_[(bursts_ - 1) % log_.size()]; }
 
     const shm::Membership& membership_;

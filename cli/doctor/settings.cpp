@@ -8,30 +8,38 @@
 #include "config/values.hpp"
 
 namespace deft::cli::doctor {
+namespace {
+
+/// The default, the file and the environment, in that order.
+Setting last_given(const OptionSpec& option, const ConfigFile& file, const std::string& variable_source) {
+    Setting setting{option.variable, std::string(option.default_text), "default"};
+    // An empty or wrong value leaves the one before it in place.
+    const auto offer = [&](std::string_view value, const std::string& source, bool is_wrong) {
+        if (!is_wrong && !bare_value(value).empty()) {
+            setting = {option.variable, std::string(bare_value(value)), source};
+        }
+    };
+    Options unused;
+    for (const ConfigLine& line : file.lines) {
+        if (line.name == option.variable && line.scope.empty() && line.name != "DEFT_CONFIG") {
+            offer(line.value, line.place, apply_default(line, unused).has_value());
+        }
+    }
+    if (const char* value = std::getenv(std::string(option.variable).c_str())) {
+        offer(value, variable_source, apply_option(option, option.variable, value, unused).has_value());
+    }
+    return setting;
+}
+
+}  // namespace
 
 std::vector<Setting> trace_settings(const Options& options, bool dir_from_flag) {
     const ConfigFile file =
         read_config(options.config.empty() ? system_config_path : options.config, Presence::optional);
     std::vector<Setting> settings;
     for (const OptionSpec& option : option_table()) {
-        Setting setting{option.variable, std::string(option.default_text), "default"};
-        // An empty or wrong value leaves the one before it in place.
-        const auto offer = [&](std::string_view value, const std::string& source, bool is_wrong) {
-            if (!is_wrong && !bare_value(value).empty()) {
-                setting = {option.variable, std::string(bare_value(value)), source};
-            }
-        };
-        Options unused;
-        for (const ConfigLine& line : file.lines) {
-            if (line.name == option.variable && line.scope.empty() && line.name != "DEFT_CONFIG") {
-                offer(line.value, line.place, apply_default(line, unused).has_value());
-            }
-        }
         const bool is_dir = option.variable == "DEFT_DIR";
-        if (const char* value = std::getenv(std::string(option.variable).c_str())) {
-            offer(value, is_dir && dir_from_flag ? "flag" : "environment",
-                  apply_option(option, option.variable, value, unused).has_value());
-        }
+        Setting setting = last_given(option, file, is_dir && dir_from_flag ? "flag" : "environment");
         if (is_dir || option.variable == "DEFT_PROFILE_DIR") {
             setting.value = is_dir ? options.dir : options.profile_dir;
         } else if (option.variable == "DEFT_PRIORITY" && options.priority == options.ceilings.priority &&

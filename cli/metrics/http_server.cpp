@@ -47,7 +47,7 @@ public:
     /// What it is waiting for then fails, which releases it.
     void close() {
         error_code ignored;
-        socket_.close(ignored);
+        socket_.close(ignored);  // NOLINT(*-unused-return-value): it is closed whatever the error.
     }
 
     [[nodiscard]] bool is_over() const {

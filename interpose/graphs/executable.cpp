@@ -6,12 +6,12 @@
 #include "interpose/graphs/unseen_updates.hpp"
 #include "interpose/runtime/lifecycle.hpp"
 #include "interpose/scheduling/gpus.hpp"
+#include "support/relaxed.hpp"
 
 namespace deft::graphs {
 namespace {
 
 using namespace std::chrono_literals;
-constexpr auto relaxed = std::memory_order_relaxed;
 
 /// The driver pairs two graphs' nodes from their last ones backwards. With one last node in each graph, there
 /// is only one way to do that.

@@ -56,7 +56,7 @@ CUresult allocate_in_context(Cap& cap, const DriverCall& call, Kind kind, Handle
                              const Doubt& in_doubt, Undo& undo) {
     const auto context = bytes != 0 ? contexts::find(driver::current_context()) : std::nullopt;
     Device* const device = context ? cap.device(context->device) : nullptr;
-    if (device == nullptr) {
+    if (!context || device == nullptr) {
         return call();
     }
     if (SharedCharge charge = device->budget.charge(bytes)) {

@@ -180,6 +180,22 @@ bool Checkpoint::was_interrupted() const {
     return is_recent(interrupted_at_) || (since != 0ns && interrupted_at_.load() >= since);
 }
 
+bool Checkpoint::gives_up(WithoutRoom without_room, bool interrupted) {
+    const bool stops =
+        without_room == WithoutRoom::give_up || (without_room == WithoutRoom::wait && interrupted);
+    if (stops && interrupted && look_has_stalled()) {
+        interrupted_at_.store(shm::now());  // It may have come just before this look.
+    }
+    return stops;
+}
+
+Guess Checkpoint::guess_for(WithoutRoom without_room, bool exiting) {
+    if (without_room == WithoutRoom::give_up) {
+        return Guess::never;
+    }
+    return exiting ? Guess::at_once : Guess::as_last_resort;
+}
+
 CUresult Checkpoint::wait_until_resident(WithoutRoom without_room) {
     const NotCancelled not_cancelled;
     bool interrupted = false;
@@ -198,25 +214,16 @@ CUresult Checkpoint::wait_until_resident(WithoutRoom without_room) {
         interrupted = interrupted || was_interrupted();
         const bool no_room =
             (state == State::parked && is_recent(found_no_room_at_)) || (interrupted && look_has_stalled());
-        if (no_room) {
-            if (!called_from_exit) {
-                called_from_exit = exit_watch_.called_from_exit();
-            }
-            if (exiting || *called_from_exit) {
-                return CUDA_ERROR_DEINITIALIZED;
-            }
-            if (without_room == WithoutRoom::give_up || (without_room == WithoutRoom::wait && interrupted)) {
-                if (interrupted && look_has_stalled()) {
-                    interrupted_at_.store(shm::now());  // It may have come just before this look.
-                }
-                return CUDA_ERROR_OUT_OF_MEMORY;
-            }
+        if (no_room && !called_from_exit) {
+            called_from_exit = exit_watch_.called_from_exit();
         }
-        if (without_room == WithoutRoom::give_up) {
-            ask_for_restore(Guess::never);
-        } else {
-            ask_for_restore(exiting ? Guess::at_once : Guess::as_last_resort);
+        if (no_room && (exiting || called_from_exit == true)) {
+            return CUDA_ERROR_DEINITIALIZED;
         }
+        if (no_room && gives_up(without_room, interrupted)) {
+            return CUDA_ERROR_OUT_OF_MEMORY;
+        }
+        ask_for_restore(guess_for(without_room, exiting));
         if (sleep_unless_interrupted(no_room ? 20ms : 2ms)) {
             interrupted_at_.store(shm::now());
         }

@@ -44,6 +44,8 @@ private:
     void unlock();
     void lose_process(CUresult error);
     void ask_for_restore(Guess guess);
+    bool gives_up(runtime::WithoutRoom without_room, bool interrupted);
+    static Guess guess_for(runtime::WithoutRoom without_room, bool exiting);
     bool try_restore(Guess guess);
     [[nodiscard]] bool look_has_stalled() const;
     [[nodiscard]] bool was_interrupted() const;

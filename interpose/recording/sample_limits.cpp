@@ -30,7 +30,8 @@ bool SampleLimits::allow_timing(const scheduling::Stream& stream, scheduling::Wo
     if (kind != scheduling::WorkKind::copy && !stream.runs_kernels.load()) {
         // A program that makes a stream for each request must not stay untimed for good.
         constexpr std::size_t streams_of_a_start = 64;
-        if (++streams_seen_ > 1 && streams_seen_ <= streams_of_a_start) {
+        ++streams_seen_;
+        if (streams_seen_ > 1 && streams_seen_ <= streams_of_a_start) {
             settled_at_ = now + 20ms;
         }
         return false;

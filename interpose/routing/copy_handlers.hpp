@@ -24,7 +24,7 @@ struct BlockingCopy {
 private:
     template <typename... Args>
     static CUresult copy(Real<Args...> real, Args... args) {
-        Submission submission(stream_of(real, args...), WorkKind::copy, nullptr);
+        Submission submission(stream_of(real, args...), WorkKind::copy, real.name);
         submission.prepare(describe(real.name, args...));
         const auto call = [&] { return real.function(args...); };
         return submission.conclude(scheduling::host_waits(std::cref(call)));
@@ -36,7 +36,7 @@ struct CopyInPieces {
     template <typename Target, typename Source>
     static CUresult call(Real<Target, Source, std::size_t, CUstream> real, Target target, Source source,
                          std::size_t size, CUstream handle) {
-        Submission submission(stream_of(real, target, source, size, handle), WorkKind::copy, nullptr);
+        Submission submission(stream_of(real, target, source, size, handle), WorkKind::copy, real.name);
         const auto to = std::bit_cast<CUdeviceptr>(target);
         const auto from = std::bit_cast<CUdeviceptr>(source);
         scheduling::CopyPieces pieces(submission.outranked() ? submission.stream() : nullptr, to, from, size);

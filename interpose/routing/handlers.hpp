@@ -72,7 +72,8 @@ struct Submit {
     template <typename... Args>
     static CUresult call(Real<Args...> real, Args... args) {
         const scheduling::Work work = describe(real.name, args...);
-        Submission submission(stream_of(real, args...), Kind, work.function);
+        Submission submission(stream_of(real, args...), Kind,
+                              Kind == WorkKind::kernel ? static_cast<const void*>(work.function) : real.name);
         submission.prepare(work);
         return submission.conclude(real.function(args...));
     }

@@ -7,11 +7,10 @@
 #include "interpose/routing/trampolines.hpp"
 #include "interpose/runtime/lifecycle.hpp"
 #include "interpose/runtime/settings.hpp"
+#include "support/relaxed.hpp"
 
 namespace deft::routing {
 namespace {
-
-constexpr auto relaxed = std::memory_order_relaxed;
 
 void* ask_for(const GetProcAddress& get_proc_address, const Hook& hook) {
     const cuuint64_t flags =

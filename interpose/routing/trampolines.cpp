@@ -11,6 +11,7 @@
 #include "interpose/parking/obstacles.hpp"
 #include "interpose/routing/routes.hpp"
 #include "interpose/runtime/call_counter.hpp"
+#include "support/relaxed.hpp"
 
 namespace deft::routing {
 
@@ -33,7 +34,6 @@ extern const char deft_spare_stubs[];
 
 namespace {
 
-constexpr auto relaxed = std::memory_order_relaxed;
 constexpr std::size_t stub_size = 16;
 
 void* target_of(Trampoline& trampoline) {

@@ -35,7 +35,7 @@ void clear_if_only_deft_has_it(const loader::Import& import) {
     if (handle == nullptr) {
         return;
     }
-    const link_map* const importer = loader::object_at(import.slot);
+    const link_map* const importer = loader::object_at(static_cast<const void*>(import.slot));
     if (importer != nullptr && importer->l_name == import.object &&
         loader::object_at(*import.slot) == loader::own_object() &&
         loader::behind_deft(import.symbol.c_str()) == nullptr) {
@@ -54,8 +54,8 @@ void clear_if_only_deft_has_it(const loader::Import& import) {
             }
         }
         objects_read.store(loaded);
-    } catch (
-        const std::exception&) {  // NOLINT(bugprone-empty-catch): out of memory; the next dlopen retries.
+    } catch (const std::exception&) {  // NOLINT(bugprone-empty-catch)
+        // Out of memory. The next dlopen tries again.
     }
 }
 

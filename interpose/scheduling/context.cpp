@@ -5,11 +5,10 @@
 #include "interpose/driver/api.hpp"
 #include "interpose/scheduling/gpu.hpp"
 #include "interpose/scheduling/work_queues.hpp"
+#include "support/relaxed.hpp"
 
 namespace deft::scheduling {
 namespace {
-
-constexpr auto relaxed = std::memory_order_relaxed;
 
 /// Gives the address at which the current context sees the viewed object.
 CUresult make_reachable(const shm::PageView& view, std::atomic<CUdeviceptr>& address) {

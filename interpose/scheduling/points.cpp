@@ -9,6 +9,7 @@
 #include "interpose/scheduling/gpu.hpp"
 #include "interpose/scheduling/work_queues.hpp"
 #include "shm/file/clock.hpp"
+#include "support/relaxed.hpp"
 
 namespace deft::scheduling {
 namespace {
@@ -17,7 +18,6 @@ using namespace std::chrono_literals;
 using scheduler::Meter;
 using scheduler::Probe;
 using std::chrono::nanoseconds;
-constexpr auto relaxed = std::memory_order_relaxed;
 
 /// For the whole process, since the cause is mostly the same on all its GPUs.
 constinit WarnOnce warn_of_sync_points;

@@ -8,6 +8,7 @@
 #include "policy/liveness.hpp"
 #include "predictor/workload.hpp"
 #include "shm/file/clock.hpp"
+#include "support/relaxed.hpp"
 
 namespace deft::scheduling {
 namespace {
@@ -15,13 +16,7 @@ namespace {
 using namespace std::chrono_literals;
 using scheduler::Probe;
 using std::chrono::nanoseconds;
-constexpr auto relaxed = std::memory_order_relaxed;
 
-// A sample costs some microseconds. New work is timed in a rush. After that, however fast the shapes change,
-// a plan gets at most one launch in eight, and the meter alone one in 512.
-constexpr std::uint64_t sample_price = 512;
-constexpr std::uint64_t earned_for_a_plan = sample_price / 8;
-constexpr std::uint64_t full_budget = 8192 * sample_price;
 // Known work is timed again once in this much of its own time, within bounds: the host sets the pace of short
 // work.
 constexpr nanoseconds refresh_interval = 6ms;
@@ -48,7 +43,7 @@ bool by_chance(std::uint64_t count, unsigned odds) {
 }  // namespace
 
 Sampler::Sampler(scheduler::Durations& durations, scheduler::Meter& meter)
-    : durations_(durations), meter_(meter), budget_(full_budget) {
+    : durations_(durations), meter_(meter) {
     std::ranges::transform(samples_, order_.begin(), [](Sample& sample) { return &sample; });
 }
 

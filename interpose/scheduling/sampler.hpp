@@ -67,6 +67,11 @@ public:
 
 private:
     static constexpr std::size_t capacity = 256;
+    // A sample costs some microseconds. New work is timed in a rush. After that, however fast the shapes
+    // change, a plan gets at most one launch in eight, and the meter alone one in 512.
+    static constexpr std::uint64_t sample_price = 512;
+    static constexpr std::uint64_t earned_for_a_plan = sample_price / 8;
+    static constexpr std::uint64_t full_budget = 8192 * sample_price;
 
     [[nodiscard]] bool may_time() const;
     bool can_afford(const Launch& launch, std::uint64_t launches);
@@ -91,7 +96,7 @@ private:
     std::uint64_t launches_paid_ = 0;        ///< Those that the budget has counted.
     std::uint64_t samples_taken_ = 0;
     std::array<std::uint64_t, 3> points_{};  ///< By Probe.
-    std::uint64_t budget_;
+    std::uint64_t budget_ = full_budget;
 };
 
 }  // namespace deft::scheduling

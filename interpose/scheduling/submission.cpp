@@ -7,12 +7,12 @@
 #include "interpose/runtime/lifecycle.hpp"
 #include "interpose/scheduling/gpu.hpp"
 #include "interpose/scheduling/stream_cache.hpp"
+#include "support/relaxed.hpp"
 
 namespace deft::scheduling {
 namespace {
 
 using namespace std::chrono_literals;
-constexpr auto relaxed = std::memory_order_relaxed;
 
 std::atomic<std::uint64_t>& counter_for(shm::Statistics& statistics, WorkKind kind) {
     if (kind == WorkKind::kernel) {
@@ -64,9 +64,30 @@ void Submission::prepare(const Work& work) {
     guarded([&] { predict_and_place(work); });
 }
 
+policy::Known Submission::price(const Work& work, std::optional<predictor::WorkKey> function,
+                                predictor::KernelProfile::Estimate& estimate) {
+    scheduler::Durations& durations = member_->profiler().durations();
+    if (work.duration) {
+        estimate = {work.duration, false};
+        cost_ = std::max(*work.duration, 1ns);
+        return policy::Known::shape;
+    }
+    if (estimate.duration) {
+        cost_ = durations.cost_of(*estimate.duration);
+        return policy::Known::shape;
+    }
+    if (!function) {
+        return policy::Known::nothing;
+    }
+    cost_ = durations.guess_cost(*function);
+    if (!stream_->context.sampler.enabled()) {
+        estimate.duration = cost_;  // It would stay unknown, and get a point each time.
+    }
+    return durations.has_timed(*function) ? policy::Known::function : policy::Known::nothing;
+}
+
 void Submission::predict_and_place(const Work& work) {
     scheduler::Profiler& profiler = member_->profiler();
-    scheduler::Durations& durations = profiler.durations();
     Sampler& sampler = stream_->context.sampler;
     PointPlacer& points = stream_->context.gpu.points();
     const bool for_a_plan = outranked_ || profiler.wants_launches();
@@ -83,27 +104,14 @@ void Submission::predict_and_place(const Work& work) {
     const bool drained = stream_->queue.drained();
     stream_->depth.store(drained ? 1 : stream_->depth.load(relaxed) + 1, relaxed);
     const predictor::WorkKey key = stream_->keys.next(function.value_or(0), work.shape, drained);
-    auto estimate = durations.kernels.estimate(key);
-    auto known = policy::Known::shape;
-    if (work.duration) {
-        estimate = {work.duration, false};
-        cost_ = std::max(*work.duration, 1ns);
-    } else if (estimate.duration) {
-        cost_ = durations.cost_of(*estimate.duration);
-    } else if (function) {
-        known = durations.has_timed(*function) ? policy::Known::function : policy::Known::nothing;
-        cost_ = durations.guess_cost(*function);
-        if (!sampler.enabled()) {
-            estimate.duration = cost_;  // It would stay unknown, and get a point each time.
-        }
-    } else {
-        known = policy::Known::nothing;
-    }
+    auto estimate = profiler.durations().kernels.estimate(key);
+    const policy::Known known = price(work, function, estimate);
     if (outranks_) {
         member_->tracker().launching(what_, cost_, known);
     }
+    const std::uint64_t graph = kind_ == WorkKind::graph ? work.shape : 0;
     if (outranked_) {
-        const std::uint64_t graph = kind_ == WorkKind::graph ? work.shape : 0;
+        member_->tracker().more_work_follows();
         profiler.planned_work().launching(predictor::combine(function.value_or(0), graph), cost_);
     }
 
@@ -126,7 +134,7 @@ void Submission::predict_and_place(const Work& work) {
         logging.launch.key = key;
         logging.launch.function = *function;
         logging.launch.call = is_kernel ? nullptr : work.call;
-        logging.launch.graph = kind_ == WorkKind::graph ? work.shape : 0;
+        logging.launch.graph = graph;
         if (has_point_ && points.uses_gates_in(stream_->context)) {
             logging.launch.gate_ns =
                 static_cast<std::uint16_t>(std::min<std::int64_t>((placed - entered).count(), UINT16_MAX));

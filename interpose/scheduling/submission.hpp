@@ -24,7 +24,8 @@ void learn_name(scheduler::KernelNames& names, CUfunction function, CUcontext co
 /// Spans one call that gives the GPU work. It does nothing for a call that is being captured.
 class Submission {
 public:
-    /// Tells the work tracker, which may close other processes' gates. `what` is the function or the graph.
+    /// Tells the work tracker, which may close other processes' gates. `what` is the function, the graph, or
+    /// the name of a copy's call.
     Submission(CUstream handle, WorkKind kind, const void* what);
     ~Submission();
     Submission(const Submission&) = delete;
@@ -60,6 +61,9 @@ private:
     [[nodiscard]] bool abandoned() const {
         return member_->membership().has_left() || stream_->gone.load(std::memory_order_relaxed);
     }
+    /// Sets the work's cost, and fills in an estimate that will never come from timing.
+    policy::Known price(const Work& work, std::optional<predictor::WorkKey> function,
+                        predictor::KernelProfile::Estimate& estimate);
     void predict_and_place(const Work& work);
     void count(bool succeeded);
 

@@ -2,12 +2,13 @@
 
 #include <algorithm>
 
+#include "support/relaxed.hpp"
+
 namespace deft::scheduler {
 namespace {
 
 using namespace std::chrono_literals;
 using std::chrono::nanoseconds;
-constexpr auto relaxed = std::memory_order_relaxed;
 
 }  // namespace
 

@@ -10,11 +10,11 @@
 #include <stdexcept>
 
 #include "shm/file/clock.hpp"
+#include "support/relaxed.hpp"
 
 namespace deft::shm {
 namespace {
 
-constexpr auto relaxed = std::memory_order_relaxed;  // See ledger_layout.hpp.
 constexpr FileFormat ledger_format{{ledger_magic, ledger_version}, sizeof(Ledger)};
 
 std::string path_in(const std::string& dir) {

@@ -5,13 +5,13 @@
 
 #include "shm/file/clock.hpp"
 #include "shm/file/futex.hpp"
+#include "support/relaxed.hpp"
 
 namespace deft::shm {
 namespace {
 
 using policy::Wait;
 using std::chrono::nanoseconds;
-constexpr auto relaxed = std::memory_order_relaxed;  // See control.hpp.
 
 // Every lost swap means that another writer made progress, so this bound is met only in a table that is being
 // overwritten. The next heartbeat then settles what is left.

@@ -9,12 +9,12 @@
 #include "shm/table/gates.hpp"
 #include "shm/table/membership.hpp"
 #include "shm/table/table_file.hpp"
+#include "support/relaxed.hpp"
 
 namespace deft::shm {
 namespace {
 
 using std::chrono::nanoseconds;
-constexpr auto relaxed = std::memory_order_relaxed;  // See control.hpp and statistics.hpp.
 
 MemberState state_of(const Control& control, Status status, nanoseconds now) {
     if (!policy::heard_within(age(control.heartbeat.load(relaxed), now), policy::stopped_after)) {

@@ -9,12 +9,12 @@
 #include "shm/file/container.hpp"
 #include "shm/table/gates.hpp"
 #include "shm/table/table_file.hpp"
+#include "support/relaxed.hpp"
 
 namespace deft::shm {
 namespace {
 
 using std::chrono::nanoseconds;
-constexpr auto relaxed = std::memory_order_relaxed;  // See control.hpp.
 
 void retire(Control& control) {
     control.status.fetch_and(~(Status::member | Status::in_burst | Status::has_work));

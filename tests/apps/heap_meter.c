@@ -1,7 +1,7 @@
 // A preload that watches the heap of Deft's library alone: it counts the bytes that the library holds, and
 // can make its allocations fail. The simulated driver frees nothing, so the process's size would show no
 // leak.
-#define _GNU_SOURCE
+#define _GNU_SOURCE  // NOLINT(*-reserved-identifier)
 #include <link.h>
 #include <malloc.h>
 #include <stdatomic.h>
@@ -9,8 +9,10 @@
 #include <stdlib.h>
 #include <string.h>
 
+// NOLINTBEGIN(*-reserved-identifier, *-identifier-naming): these are glibc's names.
 void* __libc_malloc(size_t size);
 void __libc_free(void* block);
+// NOLINTEND(*-reserved-identifier, *-identifier-naming)
 
 static uintptr_t code_start;
 static uintptr_t code_size;

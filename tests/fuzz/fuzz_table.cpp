@@ -99,9 +99,15 @@ struct Machine {
                 claimant.wait_for({.memory = {.fraction = 0.5}}, keys);
             }
         }
-        ledger = shm::join_reservation(dir, claimants[0].id()).value().ledger;
-        keeper =
-            std::make_unique<shm::ReservationKeeper>(shm::join_reservation(dir, claimants[0].id()).value());
+        const auto join = [&] {
+            auto joined = shm::join_reservation(dir, claimants[0].id());
+            if (!joined) {
+                std::abort();
+            }
+            return std::move(*joined);
+        };
+        ledger = join().ledger;
+        keeper = std::make_unique<shm::ReservationKeeper>(join());
     }
 
     [[nodiscard]] std::unique_ptr<shm::LockedSlot> lock_slot() const {

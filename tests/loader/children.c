@@ -10,6 +10,7 @@
 #include <unistd.h>
 
 // Older than glibc 2.34, only Deft has it.
+// NOLINTNEXTLINE(*-redundant-declaration)
 __attribute__((weak)) int execveat(int, const char*, char* const[], char* const[], int);
 
 static int is(const char* word, const char* expected) {
@@ -52,9 +53,12 @@ static int run_in_shell(const char* route, char** command) {
     char text[4096];
     snprintf(text, sizeof text, "'%s' \"%s\"", *command, command[1]);
     if (is(route, "system")) {
-        return system(text);
+        return system(text);  // NOLINT(*-command-processor)
     }
-    FILE* output = popen(text, "r");
+    FILE* output = popen(text, "r");  // NOLINT(*-command-processor)
+    if (output == NULL) {
+        return 1;
+    }
     while (fgets(text, sizeof text, output) != NULL) {
         fputs(text, stdout);
     }
@@ -62,12 +66,13 @@ static int run_in_shell(const char* route, char** command) {
 }
 
 int main(int count, char** arguments) {
-    if (count < 4) {
+    const char* const preload = getenv("NEW_PRELOAD");
+    if (count < 4 || preload == NULL) {
         return describe(arguments[count - 1]);
     }
     const char* const route = arguments[1];
     char** const command = arguments + 2;
-    setenv("LD_PRELOAD", getenv("NEW_PRELOAD"), 1);
+    setenv("LD_PRELOAD", preload, 1);
     pid_t child = 0;
     int error = 0;
     if (is(route, "system") || is(route, "popen")) {
@@ -77,8 +82,8 @@ int main(int count, char** arguments) {
         error = posix_spawn(&child, *command, NULL, NULL, command, environ);
     } else if (is(route, "posix_spawnp")) {
         error = posix_spawnp(&child, *command, NULL, NULL, command, environ);
-    } else if (vfork() == 0) {    // NOLINT(*-vfork)
-        exec_by(route, command);  // NOLINT(*-Vfork)
+    } else if (vfork() == 0) {    // NOLINT(*.vfork, *-unsafe-functions)
+        exec_by(route, command);  // NOLINT(*.Vfork)
     }
     if (error != 0) {
         return puts(strerror(error)) < 0;

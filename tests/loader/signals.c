@@ -51,7 +51,8 @@ static void use_gpu(void) {
 static void truncate_tables(int unused) {
     (void)unused;
     glob_t files = {0};
-    if (chdir(getenv("DEFT_DIR")) == 0 && glob("*", 0, NULL, &files) == 0) {
+    const char* const dir = getenv("DEFT_DIR");
+    if (dir != NULL && chdir(dir) == 0 && glob("*", 0, NULL, &files) == 0) {
         for (size_t i = 0; i < files.gl_pathc; ++i) {
             if (truncate(files.gl_pathv[i], 0) != 0) {
                 abort();
@@ -139,10 +140,10 @@ static void end_like(pid_t child) {
 /// As Python's subprocess does.
 static void reset_signals_after_vfork(void) {
     static const sigset_t none;
-    const pid_t child = vfork();  // NOLINT(*-vfork)
+    const pid_t child = vfork();  // NOLINT(*.vfork, *-unsafe-functions)
     if (child == 0) {
-        signal(SIGBUS, SIG_DFL);                // NOLINT(*-Vfork)
-        sigprocmask(SIG_SETMASK, &none, NULL);  // NOLINT(*-Vfork)
+        signal(SIGBUS, SIG_DFL);                // NOLINT(*.Vfork)
+        sigprocmask(SIG_SETMASK, &none, NULL);  // NOLINT(*.Vfork)
         _exit(0);
     }
     waitpid(child, NULL, 0);
@@ -193,6 +194,7 @@ int main(int count, char** steps) {
         } else if (is(step, "system")) {
             setenv("PROGRAM", program, 1);
             setenv("STEP", *++steps, 1);
+            // NOLINTNEXTLINE(*-command-processor)
             printf("system %d\n", system("exec \"$PROGRAM\" \"$STEP\""));
         } else {
             abort();

@@ -153,7 +153,7 @@ private:
     nanoseconds now_{0};
 };
 
-struct Seeded : Game {
+struct Seeded : Game {  // NOLINT(*-random-generator-seed): each test sets the seed.
     int between(int least, int most) { return std::uniform_int_distribution(least, most)(random); }
 
     std::mt19937 random;

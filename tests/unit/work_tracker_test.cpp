@@ -1,6 +1,7 @@
 #include "scheduler/work_tracker.hpp"
 
 #include <future>
+#include <thread>
 
 #include "tests/unit/catch.hpp"
 #include "tests/unit/private_table.hpp"
@@ -117,6 +118,30 @@ TEST_CASE_METHOD(Pair, "Work that begins as the burst did, after a wait, is the 
     CHECK(resumed(1, 1) == 0);
     CHECK(resumed(1, 2) > 100);
     CHECK_FALSE(holding());
+}
+
+TEST_CASE_METHOD(Pair, "A burst that ends while its process rejoins leaves nothing to wake up for") {
+    for (int attempt = 0; attempt < 1000; ++attempt) {
+        submit();
+        finish(shm::now());
+    }
+    tracker.republish_after([] { std::this_thread::sleep_for(2ms); });
+    CHECK(tracker.refresh(shm::now()) == policy::never);
+}
+
+TEST_CASE_METHOD(Pair, "A process finishes soon only from a short wait until its next launch") {
+    join(100);
+    const auto finishes_soon_after = [this](std::chrono::nanoseconds work) {
+        submit();
+        tracker.more_work_follows();
+        CHECK_FALSE(urgent.status().is(shm::Status::finishes_soon));
+        queue.add(work);
+        tracker.wait_begins();
+        tracker.wait_ends();
+        return urgent.status().is(shm::Status::finishes_soon);
+    };
+    CHECK(finishes_soon_after(1ms));
+    CHECK_FALSE(finishes_soon_after(5ms));
 }
 
 TEST_CASE_METHOD(Pair, "The log describes finished bursts") {
