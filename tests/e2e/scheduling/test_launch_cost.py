@@ -14,13 +14,13 @@ pytestmark = [
 
 @pytest.mark.parametrize("standing", STANDINGS)
 def test_a_launch_takes_as_many_instructions_for_8_gpus_and_96_members(rig, standing):
+    # With one queue nothing is timed, so no branch depends on the duration that a process happens to learn.
+    rig.env["CUDA_DEVICE_MAX_CONNECTIONS"] = "1"
     add_members(rig, 1 if standing == "outranked" else 0, STANDINGS[standing])
     small = settle(start(rig))
     least = min(instructions(small) for _ in range(10))
     assert least > instructions(settle(start(rig, deft=False)))
-    # Some branches depend on the duration that a process has learnt, so several get a chance.
-    large = [settle(start(rig, gpus=8)) for _ in range(4)]
-    add_members(rig, 90, STANDINGS[standing])
-    assert large[0].status()["outranked"] == (standing == "outranked")
-    # A loop over 7 more GPUs would take more.
-    wait_until(lambda: any(instructions(each) < least + 7 for each in large))
+    add_members(rig, 94, STANDINGS[standing])
+    large = settle(start(rig, gpus=8))
+    assert large.status()["outranked"] == (standing == "outranked")
+    wait_until(lambda: instructions(large) < least + 7)  # A loop over 7 more GPUs would take more.
