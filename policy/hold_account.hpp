@@ -14,7 +14,7 @@ public:
     /// The GPU has work for `busy_for` yet: the process's own, and the others' up to their next point.
     void hold_begins(std::chrono::nanoseconds now, std::chrono::nanoseconds busy_for) {
         since_ = now;
-        busy_until_ = now + busy_for;
+        busy_until_ = std::min(now + busy_for, never);
     }
 
     void hold_ends(std::chrono::nanoseconds now) {

@@ -50,24 +50,32 @@ nanoseconds ShareKeeper::least_virtual_time(nanoseconds now) const {
     return least;
 }
 
-void ShareKeeper::work_arrives(nanoseconds now) {
-    auto& own = membership_.control().virtual_time;
+void ShareKeeper::work_arrives(nanoseconds now) const {
     if (membership_.gate().outranked()) {
+        auto& own = membership_.control().virtual_time;
         publish(own, policy::on_arrival(shm::stored_time(own.load()), least_virtual_time(now)));
     }
-    virtual_time_before_ = shm::stored_time(own.load());
-    gpu_time_before_ = meter_.finished();
+}
+
+void ShareKeeper::finishes_soon(nanoseconds backlog, nanoseconds now) {
+    // It is not charged yet, since that could cost it the slice just before it is done.
+    const nanoseconds uncharged =
+        std::clamp<nanoseconds>(time_run(now) - charged_.load(relaxed), 0ns, policy::slice);
+    after_last_work_.store(
+        shm::stored_time(membership_.control().virtual_time.load()) + weighted(uncharged + backlog), relaxed);
 }
 
 void ShareKeeper::work_runs_out(nanoseconds now) {
-    if (membership_.gate().outranked()) {
-        charge(time_run(now), 0ns);
-        // It may have run while it stood by, which counts as waiting.
-        const auto work = std::min<nanoseconds>(meter_.finished() - gpu_time_before_, policy::slice);
+    if (!membership_.gate().outranked()) {
+        return;
+    }
+    charge(time_run(now), 0ns);
+    if (membership_.status().is(Status::finishes_soon)) {
+        // Two gates were open, and the driver chose the order. So it pays for its work, whether it ran while
+        // it stood by or had to wait within its own slice.
         auto& own = membership_.control().virtual_time;
-        publish(own, std::max(shm::stored_time(own.load()),
-                              virtual_time_before_ +
-                                  std::chrono::duration_cast<nanoseconds>(work / weight_.load(relaxed))));
+        publish(own, std::max(after_last_work_.load(relaxed),
+                              shm::stored_time(own.load()) - weighted(2 * policy::slice)));
     }
 }
 
@@ -79,8 +87,7 @@ bool ShareKeeper::charge(nanoseconds ran, nanoseconds at_least) {
         return false;
     }
     const nanoseconds cost = std::min<nanoseconds>(ran - charged, policy::heartbeat_interval);
-    membership_.control().virtual_time.fetch_add(
-        shm::to_word(std::chrono::duration_cast<nanoseconds>(cost / weight_.load(relaxed))));
+    membership_.control().virtual_time.fetch_add(shm::to_word(weighted(cost)));
     return true;
 }
 

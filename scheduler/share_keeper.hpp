@@ -26,8 +26,10 @@ public:
     // For the work tracker, before it publishes the change.
     void burst_begins(std::chrono::nanoseconds now);
     void burst_ends(std::chrono::nanoseconds now);
-    void work_arrives(std::chrono::nanoseconds now);
+    void work_arrives(std::chrono::nanoseconds now) const;
     void work_runs_out(std::chrono::nanoseconds now);
+    /// Its host waits for this much work, the last that it has.
+    void finishes_soon(std::chrono::nanoseconds backlog, std::chrono::nanoseconds now);
 
     void set_deadline(std::chrono::nanoseconds deadline) {
         deadline_.store(deadline, std::memory_order_relaxed);
@@ -58,6 +60,10 @@ private:
     [[nodiscard]] double largest_min_share(std::chrono::nanoseconds now) const;
     /// Adds the time run since the last charge to the virtual time, if that is `at_least` this much.
     bool charge(std::chrono::nanoseconds ran, std::chrono::nanoseconds at_least);
+    [[nodiscard]] std::chrono::nanoseconds weighted(std::chrono::nanoseconds time) const {
+        return std::chrono::duration_cast<std::chrono::nanoseconds>(time /
+                                                                    weight_.load(std::memory_order_relaxed));
+    }
     bool forget_old_lead(std::chrono::nanoseconds now) const;
 
     const shm::Membership& membership_;
@@ -70,10 +76,8 @@ private:
     /// The length of all bursts so far. During one it is negative, and the present time must be added.
     std::atomic<std::chrono::nanoseconds> burst_clock_{};
     std::atomic<std::chrono::nanoseconds> charged_{};
-
-    // The work tracker's own, from when work last arrived.
-    std::chrono::nanoseconds virtual_time_before_{0};
-    std::chrono::nanoseconds gpu_time_before_{0};
+    /// What its virtual time comes to with the work that finishes soon.
+    std::atomic<std::chrono::nanoseconds> after_last_work_{};
 
     // The watchdog's own.
     std::optional<Books> books_;

@@ -47,7 +47,7 @@ WorkTracker::Change WorkTracker::work_arrives(std::uint64_t what) {
     }
     if (late_.in_stretch()) {
         history_.left_open_at = late_.open() ? std::optional(now) : std::nullopt;
-    } else if (membership_.gate().outranks()) {
+    } else if (has_company()) {
         begin_stretch(what, now);
     }
     host_has_waited_.store(false, std::memory_order_relaxed);
@@ -117,7 +117,10 @@ void WorkTracker::expect_end() {
     expected_end_.store(
         now - shm::waits_of(membership_.control(), now).total() + backlog + backlog / 8 + 2 * policy::slice,
         std::memory_order_relaxed);
-    set_finishes_soon(backlog <= policy::slice);
+    if (backlog <= policy::slice && !membership_.status().is(Status::finishes_soon)) {
+        shares_.finishes_soon(backlog, now);
+        set_finishes_soon(true);
+    }
 }
 
 void WorkTracker::set_finishes_soon(bool value) {
@@ -233,7 +236,9 @@ void WorkTracker::publish(nanoseconds now) {
     const Published next{demand, demand.covers(now), history_.has_work(),
                          burst_open_ && history_.in_burst(now)};
     if (next.in_need && !published_.in_need) {
-        account_.hold_begins(now, company_.mean_delay + (next.has_work ? late_.backlog(now) : 0ns));
+        // Without company its launches are not followed, so the GPU counts as busy.
+        const nanoseconds backlog = next.has_work ? late_.backlog(now) : 0ns;
+        account_.hold_begins(now, has_company() ? company_.mean_delay + backlog : policy::never);
     } else if (published_.in_need && !next.in_need) {
         account_.hold_ends(now);
     }
@@ -300,10 +305,14 @@ void WorkTracker::set_deadline(nanoseconds deadline, nanoseconds grace) {
     }
 }
 
-void WorkTracker::set_company(const policy::Company& company) {
+void WorkTracker::set_company(const std::optional<policy::Company>& company) {
     const std::lock_guard lock(mutex_);
-    company_ = company;
-    late_.set_company(company);
+    has_company_.store(company.has_value(), std::memory_order_relaxed);
+    company_ = company.value_or(policy::Company{});
+    late_.set_company(company_);
+    if (!company) {
+        late_.close();
+    }
 }
 
 void WorkTracker::republish_after(const std::function<void()>& rejoin) {

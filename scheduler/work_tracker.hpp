@@ -66,7 +66,10 @@ public:
     }
     void submission_ends() { word_.fetch_add(one_finished_call - one_open_call); }
 
-    /// Within a submission, before each launch, if the process may hold others.
+    /// Whether a process that it may hold is busy. Without one, following each launch would only slow it.
+    [[nodiscard]] bool has_company() const { return has_company_.load(std::memory_order_relaxed); }
+
+    /// Within a submission, before each launch, if it has company.
     void launching(std::uint64_t what, std::chrono::nanoseconds cost, policy::Known known);
 
     /// The same, if it may be held: what its host last waited for is no longer the end of its work.
@@ -110,7 +113,7 @@ public:
     /// Whether the host has waited much longer than its work should have taken, since the last call.
     bool take_surprise() { return surprised_.exchange(false, std::memory_order_relaxed); }
 
-    void set_company(const policy::Company& company);
+    void set_company(const std::optional<policy::Company>& company);
 
     /// The time in which it has needed the GPU and left it idle. Takes no lock. Relaxed: it is a statistic.
     [[nodiscard]] std::chrono::nanoseconds idle_in_need() const {
@@ -163,6 +166,7 @@ private:
     std::atomic<unsigned> waiters_{0};
     std::atomic<bool> in_stretch_{false};
     std::atomic<bool> query_failed_{false};
+    std::atomic<bool> has_company_{false};      ///< Relaxed: without it, a stretch just holds from its start.
     std::atomic<bool> host_has_waited_{false};  ///< Relaxed: a race joins or splits one burst.
     std::atomic<std::chrono::nanoseconds> idle_in_need_{};
     // Relaxed: they only decide what is timed.

@@ -119,7 +119,10 @@ Gpu* find_or_join(CUdevice device) {
 
 Context* adopt(CUcontext handle) {
     const auto context = passing_through() ? std::nullopt : contexts::find(handle);
-    Gpu* gpu = context ? find_or_join(context->device) : nullptr;
+    if (!context) {
+        return nullptr;
+    }
+    Gpu* gpu = find_or_join(context->device);
     return gpu != nullptr ? gpu->contexts().adopt(*context) : nullptr;
 }
 

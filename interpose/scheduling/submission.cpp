@@ -38,9 +38,7 @@ Submission::Submission(CUstream handle, WorkKind kind, const void* what)
     if (stream_ != nullptr) {
         member_ = &stream_->context.gpu.member();
         change_ = member_->tracker().submission_begins(what_);
-        const shm::Gate gate = member_->membership().gate();
-        outranked_ = gate.outranked();
-        outranks_ = gate.outranks();
+        outranked_ = member_->membership().gate().outranked();
     }
 }
 
@@ -106,7 +104,7 @@ void Submission::predict_and_place(const Work& work) {
     const predictor::WorkKey key = stream_->keys.next(function.value_or(0), work.shape, drained);
     auto estimate = profiler.durations().kernels.estimate(key);
     const policy::Known known = price(work, function, estimate);
-    if (outranks_) {
+    if (member_->tracker().has_company()) {
         member_->tracker().launching(what_, cost_, known);
     }
     const std::uint64_t graph = kind_ == WorkKind::graph ? work.shape : 0;

@@ -73,7 +73,6 @@ private:
     std::uintptr_t what_;
     Change change_ = Change::none;
     bool outranked_ = false;
-    bool outranks_ = false;
     bool has_point_ = false;
     std::chrono::nanoseconds cost_ = scheduler::typical_kernel;
     CUfunction unnamed_ = nullptr;

@@ -195,7 +195,7 @@ nanoseconds Planner::note_company(nanoseconds now) {
                    std::max(company.mean_delay, mean), std::max(company.long_delay, long_delay)};
         stopping_time = std::max(stopping_time, or_unknown(forecast.stopping_time_us, unknown.long_delay));
     });
-    tracker_.set_company(company.count > 0 ? company : unknown);
+    tracker_.set_company(company.count > 0 ? std::optional(company) : std::nullopt);
     return stopping_time;
 }
 
