@@ -1,7 +1,9 @@
 # Parsing the same library headers for each file takes most of a build's time, and of clang-tidy's. So builds with tests
-# compile the command and the test programs many files at a time. The preloaded libraries are built as they ship, file
-# by file, except for scripts/lint.sh, which sets CMAKE_UNITY_BUILD.
-set_target_properties(deft_cli deft_cli_logic simcuda cuda_client unit_tests
+# compile many files at a time. The libraries' entry points, whose symbols and stack frames matter, are built file by
+# file, except for scripts/lint.sh, which sets CMAKE_UNITY_BUILD.
+set_target_properties(
+  deft_support deft_config deft_policy deft_predictor deft_report deft_shm deft_placement deft_scheduler
+  deft_interpose_logic deft_scheduling deft_recording deft_cli deft_cli_logic simcuda cuda_client unit_tests
   PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 16)
 set_target_properties(loader_lookup PROPERTIES UNITY_BUILD OFF)
 

@@ -16,7 +16,9 @@ test_without_gpu() {
     say "Model check"
     tests/model/check.sh
     say "End-to-end and loader tests, on the simulated driver"
-    "$python" -m pytest tests/e2e tests/loader
+    "$python" -m pytest --numprocesses 3 --ignore tests/e2e/scheduling tests/e2e tests/loader
+    say "The tests of scheduling, one at a time since they depend on timing"
+    "$python" -m pytest tests/e2e/scheduling
     say "The harnesses of the benchmark and the compatibility suite, side by side since they mostly wait"
     "$python" -m pytest --numprocesses 3 --maxschedchunk 1 tests/bench tests/compat_runner
 }

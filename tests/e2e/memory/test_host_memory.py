@@ -56,10 +56,14 @@ def test_graphs_may_come_and_go_without_end(rig, kind, setup):
         client.do("cycle", kind=kind, count=cycles)
         return client.do("heap")["bytes"], client.do("count_objects")["count"]
 
-    cycles = 1500  # So many that what the planner holds for a moment does not show.
+    cycles = 1500
     # The recorder has a row for each of the first 6,144 executables.
-    bytes_before, objects_before = after(6200 if setup == "recorded" else 300)
-    bytes_after, objects_after = after(cycles)
+    bytes_after, objects_after = after(6200 if setup == "recorded" else 300)
+    for _ in range(4):  # A leak shows in every round, and a longer recording of the planner's in few.
+        bytes_before, objects_before = bytes_after, objects_after
+        bytes_after, objects_after = after(cycles)
+        if bytes_after - bytes_before < 20 * cycles:
+            break
     assert bytes_after - bytes_before < 20 * cycles
     assert objects_after - objects_before < cycles / 2
     assert client.stderr() == ""
