@@ -1,7 +1,7 @@
 #!/usr/bin/env bash
 # Runs the benchmark, or with `memory` that of lean and parked processes; see --help. With --build-dir it
 # builds nothing, and it installs nothing if python3 (or $PYTHON) has scipy and matplotlib. On a GPU that
-# interpreter also needs torch and torchvision.
+# interpreter also needs torch, torchvision and transformers.
 set -euo pipefail
 # shellcheck source=scripts/lib/setup.sh
 source "$(dirname "$0")/lib/setup.sh"
