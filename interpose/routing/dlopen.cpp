@@ -2,6 +2,8 @@
 // dlopen is reached by a jump, since it searches for a library by the run path of its caller.
 #include <dlfcn.h>
 
+#include <algorithm>
+#include <array>
 #include <atomic>
 
 #include "interpose/driver/loader.hpp"
@@ -26,9 +28,13 @@ void wake_before_taking_loader_lock(const void* caller) {
     if (runtime::call_counting.load(std::memory_order_relaxed) != runtime::Counting::on) {
         return;
     }
-    const bool is_part_of_parking =
-        loader::object_at(caller) == loader::own_object() || loader::is_in(caller, "libcuda.so") ||
-        loader::is_in(caller, "libcudadebugger") || loader::is_in(caller, "libnvidia-");
+    // A call that ends a thread's function may be a jump, and so seem to come from what started the thread.
+    constexpr std::array maybe_the_driver{"libcuda.so", "libcudadebugger", "libnvidia-",
+                                          "libc.so",    "libpthread.so",   "libstdc++.so"};
+    const bool is_part_of_parking = loader::object_at(caller) == loader::own_object() ||
+                                    std::ranges::any_of(maybe_the_driver, [caller](const char* name) {
+                                        return loader::is_in(caller, name);
+                                    });
     if (!is_part_of_parking) {
         // Most libraries have no use for the GPU, so they are not made to wait for room on it.
         const runtime::WakingCall call(nullptr, runtime::WithoutRoom::give_up);
