@@ -20,6 +20,13 @@ private:
     std::size_t size_;
 };
 
+/// Fails the call if the process has had no context on the device yet, and there is no room for one.
+void take_context_memory(int device);
+
+/// For a checkpoint, and for a restore, which fails if there is no room.
+void give_up_all_memory();
+void take_back_all_memory();
+
 int device_of(const CUmemLocation& location);
 
 /// Addresses that are never handed out again, for memory that no work can use.

@@ -6,16 +6,12 @@
 #include <cstdlib>
 #include <thread>
 
+#include "tests/sim/capacity.hpp"
 #include "tests/sim/engine.hpp"
 #include "tests/sim/entry.hpp"
 
 namespace deft::sim {
 namespace {
-
-std::vector<Part>& given_up() {
-    static auto* const parts = new std::vector<Part>;
-    return *parts;
-}
 
 void require_state(CUprocessState state) {
     require(driver().process_state != CU_PROCESS_STATE_FAILED, CUDA_ERROR_OPERATING_SYSTEM);
@@ -49,12 +45,7 @@ void checkpoint() {
     require_state(CU_PROCESS_STATE_LOCKED);
     require(std::getenv("SIMCUDA_NO_CHECKPOINT") == nullptr, CUDA_ERROR_NOT_SUPPORTED);
     take_time();
-    given_up().clear();
-    for (const Device& device : driver().devices) {
-        if (forget_user(device.part)) {
-            given_up().push_back(device.part);
-        }
-    }
+    give_up_all_memory();
     driver().process_state = CU_PROCESS_STATE_CHECKPOINTED;
 }
 
@@ -63,10 +54,7 @@ void restore() {
     take_time();
     driver().process_state = CU_PROCESS_STATE_FAILED;
     require(std::getenv("SIMCUDA_LOSE_RESTORE") == nullptr, CUDA_ERROR_OUT_OF_MEMORY);
-    for (const Part& part : given_up()) {
-        require(memory_of(part).free() >= own_memory(), CUDA_ERROR_OUT_OF_MEMORY);
-        note_user(part);
-    }
+    take_back_all_memory();
     driver().process_state = CU_PROCESS_STATE_LOCKED;
 }
 

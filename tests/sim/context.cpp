@@ -1,4 +1,5 @@
 // Primary, created and green contexts, and each thread's stack of them.
+#include "tests/sim/capacity.hpp"
 #include "tests/sim/capture.hpp"
 #include "tests/sim/engine.hpp"
 #include "tests/sim/entry.hpp"
@@ -18,7 +19,7 @@ void synchronize(const Context& context) {
 
 void bring_to_life(Context& context) {
     static unsigned long long last_id = 0;
-    note_user(device_at(context.device).part);
+    take_context_memory(context.device);
     context.alive = true;
     context.id = ++last_id;
 }

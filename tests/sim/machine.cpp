@@ -10,8 +10,10 @@
 #include <cstring>
 #include <filesystem>
 #include <map>
+#include <random>
 #include <set>
 #include <sstream>
+#include <tuple>
 
 namespace deft::sim {
 namespace {
@@ -96,10 +98,67 @@ std::string users_folder(const Part& part) {
 
 constexpr std::uint64_t mebibyte = 1U << 20U;
 
-/// The mapping that holds the lock, by the part's number. Guarded by the driver's lock.
-std::map<int, void*>& noted_parts() {
-    static auto* const noted = new std::map<int, void*>;
-    return *noted;
+std::string own_file(const Part& part) {
+    return users_folder(part) + "/" + std::to_string(getpid());
+}
+
+struct Use {
+    std::uint64_t bytes = 0;
+    void* mapping = nullptr;  ///< It holds the file's lock.
+};
+
+/// This process's, by the part's number. Guarded by the driver's lock.
+std::map<int, Use>& uses() {
+    static auto* const all = new std::map<int, Use>;
+    return *all;
+}
+
+void* lock_own_file(const Part& part) {
+    for (const std::string& folder : {setting("SIMCUDA_DIR"), users_folder(part)}) {
+        if (mkdir(folder.c_str(), ACCESSPERMS) == 0) {
+            chmod(folder.c_str(), ACCESSPERMS);
+        }
+    }
+    const int file = open(own_file(part).c_str(), O_RDWR | O_CREAT | O_TRUNC | O_CLOEXEC, DEFFILEMODE);
+    if (file < 0) {
+        return nullptr;
+    }
+    fchmod(file, DEFFILEMODE);
+    struct flock lock = whole_file(F_RDLCK);
+    fcntl(file, F_OFD_SETLK, &lock);
+    // The mapping keeps the lock for exactly as long as this program runs.
+    void* const mapping = mmap(nullptr, 1, PROT_NONE, MAP_SHARED, file, 0);
+    madvise(mapping, 1, MADV_DONTFORK);
+    close(file);
+    return mapping;
+}
+
+/// The file's length is the number of MiB.
+void publish(const Part& part, Use& use, std::uint64_t bytes) {
+    use.bytes = bytes;
+    if (use.mapping == nullptr && !setting("SIMCUDA_DIR").empty()) {
+        use.mapping = lock_own_file(part);
+    }
+    if (use.mapping != nullptr) {
+        std::ignore = truncate(own_file(part).c_str(), static_cast<off_t>(bytes / mebibyte));
+    }
+}
+
+Memory memory_without(const Part& part, unsigned pid) {
+    const std::string mib = setting("SIMCUDA_MEMORY_MIB");
+    const bool whole = part.instance < 0;
+    Memory memory{(whole ? 40U : 10U) * mebibyte * 1024, whole ? 600 * mebibyte : 0, 13 * mebibyte};
+    if (!mib.empty()) {
+        memory = {std::stoul(mib) * mebibyte, 0, 0};
+    }
+    for (const User& user : users_of(part)) {
+        memory.used = std::min(memory.used + (user.pid != pid ? user.memory : 0), memory.usable());
+    }
+    return memory;
+}
+
+bool fits(const Part& part, std::uint64_t own) {
+    return own / mebibyte * mebibyte <= memory_without_self(part).free();
 }
 
 }  // namespace
@@ -151,31 +210,34 @@ std::vector<Part> visible_parts() {
     return visible;
 }
 
-void note_user(const Part& part) {
-    if (setting("SIMCUDA_DIR").empty() || noted_parts().contains(part.number())) {
-        return;
+bool use_memory(const Part& part, std::uint64_t bytes) {
+    Use& use = uses()[part.number()];
+    const std::uint64_t before = use.bytes;
+    if (bytes / mebibyte == before / mebibyte && use.mapping != nullptr) {
+        use.bytes = bytes;
+        return true;
     }
-    for (const std::string& folder : {setting("SIMCUDA_DIR"), users_folder(part)}) {
-        if (mkdir(folder.c_str(), ACCESSPERMS) == 0) {
-            chmod(folder.c_str(), ACCESSPERMS);
+    if (bytes < before) {
+        publish(part, use, bytes);
+        return true;
+    }
+    // A lock could be kept by a stopped process. So each shows what it wants and looks again, and those
+    // that collide step back for a random while.
+    while (fits(part, bytes)) {
+        publish(part, use, bytes);
+        if (fits(part, bytes)) {
+            return true;
         }
+        publish(part, use, before);
+        usleep(std::random_device{}() % 2000);
     }
-    const std::string path = users_folder(part) + "/" + std::to_string(getpid());
-    const int file = open(path.c_str(), O_RDWR | O_CREAT | O_CLOEXEC, DEFFILEMODE);
-    if (file >= 0 && ftruncate(file, static_cast<off_t>(own_memory() / mebibyte)) == 0) {
-        fchmod(file, DEFFILEMODE);
-        struct flock lock = whole_file(F_RDLCK);
-        fcntl(file, F_OFD_SETLK, &lock);
-        // The mapping keeps the lock for exactly as long as this program runs.
-        void* const mapping = noted_parts()[part.number()] = mmap(nullptr, 1, PROT_NONE, MAP_SHARED, file, 0);
-        madvise(mapping, 1, MADV_DONTFORK);
-        close(file);
-    }
+    return false;
 }
 
-bool forget_user(const Part& part) {
-    const auto noted = noted_parts().extract(part.number());
-    return !noted.empty() && munmap(noted.mapped(), 1) == 0;
+void forget_user(const Part& part) {
+    if (const auto use = uses().extract(part.number()); !use.empty() && use.mapped().mapping != nullptr) {
+        munmap(use.mapped().mapping, 1);
+    }
 }
 
 bool has_quirk(const char* name) {
@@ -186,7 +248,7 @@ bool has_quirk(const char* name) {
 std::vector<User> listed_users_of(const Part& part) {
     std::vector<User> users = has_quirk("hidden_pids") ? std::vector<User>{} : users_of(part);
     if (has_quirk("crowded") && part.gpu == 0) {
-        users.resize(users.size() + 300, {1, own_memory()});
+        users.resize(users.size() + 300, {1, context_memory()});
     }
     for (User& user : users) {
         user.pid += has_quirk("host_pids") ? 1U << 23U : 0;
@@ -194,18 +256,17 @@ std::vector<User> listed_users_of(const Part& part) {
     return users;
 }
 
-std::uint64_t own_memory() {
+std::uint64_t context_memory() {
     const std::string mib = setting("SIMNVML_PROCESS_MIB");
     return (mib.empty() ? 500 : std::stoul(mib)) * mebibyte;
 }
 
 Memory memory_of(const Part& part) {
-    Memory memory{(part.instance < 0 ? 40U : 10U) * mebibyte * 1024, part.instance < 0 ? 600 * mebibyte : 0,
-                  13 * mebibyte};
-    for (const User& user : users_of(part)) {
-        memory.used = std::min(memory.used + user.memory, memory.total - memory.reserved);
-    }
-    return memory;
+    return memory_without(part, 0);
+}
+
+Memory memory_without_self(const Part& part) {
+    return memory_without(part, static_cast<unsigned>(getpid()));
 }
 
 std::vector<User> users_of(const Part& part) {

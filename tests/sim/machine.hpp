@@ -30,10 +30,10 @@ const std::vector<Board>& boards();
 /// What CUDA shows under CUDA_VISIBLE_DEVICES as it is now.
 std::vector<Part> visible_parts();
 
-/// Lists this process as a user of the part, until it ends or forget_user().
-void note_user(const Part& part);
-/// False if it was not listed.
-bool forget_user(const Part& part);
+/// Lists this process as a user of that much of the part's memory, until it ends or forget_user(). Others
+/// see whole MiB, rounded down. False, with nothing changed, if there is no room.
+bool use_memory(const Part& part, std::uint64_t bytes);
+void forget_user(const Part& part);
 
 struct User {
     unsigned pid;
@@ -46,16 +46,18 @@ bool has_quirk(const char* name);
 /// As NVML shows them under those.
 std::vector<User> listed_users_of(const Part& part);
 
-/// What NVML counts for this process on each part that it uses.
-std::uint64_t own_memory();
+/// What this process's contexts take together on each part, from its first one on.
+std::uint64_t context_memory();
 
 struct Memory {
     std::uint64_t total;
     std::uint64_t reserved;
     std::uint64_t used;
 
-    [[nodiscard]] std::uint64_t free() const { return total - reserved - used; }
+    [[nodiscard]] std::uint64_t usable() const { return total - reserved; }
+    [[nodiscard]] std::uint64_t free() const { return usable() - used; }
 };
 Memory memory_of(const Part& part);
+Memory memory_without_self(const Part& part);
 
 }  // namespace deft::sim

@@ -21,7 +21,8 @@ void* allocate(Kind kind, std::size_t size) {
     check_unsafe_call();
     std::this_thread::sleep_for(settings().allocation_time);
     auto backing = std::make_shared<Backing>(kind == Kind::device ? context.device : -1, size);
-    void* const memory = mmap(nullptr, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    void* const memory =
+        mmap(nullptr, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
     require(memory != MAP_FAILED);
     driver().memory[to_address(memory)] = {kind, size, &context, std::move(backing)};
     return memory;

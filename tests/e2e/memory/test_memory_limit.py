@@ -286,7 +286,8 @@ def test_the_limit_holds_without_scheduling(rig):
 def test_the_limit_in_force(rig, options, ceiling, total_mib, warnings):
     config = rig.root / "deft.conf"
     config.write_text(f"DEFT_MAX_MEMORY={ceiling}\n" if ceiling else "")
-    client = rig.start(devices=(0, 1), env={"SIMCUDA_DEVICES": "2"}, config=config, **options)
+    bare = {"SIMCUDA_MEMORY_MIB": "16384", "SIMNVML_PROCESS_MIB": "0"}
+    client = rig.start(devices=(0, 1), env={"SIMCUDA_DEVICES": "2", **bare}, config=config, **options)
     for device in (0, 1):
         assert client.do("memory_info", device=device)["total"] == total_mib * MIB
     assert fits(client, (total_mib - 2) * MIB)

@@ -303,7 +303,9 @@ def test_where_it_is_unsupported_it_warns_once_and_runs_on(rig, variables, cause
 
 @pytest.mark.sim_only
 def test_it_does_not_park_into_a_host_without_room(rig):
-    client = rig.start(park_after=SOON, env={"SIMNVML_PROCESS_MIB": str(1 << 24)})
+    client = rig.start(
+        park_after=SOON, env={"SIMNVML_PROCESS_MIB": str(1 << 24), "SIMCUDA_MEMORY_MIB": str(1 << 25)}
+    )
     wait_until(lambda: "host memory" in client.stderr())
     assert stays_resident(client)
     assert len(client.stderr().splitlines()) == 1

@@ -29,7 +29,7 @@ def fill_gpu():
     # The other process takes all of the simulated GPU, until its input is closed.
     hog = "import ctypes as c; d = c.CDLL('libcuda.so.1'); d.cuInit(0); p = c.byref(c.c_void_p())\\n"
     hog += "d.cuDevicePrimaryCtxRetain(p, 0); print(flush=True); open(0).read()"
-    variables = os.environ | {"LD_PRELOAD": "", "SIMNVML_PROCESS_MIB": "40400"}
+    variables = os.environ | {"LD_PRELOAD": "", "SIMNVML_PROCESS_MIB": "40300"}
     other = subprocess.Popen([sys.executable, "-c", hog], env=variables, stdin=-1, stdout=-1)
     other.stdout.readline()
     return other

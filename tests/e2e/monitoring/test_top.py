@@ -59,19 +59,19 @@ def test_p50_is_the_usual_burst_and_p99_the_slow_one(rig):
 
 @pytest.mark.parametrize("options", [{}, {"memory_limit": "1GiB"}])
 def test_the_context_is_what_the_application_did_not_allocate(rig, options):
-    """The simulated NVML counts 500 MiB whatever is allocated."""
     client = rig.start(**options)
 
-    def context():
-        return snapshot(rig)[0]["processes"][0]["context_memory_bytes"]
+    def shown():
+        process = snapshot(rig)[0]["processes"][0]
+        return process["memory_bytes"], process["context_memory_bytes"]
 
-    wait_until(lambda: context() == 500 << 20)
+    wait_until(lambda: shown() == (500 << 20, 500 << 20))
     taken = {form: client.do("take", bytes=100 << 20, form=form)["id"] for form in ("plain", "handle")}
-    wait_until(lambda: context() == 300 << 20)
+    wait_until(lambda: shown() == (700 << 20, 500 << 20))
     client.do("give_back", id=taken["plain"], form="plain")
-    wait_until(lambda: context() == 400 << 20)
+    wait_until(lambda: shown() == (600 << 20, 500 << 20))
     client.do("take", bytes=100 << 20, form="async")
-    wait_until(lambda: context() is None)
+    wait_until(lambda: shown()[1] is None)
 
 
 def test_a_process_without_deft_is_marked_and_gets_its_figures_from_nvml(rig):
