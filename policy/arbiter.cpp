@@ -81,6 +81,9 @@ Verdict Arbiter::verdict(const Contender& member) const {
     // Also while it is not held, since anyone may then begin its slice, which it must end.
     const bool owed = member.has_work && member.owed_since != never;
     verdict.ask_again = owed ? rest_until_ : never;
+    if (member.drains) {
+        return verdict;
+    }
 
     if ((member.has_min_share ? highest_not_yielding_ : highest_in_need_) > member.priority) {
         verdict.on_min_share =

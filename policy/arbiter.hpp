@@ -38,6 +38,7 @@ struct Contender {
     int priority = 0;
     std::chrono::nanoseconds silence{0};  ///< The age of its heartbeat.
     bool parked = false;
+    bool drains = false;    ///< Its queued work must finish before its memory can move, so nothing holds it.
     bool has_work = false;  ///< Work that can run, not work that only waits.
     Demand demand;
 

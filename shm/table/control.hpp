@@ -13,6 +13,7 @@
 
 #include "policy/arbiter.hpp"
 #include "shm/file/fields.hpp"
+#include "shm/table/swap_words.hpp"
 
 namespace deft::shm {
 
@@ -35,6 +36,11 @@ struct Status {
     static constexpr std::uint64_t runs_beside = 1U << 18U;
     static constexpr std::uint64_t has_min_share = 1U << 19U;
     static constexpr std::uint64_t finishes_soon = 1U << 20U;
+    static constexpr std::uint64_t drains = 1U << 28U;
+    // policy::Tenant explains these.
+    static constexpr std::uint64_t wants_room = 1U << 29U;
+    static constexpr std::uint64_t swapped = 1U << 30U;
+    static constexpr std::uint64_t swaps = 1U << 31U;
     static constexpr unsigned generation_shift = 32;
 
     std::uint64_t word = 0;
@@ -110,7 +116,8 @@ struct alignas(cache_line) Control {
     std::atomic<std::uint64_t> closed_at;  ///< Whoever closes the gate; zeroed by whoever opens it.
     std::array<std::atomic<std::uint64_t>, 4> waited_ns;  ///< By policy::Wait. Whoever opens the gate.
 
-    alignas(cache_line) std::array<std::atomic<std::uint64_t>, 8> reserved;  ///< Zeroed by each new owner.
+    alignas(cache_line) std::array<std::atomic<std::uint64_t>, 4> reserved;  ///< Zeroed by each new owner.
+    SwapWords swap;
 };
 
 static_assert(sizeof(Control) == 256, "a gate must not straddle a page");

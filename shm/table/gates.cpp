@@ -23,6 +23,7 @@ policy::Contender contender(const Control& control, std::uint32_t index, Status 
     member.priority = status.priority();
     member.silence = age(control.heartbeat.load(), now);
     member.parked = status.asleep();
+    member.drains = status.is(Status::drains);
     member.has_work = status.is(Status::has_work);
     member.demand = {stored_time(control.demand_from.load()), stored_time(control.demand_until.load()),
                      stored_time(control.due_at.load()), status.is(Status::yields)};

@@ -35,6 +35,7 @@ void introduce(Control& own, const Applicant& applicant) {
     }
     clear(own.waited_ns);
     clear(own.reserved);
+    own.swap.clear();
     own.host_waiters.store(0, relaxed);
     own.job.store(applicant.job, relaxed);
     own.account.store(applicant.stake.account, relaxed);
@@ -52,6 +53,7 @@ void introduce(Statistics& own, const Applicant& applicant) {
         word->store(0, relaxed);
     }
     clear(own.reserved);
+    own.swap.clear();
     own.sync_mode.store(0, relaxed);
     own.graph_limit.store(0, relaxed);
     own.burst_lengths.clear();

@@ -13,6 +13,7 @@
 #include "shm/file/clock.hpp"
 #include "shm/file/fields.hpp"
 #include "shm/table/notices.hpp"
+#include "shm/table/swap_words.hpp"
 
 namespace deft::shm {
 
@@ -146,7 +147,8 @@ struct alignas(cache_line) Statistics {
 
     std::atomic<std::uint64_t> wasted_ns;  ///< The owner's watchdog: it held someone, and left the GPU idle.
 
-    std::array<std::atomic<std::uint64_t>, 75> reserved;  ///< Zeroed by each new owner.
+    std::array<std::atomic<std::uint64_t>, 67> reserved;  ///< Zeroed by each new owner.
+    SwapStatistics swap;
 };
 
 static_assert(sizeof(Statistics) == 1536);
