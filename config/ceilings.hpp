@@ -1,9 +1,9 @@
-// An administrator's ceilings: DEFT_MAX_PRIORITY=normal, or with .user.NAME or .group.NAME before the sign.
+// An administrator's ceilings, such as DEFT_MAX_PRIORITY=normal.
 #pragma once
 
+#include <optional>
 #include <string>
 #include <string_view>
-#include <vector>
 
 #include "config/config_file.hpp"
 #include "config/options.hpp"
@@ -12,12 +12,7 @@ namespace deft {
 
 bool is_ceiling(std::string_view name);
 
-/// Stores those that concern this process's user. A line for the user wins over one for a group, and that
-/// over one for all; of equals, the last. Wrong lines go to `errors`, whomever they concern.
-void store_ceilings(const std::vector<ConfigLine>& lines, Ceilings& ceilings,
-                    std::vector<std::string>& errors);
-
-/// Adds a warning for each user or group that has a ceiling but does not exist. It looks each one up.
-void warn_of_unknown_accounts(const std::vector<ConfigLine>& lines, std::vector<std::string>& warnings);
+/// For a line that names one. Returns a message for a wrong value, which changes nothing.
+std::optional<std::string> store_ceiling(const ConfigLine& line, Ceilings& ceilings);
 
 }  // namespace deft

@@ -87,6 +87,34 @@ bool store_min_share(std::string_view value, Options& options) {
     return true;
 }
 
+bool store_share_by(std::string_view value, Options& options) {
+    using enum AccountKind;
+    for (const AccountKind kind : {process, job, user, group, name_space}) {
+        if (const std::string given = lower_case(value); given == name_of(kind)) {
+            options.share_by = kind;
+            return true;
+        }
+    }
+    return false;
+}
+
+bool store_weight(std::string_view value, Options& options) {
+    const auto weight = parse_number(value);
+    if (!weight || *weight < least_weight || *weight > largest_weight) {
+        return false;
+    }
+    options.weight = weight;
+    return true;
+}
+
+bool store_compute_limit(std::string_view value, Options& options) {
+    if (const auto limit = parse_percentage(value); limit && *limit >= 0.01 && *limit <= 1) {
+        options.compute_limit = *limit;
+        return true;
+    }
+    return store_word(value, options.compute_limit, {{"none", 1.0}, {"off", 1.0}, {"false", 1.0}});
+}
+
 bool store_name(std::string_view value, Options& options) {
     options.name = value;
     return true;
@@ -135,6 +163,15 @@ bool store_switch(std::string_view value, Options& options) {
 bool store_trace(std::string_view value, Options& options) {
     bool on = false;  // Such a value was not meant as a file's name.
     return !store_on(value, on) && store_path<&Options::trace>(is_off(value) ? "" : value, options);
+}
+
+bool store_usage_dir(std::string_view value, Options& options) {
+    bool on = false;
+    if (store_on(value, on) || !store_path<&Options::usage_dir>(is_off(value) ? "" : value, options)) {
+        return false;
+    }
+    options.usage_dir_given = true;
+    return true;
 }
 
 bool store_gpu(std::string_view value, Options& options) {
@@ -213,6 +250,15 @@ constexpr std::array table{
                "GPU time still owed to the process while it is held",
                "a percentage from 0% to 100% with its sign, such as 10% or 0.5%", "1%",
                allow_comment<store_min_share>},
+    OptionSpec{"DEFT_SHARE_BY", "", "ACCOUNT", "What shares and quotas are counted by",
+               "process, job, user, group or namespace", "process", allow_comment<store_share_by>},
+    OptionSpec{"DEFT_WEIGHT", "--weight", "WEIGHT",
+               "Its share of GPU time among equals; setting it turns shares on",
+               "a number from 0.001 to 1000, such as 3 or 0.5", "1", allow_comment<store_weight>},
+    OptionSpec{"DEFT_COMPUTE_LIMIT", "--compute-limit", "SHARE",
+               "The most GPU time for the job, even on an idle GPU",
+               "a percentage from 1% to 100% with its sign, such as 30%, or none", "none",
+               allow_comment<store_compute_limit>},
     OptionSpec{"DEFT_NAME", "--name", "NAME",
                "The label for deft status and deft set; a named process saves and reuses its profile",
                "any text", "the program's name", store_name},
@@ -227,6 +273,12 @@ constexpr std::array table{
     OptionSpec{"DEFT_MEMORY_LIMIT", "--memory-limit", "SIZE",
                "The most memory that the process may allocate on each device", takes_memory, "none",
                allow_comment<store_memory<&Options::memory_limit>>},
+    OptionSpec{"DEFT_MEMORY_QUOTA", "", "SIZE",
+               "The most memory for all of an account's processes together on each device", takes_memory,
+               "none", allow_comment<store_memory<&Options::memory_quota>>},
+    OptionSpec{"DEFT_SWAP", "--swap", "",
+               "Its device memory may move to the host when a more urgent process needs the room",
+               takes_switch, "off", allow_comment<store_switch<&Options::swap>>},
     OptionSpec{"DEFT_LEAN", "--lean", "", "Contexts reserve no stack until a kernel needs one", takes_switch,
                "off", allow_comment<store_switch<&Options::lean>>},
     OptionSpec{"DEFT_PARK_AFTER", "--park-after", "TIME",
@@ -239,6 +291,9 @@ constexpr std::array table{
     OptionSpec{"DEFT_PROFILE_DIR", "--profile-dir", "DIR", "The folder of saved profiles",
                "a path, with no leading ~ or $ and no trailing # comment",
                "$XDG_CACHE_HOME/deft, else $HOME/.cache/deft", store_path<&Options::profile_dir>},
+    OptionSpec{"DEFT_USAGE_DIR", "--usage-dir", "DIR", "The folder of the usage record",
+               "a path, with no leading ~ or $ and no trailing # comment; or off",
+               "/var/lib/deft if it exists, else usage in the tables' folder", store_usage_dir},
     OptionSpec{"DEFT_CONFIG", "--config", "FILE", "The file of defaults",
                "a path, with no leading ~ or $ and no trailing # comment", "/etc/deft.conf",
                store_path<&Options::config>},
@@ -280,8 +335,9 @@ std::string wrong_value(std::string_view source, std::string_view takes, std::st
 }
 
 std::string reference_row(const OptionSpec& option) {
-    return fmt::format("| `{}` | `{}` | {} | {} | {} |", option.variable, option.flag, option.meaning,
-                       option.takes, option.default_text);
+    const std::string flag = option.is_file_only() ? "file only" : fmt::format("`{}`", option.flag);
+    return fmt::format("| `{}` | {} | {} | {} | {} |", option.variable, flag, option.meaning, option.takes,
+                       option.default_text);
 }
 
 }  // namespace deft

@@ -12,7 +12,7 @@ namespace deft {
 
 struct OptionSpec {
     std::string_view variable;
-    std::string_view flag;
+    std::string_view flag;         ///< Empty if only a file can set it.
     std::string_view placeholder;  ///< Stands for the value in --help; empty for a switch.
     std::string_view meaning;
     std::string_view takes;
@@ -22,6 +22,7 @@ struct OptionSpec {
 
     /// Its flag needs no value.
     [[nodiscard]] bool is_switch() const { return placeholder.empty(); }
+    [[nodiscard]] bool is_file_only() const { return flag.empty(); }
 };
 
 std::span<const OptionSpec> option_table();

@@ -8,66 +8,30 @@
 
 #include "config/ceilings.hpp"
 #include "config/config_file.hpp"
+#include "config/misspellings.hpp"
 #include "config/option_table.hpp"
+#include "config/own_lines.hpp"
+#include "config/share_terms.hpp"
 #include "config/table_dirs.hpp"
 #include "config/values.hpp"
+#include "support/file.hpp"
 #include "support/text.hpp"
 
 namespace deft {
 namespace {
 
-constexpr std::string_view prefix = "deft";
-
-/// Lower case, letters and digits only: "DEFT-Min_Share " gives "deftminshare".
-std::string skeleton(std::string_view name) {
-    std::string result = lower_case(name);
-    std::erase_if(result, [](char c) { return (c < 'a' || c > 'z') && (c < '0' || c > '9'); });
-    return result;
-}
-
-/// Whether that many insertions, deletions, changes or swaps of neighbours turn one word into the other.
-bool within_edits(std::string_view a, std::string_view b, int edits) {
-    while (!a.empty() && !b.empty() && a.front() == b.front()) {
-        a.remove_prefix(1);
-        b.remove_prefix(1);
-    }
-    if (a.empty() || b.empty()) {
-        return a.size() + b.size() <= static_cast<std::size_t>(edits);
-    }
-    if (edits == 0) {
-        return false;
-    }
-    const bool swapped = a.size() > 1 && b.size() > 1 && a[0] == b[1] && a[1] == b[0];
-    return within_edits(a.substr(1), b, edits - 1) || within_edits(a, b.substr(1), edits - 1) ||
-           within_edits(a.substr(1), b.substr(1), edits - 1) ||
-           (swapped && within_edits(a.substr(2), b.substr(2), edits - 1));
-}
-
-bool resembles(std::string_view given, const std::string& real) {
-    // Two edits would turn a short name into many honest words: DEFT_HOME is no misspelt DEFT_MODE.
-    constexpr std::size_t short_name = prefix.size() + 4;
-    const bool cut_short = given.size() >= short_name && real.starts_with(given);
-    return cut_short || given == real + "level" ||
-           within_edits(given, real, real.size() > short_name ? 2 : 1);
-}
-
-const OptionSpec* misspelt_option(std::string_view name) {
-    const std::string given = skeleton(name);
-    if (!given.starts_with(prefix)) {
-        return nullptr;
-    }
-    for (const OptionSpec& option : option_table()) {
-        if (resembles(given, skeleton(option.variable))) {
-            return &option;
-        }
-    }
-    return nullptr;
-}
-
-const char* default_dir() {
+bool is_folder(const char* path) {
     struct stat status {};
-    const bool exists = stat(system_table_dir, &status) == 0 && S_ISDIR(status.st_mode);
-    return exists ? system_table_dir : fallback_table_dir;
+    return stat(path, &status) == 0 && S_ISDIR(status.st_mode);
+}
+
+void fill_in_folders(Options& options) {
+    if (options.dir.empty()) {
+        options.dir = is_folder(system_table_dir) ? system_table_dir : fallback_table_dir;
+    }
+    if (!options.usage_dir_given) {
+        options.usage_dir = is_folder(system_usage_dir) ? system_usage_dir : options.dir + "/usage";
+    }
 }
 
 /// Of two entries with one name the first counts, as for getenv.
@@ -95,39 +59,78 @@ std::string default_profile_dir(const char* const* environment) {
     return home.empty() ? "" : home + "/.cache/deft";
 }
 
+std::string namespace_in(const char* const* environment) {
+    const std::string mounted = read_file_or_empty("/var/run/secrets/kubernetes.io/serviceaccount/namespace");
+    return lower_case(mounted.empty() ? value_in(environment, "POD_NAMESPACE") : trimmed(mounted));
+}
+
 /// A wrong value of any other option leaves its default in place.
-bool stops_cuda_if_wrong(const OptionSpec& option) {
-    return option.variable == "DEFT_MEMORY_LIMIT";
+bool stops_cuda_if_wrong(std::string_view variable) {
+    return variable == "DEFT_MEMORY_LIMIT" || variable == "DEFT_MEMORY_QUOTA";
 }
 
-/// Records the outcome of storing `value`, which `error` is.
-void note_outcome(const OptionSpec& option, std::string_view value, std::optional<std::string> error,
-                  Options& options, std::vector<std::string>& errors, std::string_view consequence) {
-    if (stops_cuda_if_wrong(option) && !bare_value(value).empty()) {
-        options.memory_limit_unreadable = error.has_value();
-    }
-    if (error) {
-        errors.push_back(error->append(stops_cuda_if_wrong(option) ? "" : consequence));
-    }
-}
-
-std::string not_an_option(std::string_view name, const OptionSpec* meant) {
-    return fmt::format("\"{}\" is not an option and is ignored{}", printable(name),
-                       meant != nullptr ? fmt::format("; did you mean {}?", meant->variable) : "");
-}
-
-void store_defaults(const std::vector<ConfigLine>& lines, LoadedOptions& loaded) {
+/// Reports the wrong lines, whomever they concern.
+void check_lines(const std::vector<ConfigLine>& lines, LoadedOptions& loaded) {
+    Options unused;
     for (const ConfigLine& line : lines) {
-        if (const OptionSpec* option = find_option(line.name);
-            option != nullptr && option->variable != "DEFT_CONFIG" && line.scope.empty()) {
-            note_outcome(*option, line.value, apply_default(line, loaded.options), loaded.options,
-                         loaded.config_errors, "; the line is skipped");
-        } else if (option != nullptr) {
-            loaded.warnings.push_back(fmt::format("{} is ignored; a file cannot set it{}", line.source,
-                                                  line.scope.empty() ? "" : " by user or group"));
-        } else if (!is_ceiling(line.name)) {
-            loaded.warnings.push_back(
-                fmt::format("{}: {}", line.place, not_an_option(line.name, misspelt_option(line.name))));
+        const bool ceiling = is_ceiling(line.name);
+        if (!ceiling && find_option(line.name) == nullptr) {
+            loaded.warnings.push_back(fmt::format("{}: {}", line.place, not_an_option(line.name)));
+        } else if (line.name == "DEFT_CONFIG") {
+            loaded.warnings.push_back(fmt::format("{} is ignored; a file cannot set it", line.source));
+        } else if (bare_value(line.value).empty()) {
+            continue;
+        } else if (parse_scope(line.scope).empty()) {
+            loaded.config_errors.push_back(
+                fmt::format("{0} is for nobody; write {1}.user.NAME, {1}.group.NAME or {1}.namespace.NAME",
+                            line.source, line.name));
+        } else if (auto error =
+                       ceiling ? store_ceiling(line, unused.ceilings) : apply_default(line, unused)) {
+            loaded.config_errors.push_back(
+                error->append(stops_cuda_if_wrong(line.name) ? "" : "; the line is skipped"));
+        }
+    }
+}
+
+/// Ceilings, and the options that only a file can set. True if the quota that should count is wrong.
+bool store_terms(const std::vector<OwnLine>& lines, Options& options, bool quota_unreadable) {
+    for (const auto& [line, audience] : lines) {
+        if (is_ceiling(line->name)) {
+            store_ceiling(*line, options.ceilings);
+        } else if (find_option(line->name)->is_file_only()) {
+            const bool wrong = apply_default(*line, options).has_value();
+            quota_unreadable = stops_cuda_if_wrong(line->name) ? wrong : quota_unreadable;
+        }
+    }
+    return quota_unreadable;
+}
+
+/// The other options, once the account is chosen.
+void store_defaults(const std::vector<OwnLine>& lines, Options& options) {
+    for (const OwnLine& own : lines) {
+        if (const OptionSpec* option = find_option(own.line->name);
+            option != nullptr && !option->is_file_only() && !weighs_account(own, options.shares.account)) {
+            const bool wrong = apply_default(*own.line, options).has_value();
+            if (stops_cuda_if_wrong(option->variable)) {
+                options.memory_limit_unreadable = wrong;
+            }
+        }
+    }
+}
+
+void store_variables(const char* const* environment, LoadedOptions& loaded) {
+    for (const OptionSpec& option : option_table()) {
+        const std::string_view value = value_in(environment, option.variable);
+        if (value.empty() || option.is_file_only()) {
+            continue;
+        }
+        auto error = apply_option(option, option.variable, value, loaded.options);
+        const bool stops_cuda = stops_cuda_if_wrong(option.variable);
+        if (stops_cuda) {
+            loaded.options.memory_limit_unreadable = error.has_value();
+        }
+        if (error) {
+            loaded.errors.push_back(error->append(stops_cuda ? "" : "; using the default"));
         }
     }
 }
@@ -146,15 +149,15 @@ void warn_of_strays(const char* const* environment, std::vector<std::string>& wa
         const std::string_view entry = *environment;
         const std::size_t equals = entry.find('=');
         const std::string_view name = entry.substr(0, equals);
-        if (equals == std::string_view::npos || find_option(name) != nullptr ||
-            bare_value(entry.substr(equals + 1)).empty()) {
+        if (equals == std::string_view::npos || bare_value(entry.substr(equals + 1)).empty()) {
             continue;
         }
-        if (is_ceiling(name)) {
-            warnings.push_back(
-                fmt::format("{} is ignored; a ceiling counts only in {}", name, system_config_path));
-        } else if (const OptionSpec* meant = misspelt_option(name)) {
-            warnings.push_back(not_an_option(name, meant));
+        const OptionSpec* option = find_option(name);
+        if (is_ceiling(name) || (option != nullptr && option->is_file_only())) {
+            warnings.push_back(fmt::format("{} is ignored; {} counts only in {}", name,
+                                           option == nullptr ? "a ceiling" : "it", system_config_path));
+        } else if (option == nullptr && misspelt_option(name) != nullptr) {
+            warnings.push_back(not_an_option(name));
         }
     }
 }
@@ -172,6 +175,54 @@ void apply_ceilings(const char* const* environment, LoadedOptions& loaded) {
                         options.min_share * 100, options.ceilings.min_share * 100));
     }
     options.min_share = std::min(options.min_share, options.ceilings.min_share);
+    if (auto warning = options.weight ? limit_weight(*options.weight, options.ceilings) : std::nullopt;
+        warning && !value_in(environment, "DEFT_WEIGHT").empty()) {
+        loaded.warnings.push_back(std::move(*warning));
+    }
+}
+
+/// What the system's file alone gives this process.
+Options administrators_options(const std::vector<OwnLine>& lines, const std::string& name_space) {
+    Options options;
+    options.name_space = name_space;
+    const bool quota_unreadable = store_terms(lines, options, false);
+    choose_account(lines, options);
+    store_defaults(lines, options);
+    options.bound = options.shares.on || options.ceilings.compute < 1 || quota_unreadable ||
+                    options.memory_quota != MemorySize{};
+    if (std::ranges::none_of(lines,
+                             [](const OwnLine& own) { return own.line->name == "DEFT_MAX_MIN_SHARE"; })) {
+        options.ceilings.min_share =
+            options.min_share;  // Or a low priority with a large one would beat a share.
+    }
+    fill_in_folders(options);
+    return options;
+}
+
+/// Takes back each value with which a process could leave the table, the record or its points.
+void bind(const Options& given, LoadedOptions& loaded) {
+    Options& options = loaded.options;
+    const auto overrule = [&](std::string_view variable, auto Options::*field) {
+        if (std::exchange(options.*field, given.*field) != given.*field) {
+            loaded.overruled.push_back(fmt::format(
+                "{} is ignored, since {} gives this user a share, a ceiling on compute or a quota", variable,
+                system_config_path));
+        }
+    };
+    options.bound = true;
+    options.ceilings.min_share = std::min(options.ceilings.min_share, given.ceilings.min_share);
+    if (options.mode == Mode::off) {
+        overrule("DEFT_MODE", &Options::mode);
+    }
+    if (options.spacing != Spacing{}) {
+        overrule("DEFT_SYNC_EVERY", &Options::spacing);
+    }
+    // A container may have the folders under other names.
+    if (is_folder(given.dir.c_str())) {
+        overrule("DEFT_DIR", &Options::dir);
+        options.usage_dir = options.usage_dir_given ? options.usage_dir : given.usage_dir;
+        overrule("DEFT_USAGE_DIR", &Options::usage_dir);
+    }
 }
 
 std::vector<ConfigLine> lines_of(const std::string& path, Presence presence, LoadedOptions& loaded) {
@@ -188,32 +239,41 @@ LoadedOptions load(const char* const* environment, const std::string& system_con
 
     // A wrong value is reported below, with the other variables.
     apply_option(*find_option("DEFT_CONFIG"), "", value_in(environment, "DEFT_CONFIG"), options);
-    // Defaults come from the first file. Ceilings come from both, and the system's win.
-    std::vector<std::vector<ConfigLine>> files;
-    if (!options.config.empty() && options.config != system_config) {
-        files.push_back(lines_of(options.config, Presence::required, loaded));
-    }
-    files.push_back(lines_of(system_config, Presence::optional, loaded));
-    store_defaults(files.front(), loaded);
-    for (const auto& lines : files) {
-        store_ceilings(lines, options.ceilings, loaded.config_errors);
+    const bool has_own_file = !options.config.empty() && options.config != system_config;
+    const auto own_file =
+        has_own_file ? lines_of(options.config, Presence::required, loaded) : std::vector<ConfigLine>{};
+    const auto system_file = lines_of(system_config, Presence::optional, loaded);
+    for (const auto* lines : {&own_file, &system_file}) {
+        check_lines(*lines, loaded);
         if (check_accounts) {
-            warn_of_unknown_accounts(lines, loaded.warnings);
+            warn_of_unknown_accounts(*lines, loaded.warnings);
         }
     }
     keep_first_few(loaded.config_errors);
     keep_first_few(loaded.warnings);
 
-    for (const OptionSpec& option : option_table()) {
-        const std::string_view value = value_in(environment, option.variable);
-        note_outcome(option, value, apply_option(option, option.variable, value, options), options,
-                     loaded.errors, "; using the default");
-    }
+    options.name_space = namespace_in(environment);
+    OwnAccounts accounts(options.name_space);
+    const std::vector<OwnLine> own = own_lines(own_file, accounts);
+    const std::vector<OwnLine> system = own_lines(system_file, accounts);
+    const std::vector<OwnLine>& defaults = has_own_file ? own : system;
+    const Options given = administrators_options(system, options.name_space);
+
+    // Terms come from both files, and the system's win. Another file cannot change the account that they
+    // count.
+    const bool quota_unreadable = store_terms(system, options, store_terms(own, options, false));
+    options.share_by = given.bound ? given.share_by : options.share_by;
+    choose_account(given.bound ? system : defaults, options);
+    store_defaults(defaults, options);
+    store_variables(environment, loaded);
+    options.memory_limit_unreadable = options.memory_limit_unreadable || quota_unreadable;
     warn_of_strays(environment, loaded.warnings);
-    apply_ceilings(environment, loaded);
-    if (options.dir.empty()) {
-        options.dir = default_dir();
+    fill_in_folders(options);
+    if (given.bound) {
+        bind(given, loaded);
     }
+    apply_ceilings(environment, loaded);
+    add_own_weight(options);
     errno = saved_errno;
     return loaded;
 }
@@ -226,6 +286,15 @@ std::optional<std::string> limit_priority(int& priority, const Ceilings& ceiling
     }
     return fmt::format("the priority {} is lowered to {}, this user's DEFT_MAX_PRIORITY",
                        std::exchange(priority, ceilings.priority), ceilings.priority);
+}
+
+std::optional<std::string> limit_weight(double& weight, const Ceilings& ceilings) {
+    const double most = ceilings.weight.value_or(largest_weight);
+    if (weight <= most) {
+        return std::nullopt;
+    }
+    return fmt::format("the weight {:g} is lowered to {:g}, this user's DEFT_MAX_WEIGHT",
+                       std::exchange(weight, most), most);
 }
 
 LoadedOptions load_options(const char* const* environment, const std::string& system_config) {

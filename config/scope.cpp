@@ -34,9 +34,13 @@ std::vector<Audience> parse_scope(std::string_view scope) {
     std::optional<Audience::Kind> list_kind;
     if (const std::size_t dot = scope.find('.'); dot != std::string_view::npos) {
         const std::string word = lower_case(scope.substr(0, dot));
-        if (word == "user" || word == "users" || word == "group" || word == "groups") {
-            list_kind = word.starts_with("user") ? Audience::Kind::user : Audience::Kind::group;
-            scope.remove_prefix(dot + 1);
+        for (const auto& [name, kind] :
+             {std::pair("user", Audience::Kind::user), std::pair("group", Audience::Kind::group),
+              std::pair("namespace", Audience::Kind::name_space)}) {
+            if (word == name || word == std::string(name) + 's') {
+                list_kind = kind;
+                scope.remove_prefix(dot + 1);
+            }
         }
     }
     std::vector<Audience> audiences;
@@ -51,7 +55,8 @@ std::vector<Audience> parse_scope(std::string_view scope) {
 }
 
 bool exists(const Audience& audience) {
-    if (audience.kind == Audience::Kind::everybody || parse_count(audience.name)) {
+    if (audience.kind == Audience::Kind::everybody || audience.kind == Audience::Kind::name_space ||
+        parse_count(audience.name)) {
         return true;
     }
     return audience.kind == Audience::Kind::user ? user_exists(audience.name) : group_exists(audience.name);
@@ -60,6 +65,9 @@ bool exists(const Audience& audience) {
 bool OwnAccounts::belongs_to(const Audience& audience) {
     if (audience.kind == Audience::Kind::everybody) {
         return true;
+    }
+    if (audience.kind == Audience::Kind::name_space) {
+        return lower_case(audience.name) == name_space_;  // Kubernetes allows no capitals.
     }
     const bool is_user = audience.kind == Audience::Kind::user;
     std::vector<std::string>& names = is_user ? users_ : groups_;

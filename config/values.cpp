@@ -143,6 +143,11 @@ std::optional<std::uint64_t> parse_size(std::string_view text) {
     return bytes < most_that_fits ? std::optional(static_cast<std::uint64_t>(bytes)) : std::nullopt;
 }
 
+std::optional<double> parse_number(std::string_view text) {
+    const auto quantity = parse_quantity(text);
+    return quantity && quantity->unit.empty() ? std::optional(quantity->number) : std::nullopt;
+}
+
 std::optional<double> parse_factor(std::string_view text) {
     const auto quantity = parse_quantity(text);
     if (quantity && (quantity->unit == "x" || quantity->unit == "\u00d7")) {

@@ -26,6 +26,9 @@ std::string_view without_comment(std::string_view value);
 /// Digits alone: "75".
 std::optional<std::uint32_t> parse_count(std::string_view text);
 
+/// A number with no unit: "3", "0.5".
+std::optional<double> parse_number(std::string_view text);
+
 /// Numbers with units, the largest unit first: "200us", "0.02s", "10m", "2 hours", "1h30m".
 std::optional<std::chrono::nanoseconds> parse_duration(std::string_view text);
 

@@ -1,12 +1,9 @@
 #include "scheduler/member.hpp"
 
-#include <unistd.h>
-
 #include <utility>
 
-#include "scheduler/job.hpp"
-#include "shm/file/container.hpp"
-#include "support/hash.hpp"
+#include "config/account.hpp"
+#include "config/job.hpp"
 #include "support/program_name.hpp"
 
 namespace deft::scheduler {
@@ -20,7 +17,7 @@ shm::Applicant applicant_for(const GpuDescription& gpu, const Options& options) 
                              options.min_share, shm::Tuning::of(options.mode, options.spacing, options.slo)};
     applicant.version = DEFT_VERSION;
     applicant.job = own_job();
-    applicant.stake.account = stable_hash(fmt::format("process {}:{}", shm::own_pid_namespace(), ::getpid()));
+    applicant.stake.account = share_account(options).id;
     applicant.runs_beside = gpu.runs_beside;
     return applicant;
 }

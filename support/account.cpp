@@ -39,6 +39,14 @@ void add_names(Names& names, Id id, LookUp<Id, Record> look_up, char* Record::*n
     }
 }
 
+std::vector<gid_t> own_groups() {
+    std::vector<gid_t> groups(static_cast<std::size_t>(std::max(::getgroups(0, nullptr), 0)));
+    groups.resize(
+        static_cast<std::size_t>(std::max(::getgroups(static_cast<int>(groups.size()), groups.data()), 0)));
+    groups.push_back(::getegid());
+    return groups;
+}
+
 }  // namespace
 
 Names own_user_names() {
@@ -48,15 +56,24 @@ Names own_user_names() {
 }
 
 Names own_group_names() {
-    std::vector<gid_t> groups(static_cast<std::size_t>(std::max(::getgroups(0, nullptr), 0)));
-    groups.resize(
-        static_cast<std::size_t>(std::max(::getgroups(static_cast<int>(groups.size()), groups.data()), 0)));
-    groups.push_back(::getegid());
     Names names;
-    for (const gid_t id : groups) {
+    for (const gid_t id : own_groups()) {
         add_names(names, id, ::getgrgid_r, &group::gr_name);
     }
     return names;
+}
+
+std::optional<std::uint32_t> own_group_number(const std::string& name) {
+    for (const gid_t id : own_groups()) {
+        if (std::to_string(id) == name || group_name(id) == name) {
+            return id;
+        }
+    }
+    return std::nullopt;
+}
+
+std::string group_name(std::uint32_t number) {
+    return find_name(number, ::getgrgid_r, &group::gr_name).value_or(std::to_string(number));
 }
 
 bool user_exists(const std::string& name) {

@@ -1,12 +1,32 @@
 // The values that options give, and that the scheduler, the predictor and the table work with.
 #pragma once
 
+#include <array>
 #include <chrono>
+#include <cstddef>
 #include <cstdint>
+#include <string_view>
 
 namespace deft {
 
 enum class Mode : std::uint8_t { automatic, gate, sync, off };
+
+/// What shares, limits and quotas are counted by. The table holds these numbers.
+enum class AccountKind : std::uint8_t { process, job, user, group, name_space };
+
+/// As DEFT_SHARE_BY takes it.
+constexpr std::string_view name_of(AccountKind kind) {
+    constexpr std::array names{"process", "job", "user", "group", "namespace"};
+    return names[static_cast<std::size_t>(kind) % names.size()];
+}
+
+/// Whether the administrator gives such an account its weight. A process or a job brings its own.
+constexpr bool is_set_by_administrator(AccountKind kind) {
+    return kind != AccountKind::process && kind != AccountKind::job;
+}
+
+inline constexpr double least_weight = 0.001;  ///< The table counts thousandths.
+inline constexpr double largest_weight = 1000;
 
 /// The distance between preemption points. With both fields zero, Deft chooses.
 struct Spacing {

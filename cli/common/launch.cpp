@@ -10,7 +10,7 @@
 #include "cli/common/failure.hpp"
 #include "cli/common/option_flags.hpp"
 #include "cli/common/preload.hpp"
-#include "config/job_variable.hpp"
+#include "config/job.hpp"
 #include "shm/file/clock.hpp"
 
 namespace deft::cli {
@@ -19,7 +19,7 @@ namespace {
 bool is_flag_with_value(std::string_view argument) {
     const auto table = option_table();
     return argument == output_flag || std::any_of(table.begin(), table.end(), [&](const OptionSpec& row) {
-               return row.flag == argument && !row.is_switch();
+               return !row.is_file_only() && row.flag == argument && !row.is_switch();
            });
 }
 
@@ -55,6 +55,7 @@ std::vector<std::string> take_command(std::string_view subcommand, std::vector<s
 void preload(std::string_view library_name, const Options& options) {
     make_absolute("DEFT_DIR", options.dir);
     make_absolute("DEFT_PROFILE_DIR", options.profile_dir);
+    make_absolute("DEFT_USAGE_DIR", options.usage_dir);
     make_absolute("DEFT_CONFIG", options.config);
     if (std::getenv(job_variable) == nullptr) {  // Within a job, a command belongs to that.
         export_variable(job_variable, fmt::format("{}.{}", ::getpid(), shm::now().count()));

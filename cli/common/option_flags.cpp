@@ -21,6 +21,9 @@ constexpr std::string_view modes_with_points = "auto, gate or sync";
 OptionFlags::OptionFlags(CLI::App& command, std::span<const OptionSpec> options, bool starts_program)
     : starts_program_(starts_program) {
     for (const OptionSpec& option : options) {
+        if (option.is_file_only()) {
+            continue;
+        }
         const std::string help = fmt::format("{} ({}).\nTakes {}.\nDefault: {}.", option.meaning,
                                              option.variable, option.takes, option.default_text);
         CLI::Option* flag = option.is_switch() ? command.add_flag(std::string(option.flag))
@@ -54,7 +57,12 @@ Options OptionFlags::apply() const {
             }
         }
     }
-    const LoadedOptions loaded = load_options(environ);
+    LoadedOptions loaded = load_options(environ);
+    for (const auto& [option, flag] : flags_) {
+        if (!starts_program_ && flag->count() > 0) {  // The administrator's file binds programs, not readers.
+            apply_option(*option, option->flag, flag->results().back(), loaded.options);
+        }
+    }
     if (starts_program_ && !loaded.options.config.empty()) {
         if (const ConfigFile file = read_config(loaded.options.config, Presence::required); !file.readable) {
             errors.push_back(file.errors.front());

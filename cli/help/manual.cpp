@@ -113,7 +113,8 @@ std::string manual(const CLI::App& app) {
         "wins.\n";
     for (const OptionSpec& option : option_table()) {
         page += item(
-            fmt::format("{}, {}", option.variable, option.flag), option.placeholder,
+            fmt::format("{}, {}", option.variable, option.is_file_only() ? "in the file only:" : option.flag),
+            option.placeholder,
             fmt::format("{}.\nTakes {}.\nDefault: {}.", option.meaning, option.takes, option.default_text));
     }
     return page.append(closing);

@@ -20,7 +20,8 @@ LoadedOptions load() {
 
 void warn_of(const LoadedOptions& loaded) {
     if (loaded.options.mode != Mode::off) {
-        for (const auto* messages : {&loaded.errors, &loaded.config_errors, &loaded.warnings}) {
+        for (const auto* messages :
+             {&loaded.errors, &loaded.config_errors, &loaded.warnings, &loaded.overruled}) {
             for (const std::string& message : *messages) {
                 log(LogLevel::warn, "{}", message);
             }

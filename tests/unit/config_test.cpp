@@ -5,6 +5,7 @@
 #include <filesystem>
 #include <fstream>
 
+#include "config/account.hpp"
 #include "config/options.hpp"
 #include "support/account.hpp"
 #include "tests/unit/catch.hpp"
@@ -84,7 +85,7 @@ TEST_CASE_METHOD(Files, "A wrong line is named, and the others count") {
                StartsWith(system + ":1: DEFT_MAX_MEMORY.user.\\x1b takes"));
     CHECK(load("nonsense\nDEFT_PRIORITY=low").options.priority == 25);
 
-    const LoadedOptions loaded = load("DEFT_PRIORTY=low\nDEFT_PRIORITY.user.bob=low");
+    const LoadedOptions loaded = load("DEFT_PRIORTY=low\nDEFT_PRIORITY.user.no such user=low");
     REQUIRE(loaded.warnings.size() == 2);
     CHECK(loaded.warnings[0].ends_with("did you mean DEFT_PRIORITY?"));
     CHECK(loaded.options.priority == 50);
@@ -208,6 +209,79 @@ TEST_CASE_METHOD(Files, "DEFT_CONFIG replaces the system's defaults, but not its
     const Options options = accepted("DEFT_EXCLUSIVE=1\nDEFT_MAX_PRIORITY=60", {variable.c_str()});
     CHECK(options.priority == 60);
     CHECK_FALSE(options.exclusive);
+}
+
+TEST_CASE_METHOD(Files, "Any option can have a default for a user, a group or a namespace") {
+    const std::string text = fmt::format(
+        "DEFT_PARK_AFTER.namespace.Web=3s\nDEFT_PARK_AFTER.group.{}=2s\nDEFT_PARK_AFTER=1s\n"
+        "DEFT_PARK_AFTER.user.4242=9s\nDEFT_MEMORY_LIMIT.user.{}=1GiB",
+        ::getegid(), ::geteuid());
+    CHECK(accepted(text).park_after == std::chrono::seconds(2));
+    CHECK(accepted(text).memory_limit.bytes == 1U << 30U);
+    CHECK(accepted(text, {"POD_NAMESPACE=web"}).park_after == std::chrono::seconds(3));
+    CHECK(accepted(text, {"DEFT_PARK_AFTER=5s"}).park_after == std::chrono::seconds(5));
+
+    // Somebody else's wrong limit is reported, and stops only their CUDA.
+    CHECK_THAT(error_of("DEFT_MEMORY_QUOTA.user.4242=8"), StartsWith(system + ":1: "));
+    CHECK_FALSE(load("DEFT_MEMORY_QUOTA.user.4242=8").options.memory_limit_unreadable);
+    CHECK(load("DEFT_MEMORY_QUOTA=8", {"DEFT_MEMORY_LIMIT=8GiB"}).options.memory_limit_unreadable);
+}
+
+TEST_CASE_METHOD(Files, "A weight is the account's in the file, and a process's own divides that") {
+    const auto terms = [&](const std::string& text, const std::vector<const char*>& environment = {}) {
+        const ShareTerms shares = accepted(text, environment).shares;
+        return fmt::format("{} {} {} {}", shares.on, name_of(shares.account), shares.account_weight,
+                           shares.weight);
+    };
+    const std::string user = fmt::format("DEFT_WEIGHT.user.{}=3\n", ::geteuid());
+    const std::string group = fmt::format("DEFT_WEIGHT.group.{}=2\n", ::getegid());
+    CHECK(terms("") == "false process 1 1");
+    CHECK(terms("", {"DEFT_WEIGHT=0.5"}) == "true process 0.5 1");
+    CHECK(terms("DEFT_SHARE_BY=job\n" + user) == "true job 3 1");
+    CHECK(terms("DEFT_SHARE_BY=User\n" + group) == "true user 2 1");
+    CHECK(terms("DEFT_SHARE_BY=user\n" + user + group, {"DEFT_WEIGHT=100"}) == "true user 3 100");
+    CHECK(terms("DEFT_SHARE_BY=group\n" + user + group) == "true group 2 3");
+    CHECK(terms(user) == "true user 3 1");
+    const std::string by_namespace = "DEFT_SHARE_BY=namespace\nDEFT_WEIGHT.namespace.web=4\n";
+    CHECK(terms(by_namespace, {"POD_NAMESPACE=web"}) == "true namespace 4 1");
+    CHECK(terms(by_namespace) == "true user 1 1");
+    CHECK(share_account(accepted(by_namespace, {"POD_NAMESPACE=web"})).id !=
+          share_account(accepted(by_namespace, {"POD_NAMESPACE=shop"})).id);
+    CHECK(quota_account(accepted("")).kind == AccountKind::user);
+
+    const LoadedOptions loaded = load("DEFT_MAX_WEIGHT=2", {"DEFT_WEIGHT=9", "DEFT_SHARE_BY=job"});
+    CHECK(loaded.options.shares.account_weight == 2);
+    CHECK(loaded.warnings == std::vector{"DEFT_SHARE_BY is ignored; it counts only in /etc/deft.conf"s,
+                                         "the weight 9 is lowered to 2, this user's DEFT_MAX_WEIGHT"s});
+}
+
+TEST_CASE_METHOD(Files, "No option gets around a share, a ceiling on compute or a quota") {
+    const std::string own = dir() + "/own.conf";
+    std::ofstream(own) << fmt::format(
+        "DEFT_SHARE_BY=process\nDEFT_WEIGHT.user.{}=99\nDEFT_MAX_COMPUTE=none\nDEFT_MEMORY_QUOTA=none\n"
+        "DEFT_MAX_MIN_SHARE=100%\nDEFT_MIN_SHARE=100%\n",
+        ::geteuid());
+    const std::string variable = "DEFT_CONFIG=" + own;
+    const std::vector escapes{variable.c_str(), "DEFT_MODE=off", "DEFT_DIR=/elsewhere", "DEFT_USAGE_DIR=off",
+                              "DEFT_SYNC_EVERY=60s"};
+    for (const char* term : {"DEFT_SHARE_BY=user", "DEFT_MAX_COMPUTE=30%", "DEFT_MEMORY_QUOTA=1GiB"}) {
+        const std::string text = fmt::format("DEFT_DIR={}\n{}", dir(), term);
+        const Options meant = accepted(text);
+        const LoadedOptions loaded = load(text, escapes);
+        const Options& options = loaded.options;
+        CHECK(loaded.overruled.size() == 4);
+        CHECK(options.mode == Mode::automatic);
+        CHECK(options.dir == dir());
+        CHECK(options.usage_dir == meant.usage_dir);
+        CHECK(options.spacing == Spacing{});
+        CHECK(options.min_share == meant.min_share);
+        CHECK(options.ceilings.compute == meant.ceilings.compute);
+        CHECK(options.memory_quota == meant.memory_quota);
+        CHECK(quota_account(options).id == quota_account(meant).id);
+        CHECK((!meant.shares.on || options.shares.account_weight == 1));
+    }
+    CHECK(load("DEFT_MAX_PRIORITY=normal", escapes).options.mode == Mode::off);
+    CHECK(load("DEFT_SHARE_BY=user\nDEFT_MODE=off", escapes).options.mode == Mode::off);
 }
 
 }  // namespace

@@ -75,4 +75,4 @@ def test_the_manual_has_every_subcommand_flag_and_variable(rig):
         section += shared if "under OPTIONS" in section else ""
         assert set(re.findall(r"(--[\w-]+)\\fR", section)) == flags(rig, subcommand) - {"--help"}
     variables = set(re.findall(r"\((DEFT_\w+)\)", rig.deft("run", "--help").stdout))
-    assert set(re.findall(r"\\fB(DEFT_\w+)", shared)) == variables
+    assert set(re.findall(r"\\fB(DEFT_\w+)", shared)) == variables | {"DEFT_SHARE_BY", "DEFT_MEMORY_QUOTA"}

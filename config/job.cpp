@@ -1,4 +1,4 @@
-#include "scheduler/job.hpp"
+#include "config/job.hpp"
 
 #include <fmt/format.h>
 #include <unistd.h>
@@ -6,12 +6,10 @@
 #include <cstdlib>
 #include <filesystem>
 
-#include "config/job_variable.hpp"
-#include "shm/file/container.hpp"
 #include "support/file.hpp"
 #include "support/hash.hpp"
 
-namespace deft::scheduler {
+namespace deft {
 namespace {
 
 /// 0 if /proc does not tell.
@@ -28,7 +26,17 @@ bool runs_this_program(pid_t pid) {
     return std::filesystem::equivalent("/proc/self/exe", fmt::format("/proc/{}/exe", pid), hidden);
 }
 
+std::uint64_t identify(std::string_view what, pid_t number) {
+    std::error_code hidden;
+    const std::string pid_namespace = std::filesystem::read_symlink("/proc/self/ns/pid", hidden);
+    return stable_hash(fmt::format("{} {} {}", what, pid_namespace, number));
+}
+
 }  // namespace
+
+std::uint64_t own_process() {
+    return identify("process", ::getpid());
+}
 
 std::uint64_t own_job() {
     // NOLINTNEXTLINE(concurrency-mt-unsafe): the options are read at this moment too.
@@ -39,7 +47,7 @@ std::uint64_t own_job() {
     for (pid_t parent = ::getppid(); parent > 0 && runs_this_program(parent); parent = parent_of(parent)) {
         first = parent;
     }
-    return stable_hash(fmt::format("{}:{}", shm::own_pid_namespace(), ::getpgid(first)));
+    return identify("group", ::getpgid(first));
 }
 
-}  // namespace deft::scheduler
+}  // namespace deft

@@ -3,7 +3,10 @@
 
 #include <cstdint>
 
-namespace deft::scheduler {
+namespace deft {
+
+/// `deft run` sets it to a label for its command, which all descendants inherit.
+inline constexpr const char* job_variable = "DEFT_JOB_ID";
 
 /// The same in all processes of one job.
 ///
@@ -12,4 +15,7 @@ namespace deft::scheduler {
 /// that runs the same program.
 std::uint64_t own_job();
 
-}  // namespace deft::scheduler
+/// Differs between processes, also in different containers.
+std::uint64_t own_process();
+
+}  // namespace deft
