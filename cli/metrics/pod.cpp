@@ -88,7 +88,8 @@ Pod pod_of(const std::filesystem::path& process) {
     if (!mounted.empty() || !value_in(environment, "KUBERNETES_SERVICE_HOST").empty()) {
         pod.name = pod.name.empty() ? value_in(environment, "HOSTNAME") : pod.name;
         pod.name = pod.name.empty() ? name_in_file(process, "etc/hostname") : pod.name;
-        pod.name_space = pod.name_space.empty() ? mounted : pod.name_space;
+        // The file wins, as it does for the account by which shares are counted.
+        pod.name_space = mounted.empty() ? pod.name_space : mounted;
     }
     return {checked(pod.name), checked(pod.name_space)};
 }

@@ -93,6 +93,9 @@ TEST_CASE("A pod's namespace is read within its own root") {
     std::ofstream(account / "namespace") << "prod\n";
     CHECK(metrics::pod_of(process).name_space == "prod");
 
+    std::ofstream(process / "environ") << "POD_NAMESPACE=other\0"s;
+    CHECK(metrics::pod_of(process).name_space == "prod");
+
     std::ofstream(process / "environ") << "a title";
     fs::create_directory(process / "root/etc");
     std::ofstream(process / "root/etc/hostname") << "web-2\n";
