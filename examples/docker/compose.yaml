@@ -16,8 +16,13 @@ x-table: &table
   target: /run/deft
   bind: {create_host_path: false}
 
+# Names the library. LD_PRELOAD would replace the image's own.
 x-preload: &preload
-  LD_PRELOAD: /opt/deft/libdeft.so
+  type: bind
+  source: ./ld.so.preload
+  target: /etc/ld.so.preload
+  read_only: true
+  bind: {create_host_path: false}
 
 x-gpu: &gpu
   resources:
@@ -29,31 +34,31 @@ x-pytorch: &pytorch
   profiles: [pytorch]
   image: pytorch/pytorch:2.11.0-cuda13.0-cudnn9-runtime
   deploy: *gpu
-  volumes: [*library, *table, "..:/examples:ro"]
+  volumes: [*library, *preload, *table, "..:/examples:ro"]
 
 x-tensorrt: &tensorrt
   profiles: [tensorrt]
   image: nvcr.io/nvidia/tensorrt:25.11-py3
   deploy: *gpu
-  volumes: [*library, *table, "${ENGINES:-.}:/engines:ro"]
+  volumes: [*library, *preload, *table, "${ENGINES:-.}:/engines:ro"]
 
 services:
   pytorch-urgent:
     <<: *pytorch
     command: python /examples/urgent.py
-    environment: {<<: *preload, DEFT_PRIORITY: high}
+    environment: {DEFT_PRIORITY: high}
 
   pytorch-background:
     <<: *pytorch
     command: python /examples/background.py
-    environment: {<<: *preload, DEFT_PRIORITY: low}
+    environment: {DEFT_PRIORITY: low}
 
   tensorrt-urgent:
     <<: *tensorrt
     command: trtexec --loadEngine=/engines/urgent.plan --useCudaGraph --idleTime=10 --duration=30
-    environment: {<<: *preload, DEFT_PRIORITY: high}
+    environment: {DEFT_PRIORITY: high}
 
   tensorrt-background:
     <<: *tensorrt
     command: trtexec --loadEngine=/engines/background.plan --useCudaGraph --duration=60
-    environment: {<<: *preload, DEFT_PRIORITY: low}
+    environment: {DEFT_PRIORITY: low}

@@ -8,10 +8,13 @@ if (($# < 2)); then
     exit 2
 fi
 
+here=$(dirname "$(realpath "$0")")
+
+# The library is named in /etc/ld.so.preload, since LD_PRELOAD would replace the image's own.
 # Unlike -v, --mount refuses a missing source, in place of making a folder that only root can write.
 exec docker run --rm --gpus all \
     --mount "type=bind,source=${LIBDEFT:-/usr/local/lib/libdeft.so},target=/opt/deft/libdeft.so,readonly" \
+    --mount "type=bind,source=$here/ld.so.preload,target=/etc/ld.so.preload,readonly" \
     --mount type=bind,source=/run/deft,target=/run/deft \
-    --env LD_PRELOAD=/opt/deft/libdeft.so \
     --env "DEFT_PRIORITY=$1" \
     "${@:2}"

@@ -4,10 +4,12 @@ import json
 
 import pytest
 from deployed import CONDA_PREFIX, EXAMPLES, assert_holds, priorities, stand_in
-from sandbox import Container, Mount, host_path
+from sandbox import OWN_PRELOAD, Container, Mount, has_loaded, host_path
 
 COMPOSE_FILE = EXAMPLES / "docker" / "compose.yaml"
 RUN = EXAMPLES / "docker" / "run.sh"
+# An example's variable of the same name would replace the image's.
+IMAGE_VARIABLES = {"LD_PRELOAD": OWN_PRELOAD}
 
 
 @pytest.fixture(autouse=True)
@@ -28,7 +30,7 @@ def start_service(rig, service):
         Mount(host_path(rig, volume["source"]), volume["target"], volume.get("read_only", False))
         for volume in service["volumes"]
     ]
-    container = Container(mounts, service["environment"])
+    container = Container(mounts, IMAGE_VARIABLES | service["environment"])
     if service["command"][0] == "python":
         container.run(rig, ["test", "-f", service["command"][1]])
     (gpu,) = service["deploy"]["resources"]["reservations"]["devices"]
@@ -45,6 +47,7 @@ def test_the_mounts_and_variables_of_compose_schedule_two_containers(rig, profil
     background = start_service(rig, services[f"{profile}-background"])
     assert priorities(rig) == [75, 25]
     assert_holds(rig, urgent, background)
+    assert has_loaded(urgent, OWN_PRELOAD)
 
 
 def test_compose_refuses_a_planted_mistake(rig, tmp_path):
@@ -58,7 +61,7 @@ def test_compose_refuses_a_planted_mistake(rig, tmp_path):
 def start_with_script(rig, priority):
     words = rig.run([RUN, priority, "image", "two words"], deft=False).stdout.splitlines()
     assert words[:4] + words[-2:] == ["run", "--rm", "--gpus", "all", "image", "two words"]
-    container = Container([])
+    container = Container([], dict(IMAGE_VARIABLES))
     for flag, value in zip(words[4:-2:2], words[5:-2:2], strict=True):
         fields = dict(part.partition("=")[::2] for part in value.split(","))
         if flag == "--mount":
@@ -75,3 +78,4 @@ def test_the_mounts_and_variables_of_docker_run_schedule_two_containers(rig, tmp
     urgent, background = start_with_script(rig, "high"), start_with_script(rig, "low")
     assert priorities(rig) == [75, 25]
     assert_holds(rig, urgent, background)
+    assert has_loaded(urgent, OWN_PRELOAD)
