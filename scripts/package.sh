@@ -1,6 +1,7 @@
 #!/usr/bin/env bash
-# Builds Deft for glibc 2.28 and later, and writes a tarball, a .deb and a wheel to dist/. Needs micromamba.
-# Usage: scripts/package.sh [x86_64 | aarch64]      the default is this machine's architecture
+# Builds Deft for glibc 2.28 and later, and writes a tarball, a .deb, a wheel and a Helm chart to dist/.
+# Usage: scripts/package.sh [x86_64 | aarch64]      the default is this machine's architecture; needs micromamba
+#        scripts/package.sh chart                   only the chart
 set -euo pipefail
 # shellcheck source=scripts/lib/setup.sh
 source "$(dirname "$0")/lib/setup.sh"
@@ -30,8 +31,10 @@ make_deb() {
     mv "$root"/usr/share/zsh/{site-functions,vendor-completions}
     mv "$root"/usr/share/doc/deft/{LICENSE,copyright}
     ln -s copyright "$root/usr/share/doc/deft/LICENSE"
+    install -D -m 644 -t "$root/usr/lib/systemd/system" "$repo_root/packaging/deb/deft-metrics.service"
+    install -m 755 -t "$root/DEBIAN" "$repo_root"/packaging/deb/{postinst,prerm}
     sed -e "s/@VERSION@/$version/; s/@ARCHITECTURE@/$debian_arch/; s/@GLIBC@/$oldest_glibc/" \
-        -e "s/@SIZE@/$(du -sk "$root/usr" | cut -f1)/" "$repo_root/packaging/control.in" >"$root/DEBIAN/control"
+        -e "s/@SIZE@/$(du -sk "$root/usr" | cut -f1)/" "$repo_root/packaging/deb/control.in" >"$root/DEBIAN/control"
     # Not zstd, which the dpkg of older systems cannot read.
     dpkg-deb --build --root-owner-group -Zxz "$root" "$output" >/dev/null
 }
@@ -45,27 +48,38 @@ make_wheel() {
     mv "$work"/*.whl "$output"
 }
 
+# Its alert rules and dashboard are links into examples/.
+make_chart() {
+    local charts=$repo_root/packaging/helm
+    tar --create --gzip --dereference --sort=name --owner=0 --group=0 --numeric-owner --directory "$charts" \
+        --file "$output/deft-$(sed -n 's/^version: //p' "$charts/deft/Chart.yaml").tgz" deft
+}
+
+make_binary_packages() {
+    use_toolchain "$1"
+    build_portable deft_preload deft_report_preload deft_manual
+    version=$(sed -n 's/^CMAKE_PROJECT_VERSION:STATIC=//p' "$portable_build_dir/CMakeCache.txt")
+    tree=$work/deft-$version-linux-$arch
+    say "Packing"
+    install_tree
+    make_tarball
+    make_deb
+    make_wheel
+}
+
 if (($# > 1)) || [[ ${1:-} == -* ]]; then
-    sed -n '2,3s/^# //p' "$0"
+    sed -n '2,4s/^# //p' "$0"
     [[ $1 == -h || $1 == --help ]] && exit || exit 2
 fi
-
-use_toolchain "${1:-$(uname -m)}"
-build_portable deft_preload deft_report_preload deft_manual
 
 umask 022
 work=$(mktemp -d)
 trap 'rm -rf "$work"' EXIT
-version=$(sed -n 's/^CMAKE_PROJECT_VERSION:STATIC=//p' "$portable_build_dir/CMakeCache.txt")
-tree=$work/deft-$version-linux-$arch
 output=$work/dist
 mkdir -p "$output" "$repo_root/dist"
 
-say "Packing"
-install_tree
-make_tarball
-make_deb
-make_wheel
+[[ ${1:-} == chart ]] || make_binary_packages "${1:-$(uname -m)}"
+make_chart
 for package in "$output"/*; do
     mv "$package" "$repo_root/dist/"
     say "Wrote $repo_root/dist/$(basename "$package")"

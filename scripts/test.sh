@@ -21,6 +21,7 @@ test_without_gpu() {
     "$python" -m pytest tests/e2e/scheduling
     say "The harnesses of the benchmark and the compatibility suite, side by side since they mostly wait"
     "$python" -m pytest --numprocesses 3 --maxschedchunk 1 tests/bench tests/compat_runner
+    scripts/kubernetes.sh --if-present
 }
 
 test_on_gpu() {

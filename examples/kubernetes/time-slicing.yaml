@@ -1,11 +1,10 @@
-# Lets eight pods share each GPU. Give its name to the NVIDIA device plugin's chart: --set config.name=time-slicing
+# Has NVIDIA's device plugin give each GPU to eight pods. It goes in the namespace of the GPU Operator.
 apiVersion: v1
 kind: ConfigMap
 metadata:
   name: time-slicing
-  namespace: nvidia-device-plugin
 data:
-  config: |
+  any: |
     version: v1
     sharing:
       timeSlicing:

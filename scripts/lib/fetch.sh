@@ -1,11 +1,16 @@
 # Fetches programs into a folder, without installing them. Source it after setup.sh.
 # shellcheck shell=bash
 
+# is_fetched FOLDER PACKAGE...
+is_fetched() {
+    [[ $(cat "$1/fetched" 2>/dev/null) == "${*:2}" ]]
+}
+
 # fetch_once FOLDER FUNCTION PACKAGE...: has FUNCTION fill the folder, unless it holds these packages.
 fetch_once() {
     local folder=$1 fetch=$2
     shift 2
-    if [[ $(cat "$folder/fetched" 2>/dev/null) != "$*" ]]; then
+    if ! is_fetched "$folder" "$@"; then
         say "Fetching into $folder: $*"
         rm -rf "$folder"
         "$fetch" "$folder" "$@" >&2

@@ -63,7 +63,7 @@ for part in "$@"; do
     fi
 done
 
-ensure_packages binutils git mandoc zsh fish
+ensure_packages binutils git mandoc zsh fish systemd
 ensure_python test
 configure_deft -DDEFT_BUILD_TESTS=ON
 cmake --build "$build_dir" --parallel "${CMAKE_BUILD_PARALLEL_LEVEL:-$(nproc)}" \

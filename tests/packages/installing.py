@@ -30,10 +30,10 @@ def tarball(folder):
 
 
 def deb(folder):
-    # A private root has no libc6 on its books, so that dependency is waived.
+    # A private root has no libc6 on its books, so that dependency is waived. Nor has it a shell.
     run(
         *("dpkg", f"--root={folder}", f"--log={folder / 'log'}", "--force-depends,not-root,bad-path"),
-        *("--install", DEB),
+        *("--force-script-chrootless", "--install", DEB),
     )
     return folder / "usr"
 

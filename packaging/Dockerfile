@@ -1,4 +1,4 @@
-# The image of the init container and the DaemonSet. The build context is Deft's unpacked tarball.
+# The image of the Helm chart's DaemonSet. The build context is Deft's unpacked tarball.
 FROM debian:12-slim
 COPY bin /usr/local/bin
 COPY lib /usr/local/lib
