@@ -3,6 +3,7 @@
 #include <atomic>
 #include <memory>
 
+#include "interpose/runtime/copies.hpp"
 #include "support/process_environment.hpp"
 
 namespace deft {
@@ -14,6 +15,7 @@ constinit std::atomic<const Options*> fixed{nullptr};
 
 LoadedOptions load() {
     LoadedOptions loaded = load_options(current_environment());
+    loaded.options = for_this_copy(loaded.options);
     set_log_level(loaded.options.log);
     return loaded;
 }
@@ -48,7 +50,7 @@ const Options& settings() {
 }
 
 Options settings_so_far() {
-    return fixed.load() != nullptr ? settings() : load_options_silently(current_environment());
+    return fixed.load() != nullptr ? settings() : for_this_copy(load_options_silently(current_environment()));
 }
 
 void warn_of_wrong_settings() {
