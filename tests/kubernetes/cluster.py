@@ -29,7 +29,7 @@ VALUES = {
     "priorityClasses": {"urgent": "high", "scavenger": 25},
     "namespaces": {
         "open": {"DEFT_MAX_PRIORITY": "normal", "DEFT_MAX_MEMORY": "2GiB"},
-        "baseline": {"DEFT_MEMORY_QUOTA": "3GiB"},
+        "baseline": {"DEFT_MEMORY_QUOTA": "4GiB", "DEFT_WEIGHT": 3},
     },
     "podMonitor": {"enabled": True, "labels": {"release": "prometheus"}},
     "alerts": {"enabled": True},

@@ -169,7 +169,7 @@ def test_a_containers_own_mount_stays_and_can_be_made(cluster, path, read_only, 
 def test_a_copy_of_a_pod_gets_deft_once_and_the_settings_of_its_namespace(cluster):
     first = admitted(cluster, pod(priorityClassName="urgent"), "baseline")
     assert (
-        "DEFT_MEMORY_QUOTA.namespace.baseline=3GiB" in first["metadata"]["annotations"]["etc.deft/deft.conf"]
+        "DEFT_MEMORY_QUOTA.namespace.baseline=4GiB" in first["metadata"]["annotations"]["etc.deft/deft.conf"]
     )
     second = admitted(
         cluster, pod(annotations=first["metadata"]["annotations"], **first["spec"]), "restricted"

@@ -5,8 +5,9 @@ import json
 import kubernetes_validate
 import pytest
 import yaml
-from cluster import CHART, IMAGE, VALUES, VERSION
+from cluster import CHART, IMAGE, VALUES, VERSION, injected, pod
 from deployed import EXAMPLES
+from harness import wait_until
 
 GROUP = "admissionregistration.k8s.io"
 BETA, STABLE = (f"--api-versions {GROUP}/{v}/MutatingAdmissionPolicy" for v in ("v1beta1", "v1"))
@@ -86,3 +87,21 @@ def test_the_alerts_and_the_dashboard_are_those_of_the_examples(cluster):
     assert dashboard["metadata"]["labels"]["grafana_dashboard"] == "1"
     example = EXAMPLES / "monitoring" / "grafana-dashboard.json"
     assert json.loads(dashboard["data"]["deft.json"]) == json.loads(example.read_text())
+
+
+def test_the_image_is_the_only_value_needed_and_deleted_claims_can_be_made_again(cluster):
+    cluster.forget_release()
+    least = {"image": VALUES["image"]}
+    cluster.run("kubectl -n restricted delete pvc --all")
+    volume = "/api/v1/persistentvolumes/deft-usage-restricted"
+    wait_until(lambda: cluster.get(volume)["status"]["phase"] == "Released")
+    cluster.run(cluster.helm("upgrade", least, check=False).stderr.partition("; run: ")[2])
+    cluster.helm("upgrade", least)
+    wait_until(lambda: cluster.get(volume)["status"]["phase"] == "Bound")
+
+    def settings():
+        admitted = cluster.admit("open", pod(priorityClassName="urgent")).body
+        assert injected(admitted) == ["main"]
+        return admitted["metadata"]["annotations"]["etc.deft/deft.conf"]
+
+    wait_until(lambda: settings() == "DEFT_SHARE_BY=namespace\n")
