@@ -2,9 +2,9 @@
 """Lists the driver functions in CUDA's headers that Deft has neither hooked nor judged to need no hook.
 
 Run it on the headers of each new CUDA release. Give each function that it lists a row in
-interpose/routing/hook_list.hpp if it submits work, begins a capture, allocates device memory or changes an
-executable graph, and a row in NEEDS_NO_HOOK below otherwise. If a checkpoint cannot hold what the function
-makes, also add it to interpose/parking/obstacles.hpp.
+interpose/routing/hook_list.hpp if it submits work, begins a capture, allocates or shares device memory, takes
+a handle of virtual memory or changes an executable graph, and a row in NEEDS_NO_HOOK below otherwise. If a
+checkpoint cannot hold what the function makes, also add it to interpose/parking/obstacles.hpp.
 """
 
 import argparse
@@ -31,12 +31,11 @@ NEEDS_NO_HOOK = {
         cuCoredumpDeregisterCompleteCallback:13020 cuCoredumpDeregisterStartCallback:13020
         cuCoredumpRegisterCompleteCallback:13020 cuCoredumpRegisterStartCallback:13020 cuLaunchHostFunc:13010
         cuTensorMapSetAllocationClass:13050""",
-    "shares memory that is already counted, and is an obstacle to parking": """
-        cuLogicalEndpointAddDevice:13030 cuLogicalEndpointBindAddr:13030 cuLogicalEndpointBindMem:13030
+    "binds no memory itself, and is an obstacle to parking": """
+        cuLogicalEndpointAddDevice:13030
         cuLogicalEndpointCreate:13030 cuLogicalEndpointDestroy:13030 cuLogicalEndpointExport:13030
         cuLogicalEndpointGetLimits:13030 cuLogicalEndpointIdRelease:13030 cuLogicalEndpointIdReserve:13030
-        cuLogicalEndpointImport:13030 cuLogicalEndpointQuery:13030 cuLogicalEndpointUnbind:13030
-        cuMulticastBindAddr:13010 cuMulticastBindMem:13010""",
+        cuLogicalEndpointImport:13030 cuLogicalEndpointQuery:13030 cuLogicalEndpointUnbind:13030""",
     "ends something after whose beginning Deft has stopped scheduling or parking": """
         cuCheckpointOperationComplete:13040 cuStreamEndCaptureToCig:13010""",
 }

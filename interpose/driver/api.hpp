@@ -96,6 +96,19 @@ private:
     F(mipmapped_destroy,     cuMipmappedArrayDestroy,           cuMipmappedArrayDestroy_v5000) \
     F(handle_granularity,    cuMemGetAllocationGranularity,     cuMemGetAllocationGranularity_v10020) \
     F(handle_release,        cuMemRelease,                      cuMemRelease_v10020) \
+    F(handle_create,         cuMemCreate,                       cuMemCreate_v10020) \
+    F(address_reserve,       cuMemAddressReserve,               cuMemAddressReserve_v10020) \
+    F(address_free,          cuMemAddressFree,                  cuMemAddressFree_v10020) \
+    F(memory_map,            cuMemMap,                          cuMemMap_v10020) \
+    F(memory_unmap,          cuMemUnmap,                        cuMemUnmap_v10020) \
+    F(memory_set_access,     cuMemSetAccess,                    cuMemSetAccess_v10020) \
+    F(memory_info,           cuMemGetInfo_v2,                   cuMemGetInfo_v3020) \
+    F(host_unregister,       cuMemHostUnregister,               cuMemHostUnregister_v4000) \
+    F(copy_to_host,          cuMemcpyDtoHAsync_v2,              cuMemcpyDtoHAsync_v3020) \
+    F(copy_to_device,        cuMemcpyHtoDAsync_v2,              cuMemcpyHtoDAsync_v3020) \
+    F(stream_synchronize,    cuStreamSynchronize,               cuStreamSynchronize_v2000) \
+    F(context_synchronize,   cuCtxSynchronize,                  cuCtxSynchronize_v2000) \
+    F(context_record_event,  cuCtxRecordEvent,                  cuCtxRecordEvent_v12050) \
     F(node_allocation,       cuGraphMemAllocNodeGetParams,      cuGraphMemAllocNodeGetParams_v11040) \
     F(graph_memory_attribute, cuDeviceGetGraphMemAttribute,     cuDeviceGetGraphMemAttribute_v11040) \
     F(graph_memory_trim,     cuDeviceGraphMemTrim,              cuDeviceGraphMemTrim_v11040) \

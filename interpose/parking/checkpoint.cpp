@@ -1,6 +1,5 @@
 #include "interpose/parking/checkpoint.hpp"
 
-#include <pthread.h>
 #include <unistd.h>
 
 #include <algorithm>
@@ -20,18 +19,6 @@ namespace {
 using namespace std::chrono_literals;
 using runtime::WithoutRoom;
 using std::chrono::nanoseconds;
-
-/// A CUDA call is no cancellation point, though the sleeps in it are.
-class NotCancelled {
-public:
-    NotCancelled() { ::pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &previous_); }
-    ~NotCancelled() { ::pthread_setcancelstate(previous_, nullptr); }
-    NotCancelled(const NotCancelled&) = delete;
-    NotCancelled& operator=(const NotCancelled&) = delete;
-
-private:
-    int previous_ = PTHREAD_CANCEL_ENABLE;
-};
 
 /// A lack of room and Ctrl-C each count for this long, since a program that cleans up makes many calls in a
 /// row.

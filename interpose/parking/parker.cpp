@@ -108,7 +108,7 @@ private:
     void check_new_libraries() {
         if (const std::uint64_t loaded = loader::objects_loaded();
             std::exchange(objects_checked_, loaded) != loaded) {
-            if (const auto import = import_that_bypasses_deft()) {
+            if (const auto import = import_that_bypasses_deft(Nvml::bypasses)) {
                 const runtime::WakingCall wakes;
                 throw std::runtime_error(*import);
             }
@@ -152,9 +152,9 @@ void context_begins(CUdevice device) {
         if (settings().mode == Mode::off || settings().park_after.count() == 0) {
             return;
         }
-        if (runtime::counts_calls()) {
+        if (runtime::makes_checkpoints()) {
             Parker::instance().add(device);
-        } else {
+        } else if (!runtime::counts_calls()) {
             static constinit WarnOnce warn;
             warn(
                 "DEFT_PARK_AFTER is ignored, since it was set after CUDA was loaded; set it before the "

@@ -104,7 +104,12 @@ bool Room::may_guess(Guess guess) {
 bool Room::claim(const Need& need, Guess guess) {
     // The others' claims first: one that ends before the memory is read then shows in that figure.
     const std::uint64_t claimed = need.slot.claim_room();
-    const std::optional<std::uint64_t> free = free_memory(need.before);
+    std::optional<std::uint64_t> free = free_memory(need.before);
+    // Bounded, since others may take the room as fast as it is made.
+    for (int asks = 0; asks < 8 && free && claimed == 0 && need.slot.ask_for_room(need.bytes, *free);
+         ++asks) {
+        free = free_memory(need.before);
+    }
     if (!free) {
         const bool guesses = may_guess(guess) && claimed == 0;
         if (guesses) {

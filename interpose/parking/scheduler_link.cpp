@@ -5,6 +5,7 @@
 
 #include "interpose/scheduling/captures.hpp"
 #include "interpose/scheduling/gpus.hpp"
+#include "interpose/swapping/asking.hpp"
 #include "shm/table/parked.hpp"
 
 namespace deft::parking {
@@ -34,6 +35,10 @@ void TableSlot::mark_resident() const {
 
 std::uint64_t TableSlot::claim_room() const {
     return shm::begin_restore(gpu_->member().membership());
+}
+
+bool TableSlot::ask_for_room(std::uint64_t needed_bytes, std::uint64_t free_bytes) const {
+    return swapping::ask_for_room(gpu_->device(), needed_bytes, free_bytes);
 }
 
 }  // namespace deft::parking

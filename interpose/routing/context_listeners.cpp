@@ -7,6 +7,7 @@
 #include "interpose/parking/parker.hpp"
 #include "interpose/runtime/contexts.hpp"
 #include "interpose/scheduling/calls.hpp"
+#include "interpose/swapping/swapper.hpp"
 #ifdef DEFT_RECORDING
 #include "interpose/recording/calls.hpp"
 #endif
@@ -24,6 +25,7 @@ std::span<const Listener> listeners() {
                  .about_to_end = scheduling::context_about_to_end,
                  .ended = scheduling::context_ended},
         Listener{.begins = [](const Context& context) { parking::context_begins(context.device); }},
+        Listener{.begins = swapping::context_begins, .ended = swapping::context_ended},
 #ifdef DEFT_RECORDING
         Listener{.begins = recording::context_begins,
                  .about_to_end = recording::context_about_to_end,

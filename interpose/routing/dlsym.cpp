@@ -99,7 +99,7 @@ Answer look_in_scope(const char* symbol, bool after_caller, const void* caller) 
     if (!finds_deft) {
         if (void* const own = loader::driver_symbol(symbol);
             own != nullptr && asker != object_at(own) && (after_caller || !driver::is_declared(symbol))) {
-            const runtime::WakingCall call("it finds driver functions in a way that Deft cannot follow");
+            runtime::note_bypass("it finds driver functions in a way that Deft cannot follow");
         }
         return forward();
     }
@@ -122,11 +122,14 @@ Answer look_up_nvml(const char* symbol, void* handle, const void* caller) {
     if (function == nullptr && handle != RTLD_NEXT && !loader::is_in(caller, "libnvidia-ml") &&
         !loader::is_in(caller, "libcuda.so")) {
         void* const own = loader::find_quietly(handle, symbol);
-        function = loader::is_in(own, "libnvidia-ml") && runtime::counts_calls()
+        function = loader::is_in(own, "libnvidia-ml") && runtime::makes_checkpoints()
                        ? loader::next_dlsym()(handle, symbol)
                        : nullptr;
     }
-    return function != nullptr ? found(trampoline_to(symbol, function)) : forward();
+    if (function == nullptr) {
+        return forward();
+    }
+    return found(runtime::makes_checkpoints() ? trampoline_to(symbol, function) : function);
 }
 
 }  // namespace

@@ -26,6 +26,19 @@ struct Real {
     const char* name;
 };
 
+template <typename Handler, typename... Kinds>
+inline constexpr bool is_one_of = (std::is_same_v<Handler, Kinds> || ...);
+
+struct Forward {
+    template <typename... Args>
+    static CUresult call(Real<Args...> real, Args... args) {
+        return real.function(args...);
+    }
+};
+
+/// The same, for a call that the recorder counts as an allocation.
+struct Allocate : Forward {};
+
 /// The stream that a call works on, never as the ambiguous 0.
 template <typename... Args>
 CUstream stream_of(const Real<Args...>& real, Args... args) {

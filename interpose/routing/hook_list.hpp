@@ -120,31 +120,46 @@
     BOTH(cuStreamBeginCaptureToCig, , 13010, _ptsz, 13010, BeginGraphicsCapture) \
     BOTH(cuStreamEndCapture, , 10000, _ptsz, 10000, EndCapture) \
     /* Memory. Here too, version 2000 has 32-bit addresses and sizes */ \
-    ONE(cuMemAlloc, _v2, 3020, Counted<memory::allocate>) \
+    ONE(cuMemAlloc, _v2, 3020, With<swapping::allocate>::In<Counted<memory::allocate>>) \
     ONE(cuMemAllocPitch, _v2, 3020, Counted<memory::allocate_pitched>) \
     ONE(cuMemAllocManaged, , 6000, Uncountable<memory::allocate_managed>) \
-    ONE(cuMemFree, _v2, 3020, Counted<memory::free_now>) \
+    ONE(cuMemFree, _v2, 3020, With<swapping::free_now>::In<Counted<memory::free_now>>) \
     ONE(cuArrayCreate, _v2, 3020, Counted<memory::create_array>) \
     ONE(cuArray3DCreate, _v2, 3020, Counted<memory::create_3d_array>) \
     ONE(cuArrayDestroy, , 2000, Counted<memory::destroy_array>) \
     ONE(cuMipmappedArrayCreate, , 5000, Counted<memory::create_mipmapped>) \
     ONE(cuMipmappedArrayDestroy, , 5000, Counted<memory::destroy_mipmapped>) \
-    BOTH(cuMemAllocAsync, , 11020, _ptsz, 11020, Uncountable<memory::allocate_in_stream>) \
-    BOTH(cuMemAllocFromPoolAsync, , 11020, _ptsz, 11020, Uncountable<memory::allocate_from_pool>) \
-    BOTH(cuMemFreeAsync, , 11020, _ptsz, 11020, Counted<memory::free_in_stream>) \
+    BOTH(cuMemAllocAsync, , 11020, _ptsz, 11020, With<swapping::from_pool>::In<Uncountable<memory::allocate_in_stream>>) \
+    BOTH(cuMemAllocFromPoolAsync, , 11020, _ptsz, 11020, With<swapping::from_pool>::In<Uncountable<memory::allocate_from_pool>>) \
+    BOTH(cuMemFreeAsync, , 11020, _ptsz, 11020, With<swapping::free_in_stream>::In<Counted<memory::free_in_stream>>) \
     ONE(cuMemPoolCreate, , 11020, Capped<memory::create_pool>) \
     ONE(cuMemPoolDestroy, , 11020, Capped<memory::destroy_pool>) \
     ONE(cuDeviceGetDefaultMemPool, , 11020, Capped<memory::get_device_pool>) \
     ONE(cuDeviceGetMemPool, , 11020, Capped<memory::get_device_pool>) \
     ONE(cuMemGetDefaultMemPool, , 13000, Capped<memory::get_location_pool>) \
     ONE(cuMemGetMemPool, , 13000, Capped<memory::get_location_pool>) \
-    ONE(cuMemCreate, , 10020, Counted<memory::create_handle>) \
-    ONE(cuMemRetainAllocationHandle, , 11000, Counted<memory::retain_handle>) \
-    ONE(cuMemRelease, , 10020, Counted<memory::release_handle>) \
-    ONE(cuMemMap, , 10020, Counted<memory::map>) \
-    ONE(cuMemUnmap, , 10020, Counted<memory::unmap>) \
-    ONE(cuMemGetInfo, _v2, 3020, Capped<memory::get_info>) \
+    ONE(cuMemCreate, , 10020, With<swapping::create_handle>::In<Counted<memory::create_handle>>) \
+    ONE(cuMemRetainAllocationHandle, , 11000, With<swapping::retain_handle>::In<Counted<memory::retain_handle>>) \
+    ONE(cuMemRelease, , 10020, With<swapping::release_handle>::In<Counted<memory::release_handle>>) \
+    ONE(cuMemMap, , 10020, With<swapping::map>::In<Counted<memory::map>>) \
+    ONE(cuMemUnmap, , 10020, With<swapping::unmap>::In<Counted<memory::unmap>>) \
+    ONE(cuMemGetInfo, _v2, 3020, WithFreeable<Capped<memory::get_info>>) \
     ONE(cuDeviceTotalMem, _v2, 3020, Capped<memory::get_total>) \
+    /* Memory that can move, with DEFT_SWAP */ \
+    ONE(cuMemSetAccess, , 10020, With<swapping::set_access>::In<Allocate>) \
+    ONE(cuMemGetAllocationPropertiesFromHandle, , 10020, With<swapping::get_properties>::In<Forward>) \
+    ONE(cuMemGetAddressRange, _v2, 3020, With<swapping::get_range>::In<Forward>) \
+    ONE(cuCtxEnablePeerAccess, , 4000, With<swapping::enable_peer>::In<Forward>) \
+    ONE(cuIpcGetMemHandle, , 4010, With<swapping::get_ipc_handle>::In<Forward>) \
+    ONE(cuMemExportToShareableHandle, , 10020, With<swapping::with_shared_handle<1>>::In<Forward>) \
+    ONE(cuMulticastBindMem, , 12010, With<swapping::with_shared_handle<2>>::In<Forward>) \
+    ONE(cuMulticastBindMem, _v2, 13010, With<swapping::with_shared_handle<3>>::In<Forward>) \
+    ONE(cuLogicalEndpointBindMem, , 13030, With<swapping::with_shared_handle<3>>::In<Forward>) \
+    ONE(cuMemGetHandleForAddressRange, , 11070, With<swapping::with_shared_range<1>>::In<Forward>) \
+    ONE(cuPointerSetAttribute, , 6000, With<swapping::with_shared_range<2>>::In<Forward>) \
+    ONE(cuMulticastBindAddr, , 12010, With<swapping::with_shared_range<2>>::In<Forward>) \
+    ONE(cuMulticastBindAddr, _v2, 13010, With<swapping::with_shared_range<3>>::In<Forward>) \
+    ONE(cuLogicalEndpointBindAddr, , 13030, With<swapping::with_shared_range<3>>::In<Forward>) \
     /* Lean contexts */ \
     ONE(cuModuleLoad, , 2000, LoadModule) \
     ONE(cuModuleLoadData, , 2000, LoadModule) \
@@ -189,7 +204,6 @@
     ONE(cuMemFreeHost, , 2000, Allocate) \
     ONE(cuMemHostRegister, _v2, 6050, Allocate) \
     ONE(cuMemHostUnregister, , 4000, Allocate) \
-    ONE(cuMemSetAccess, , 10020, Allocate) \
     BOTH(cuEventRecord, , 2000, _ptsz, 7000, RecordEvent) \
     BOTH(cuEventRecordWithFlags, , 11010, _ptsz, 11010, RecordEvent)
 // clang-format on

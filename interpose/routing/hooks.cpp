@@ -13,6 +13,7 @@
 #include "interpose/routing/lifetime_handlers.hpp"
 #include "interpose/routing/memory_handlers.hpp"
 #include "interpose/routing/routes.hpp"
+#include "interpose/routing/swap_handlers.hpp"
 #include "interpose/routing/wait_handlers.hpp"
 #include "interpose/runtime/call_counter.hpp"
 #include "shm/file/bus_mask.hpp"
@@ -23,6 +24,8 @@
 
 namespace deft::routing {
 namespace {
+
+using namespace handlers;  // NOLINT(google-build-using-namespace): rows of the list nest handlers.
 
 // Chosen at build time, so that the recorder costs libdeft.so nothing, not even a branch.
 template <typename Handler>
@@ -82,7 +85,8 @@ template <typename Handler, typename... Args>
     }
     const InsideHook inside;
     try {
-        return Built<Handler>::call(handlers::Real<Args...>{function, hook.per_thread, hook.name}, args...);
+        return handlers::WithRoom<Handler, Built<Handler>>::call(
+            handlers::Real<Args...>{function, hook.per_thread, hook.name}, args...);
     } catch (const std::exception& error) {
         return result_after(error);
     }

@@ -12,6 +12,7 @@
 #include "interpose/runtime/contexts.hpp"
 #include "interpose/runtime/lifecycle.hpp"
 #include "interpose/scheduling/work_queues.hpp"
+#include "interpose/swapping/swapper.hpp"
 
 namespace deft::routing::handlers {
 
@@ -30,6 +31,7 @@ struct Start {
             scheduling::work_queues_are_made();
             resolve_exports();
             parking::cuda_started();
+            swapping::cuda_started();
         }
         return result;
     }

@@ -12,27 +12,20 @@
 #include "interpose/routing/lean_handlers.hpp"
 #include "interpose/routing/lifetime_handlers.hpp"
 #include "interpose/routing/memory_handlers.hpp"
+#include "interpose/routing/swap_handlers.hpp"
 #include "interpose/routing/wait_handlers.hpp"
 
 namespace deft::routing::handlers {
 
-/// For the hooks that only the recorder needs.
-struct Forward {
-    template <typename... Args>
-    static CUresult call(Real<Args...> real, Args... args) {
-        return real.function(args...);
-    }
-};
-struct Allocate : Forward {};
+/// For a hook that only the recorder needs.
 struct RecordEvent : Forward {};
-
-template <typename Handler, typename... Kinds>
-inline constexpr bool is_one_of = (std::is_same_v<Handler, Kinds> || ...);
 
 template <typename Handler>
 inline constexpr bool allocates = std::is_same_v<Handler, Allocate>;
 template <auto& Accounted, memory::Counting Counting>
 inline constexpr bool allocates<Capped<Accounted, Counting>> = true;
+template <auto& StandIn, typename Inner, bool InEveryProcess>
+inline constexpr bool allocates<Swappable<StandIn, Inner, InEveryProcess>> = allocates<Inner>;
 
 /// The argument of that type, or null.
 template <typename Wanted, typename... Args>

@@ -105,7 +105,7 @@ void* trampoline_to(const char* name, void* function) {
             return const_cast<char*>(stub);
         }
     }
-    const runtime::WakingCall call("it looks up more driver functions than Deft can follow");
+    runtime::note_bypass("it looks up more driver functions than Deft can follow");
     return function;
 }
 

@@ -14,13 +14,16 @@ namespace deft::runtime {
 namespace {
 
 constexpr std::uint64_t blocked_bit = 1;
-constexpr std::uint64_t one_open_call = 2;
+constexpr std::uint64_t stopped_bit = 2;
+constexpr std::uint64_t one_open_call = 4;
 constexpr std::uint64_t one_finished_call = 1U << 24U;
 
 /// One word, so that either a call sees the blocked bit, or block_calls() sees the call and fails.
 constinit std::atomic<std::uint64_t> counter{0};
 constinit std::atomic<Obstacle> obstacle_seen{nullptr};
+constinit std::atomic<Obstacle> bypass_seen{nullptr};
 constinit std::atomic<Wake> wake_process{nullptr};
+constinit std::atomic<SitOut> wait_while_stopped{nullptr};
 
 /// False if calls are blocked. It counts either way.
 bool begin_call() {
@@ -62,11 +65,20 @@ bool counts_calls() {
     if (Counting undecided = Counting::undecided; call_counting.load(relaxed) == undecided) {
         bool wanted = false;
         guarded([&] {
-            wanted = settings_ask_for([](const Options& options) { return options.park_after.count() != 0; });
+            wanted = settings_ask_for(
+                [](const Options& options) { return options.park_after.count() != 0 || options.swap; });
         });
         call_counting.compare_exchange_strong(undecided, wanted ? Counting::on : Counting::off, relaxed);
     }
     return call_counting.load(relaxed) == Counting::on;
+}
+
+bool makes_checkpoints() {
+    bool makes = false;
+    guarded([&makes] {
+        makes = counts_calls() && !settings_ask_for([](const Options& options) { return options.swap; });
+    });
+    return makes;
 }
 
 void WakingCall::begin(Obstacle obstacle, WithoutRoom without_room) {
@@ -76,6 +88,8 @@ void WakingCall::begin(Obstacle obstacle, WithoutRoom without_room) {
     }
     if (!begin_call()) {
         refusal_ = wake_process.load()(without_room);
+    } else if (without_room == WithoutRoom::wait && !inside_hook) {  // The swapper waits for the outer call.
+        refusal_ = sit_out_stop();
     }
     if (without_room == WithoutRoom::wait && refusal_ == CUDA_SUCCESS) {  // Only these reach the driver.
         wake_when_thread_ends();
@@ -111,6 +125,16 @@ Obstacle first_obstacle() {
     return obstacle_seen.load();
 }
 
+void note_bypass(Obstacle bypass) {
+    const WakingCall call(bypass);
+    Obstacle none = nullptr;
+    bypass_seen.compare_exchange_strong(none, bypass);
+}
+
+Obstacle first_bypass() {
+    return bypass_seen.load();
+}
+
 bool block_calls(CallCount quiet, Wake wake) {
     wake_process.store(wake);
     return !quiet.has_open_call() && counter.compare_exchange_strong(quiet.word, quiet.word | blocked_bit);
@@ -118,6 +142,33 @@ bool block_calls(CallCount quiet, Wake wake) {
 
 void unblock_calls() {
     counter.fetch_and(~blocked_bit);
+}
+
+void send_stopped_calls_to(SitOut sit_out) {
+    wait_while_stopped.store(sit_out);
+}
+
+void stop_calls() {
+    counter.fetch_or(stopped_bit);
+}
+
+void resume_calls() {
+    counter.fetch_and(~stopped_bit);
+}
+
+bool calls_are_stopped() {
+    return (counter.load() & stopped_bit) != 0;
+}
+
+/// The call is open whenever it looks, so either it sees the bit, or the swapper sees the call.
+CUresult sit_out_stop() {
+    CUresult result = CUDA_SUCCESS;
+    while (result == CUDA_SUCCESS && calls_are_stopped()) {
+        counter.fetch_sub(one_open_call);
+        result = wait_while_stopped.load()();
+        counter.fetch_add(one_open_call);
+    }
+    return result;
 }
 
 }  // namespace deft::runtime

@@ -1,5 +1,6 @@
-// Counts the driver calls of a process that may park. A checkpointed driver blocks some calls and crashes in
-// others, so the parker blocks all calls before a checkpoint, which it can do only while none is open.
+// Counts the driver calls of a process that may park or swap. A checkpointed driver blocks some calls and
+// crashes in others, so the parker blocks all calls before a checkpoint, which it can do only while none is
+// open. The swapper stops the application's new calls at any moment, and then waits for the open ones.
 #pragma once
 
 #include <atomic>
@@ -15,8 +16,11 @@ enum class Counting : std::uint8_t { undecided, on, off };
 /// Relaxed: a thread that misses the change only counts one call more.
 inline constinit std::atomic<Counting> call_counting{Counting::undecided};
 
-/// Whether DEFT_PARK_AFTER is set, so that calls are counted. Decides, if that is still to do.
+/// Whether DEFT_PARK_AFTER or DEFT_SWAP is set, so that calls are counted. Decides, if that is still to do.
 bool counts_calls();
+
+/// Whether the process parks by checkpoints. One with DEFT_SWAP moves its memory itself.
+bool makes_checkpoints();
 
 /// Why a process must never park, as a string literal. Null if nothing is in the way.
 using Obstacle = const char*;
@@ -27,6 +31,7 @@ enum class WithoutRoom : std::uint8_t {
     wait_always,  ///< The same, for a caller that cannot report an error and so ignores Ctrl-C.
     give_up,
 };
+// The last two are for steps that touch no device memory, so a process that is only swapped lets them pass.
 
 /// Spans one of the application's calls, and first wakes the process if it is parked.
 class WakingCall {
@@ -84,11 +89,28 @@ CallCount call_count();
 /// The first obstacle that a call brought, or null. Read it after call_count().
 Obstacle first_obstacle();
 
+/// For a driver function that the application can call unseen. It is an obstacle to swapping too.
+void note_bypass(Obstacle bypass);
+Obstacle first_bypass();
+
 /// Returns once the process is resident, or with the error that the call must give. Does not throw.
 using Wake = CUresult (*)(WithoutRoom);
 
 /// Sends each new WakingCall to `wake`. False, with no effect, if a call has begun since `quiet`.
 bool block_calls(CallCount quiet, Wake wake);
 void unblock_calls();
+
+/// Returns once calls are no longer stopped, or with the error that the call must give. Does not throw.
+using SitOut = CUresult (*)();
+
+void send_stopped_calls_to(SitOut sit_out);
+
+/// Makes each new WakingCall wait, and it does not count as open meanwhile. An OptionalCall goes on.
+void stop_calls();
+void resume_calls();
+bool calls_are_stopped();
+
+/// For an open call that is between two driver calls, and holds no lock: waits as a new one would.
+CUresult sit_out_stop();
 
 }  // namespace deft::runtime

@@ -451,6 +451,19 @@ std::optional<Context> known(CUcontext handle) {
     return record != nullptr ? std::optional(record->context) : std::nullopt;
 }
 
+std::vector<Context> all_live() {
+    std::vector<Context> all;
+    if (Registry* const registry = open_registry()) {
+        const std::lock_guard lock(registry->mutex);
+        for (const Record& record : registry->records) {
+            if (record.alive()) {
+                all.push_back(record.context);
+            }
+        }
+    }
+    return all;
+}
+
 std::optional<Context> find(CUcontext handle) {
     std::optional<Context> context = known(handle);
     Registry* const registry = context || handle == nullptr || closed() ? nullptr : &per_process<Registry>();

@@ -8,6 +8,7 @@
 #include <cstdint>
 #include <optional>
 #include <span>
+#include <vector>
 
 #include "interpose/driver/cuda.hpp"
 
@@ -105,6 +106,9 @@ std::span<const Listener> listeners();
 
 /// Empty if the registry does not know the handle. Makes no CUDA call, so the context may have ended.
 std::optional<Context> known(CUcontext handle);
+
+/// Oldest first. Makes no CUDA call. May throw std::bad_alloc.
+std::vector<Context> all_live();
 
 /// For a live context, which begins now if it is not known. Empty if the driver rejects it, with
 /// DEFT_MODE=off, and at exit. May throw std::bad_alloc.

@@ -99,6 +99,8 @@ Gpu* join(CUdevice device) {
     return gpu;
 }
 
+}  // namespace
+
 Gpu* find_or_join(CUdevice device) {
     if (Gpu* gpu = find_gpu(device)) {
         return gpu;
@@ -114,8 +116,6 @@ Gpu* find_or_join(CUdevice device) {
     }
     return join(device);
 }
-
-}  // namespace
 
 Context* adopt(CUcontext handle) {
     const auto context = passing_through() ? std::nullopt : contexts::find(handle);

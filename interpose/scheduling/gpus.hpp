@@ -11,6 +11,9 @@ namespace deft::scheduling {
 /// Joins the context's GPU if need be. Null if this context is not scheduled.
 Context* adopt(CUcontext handle);
 
+/// Null if the process cannot join. Not once Deft passes calls through.
+Gpu* find_or_join(CUdevice device);
+
 /// Lock-free.
 std::span<Gpu* const> gpus();
 

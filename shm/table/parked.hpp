@@ -2,19 +2,17 @@
 // one would both fail, so each announces itself before it counts the others.
 #pragma once
 
-#include <algorithm>
 #include <cstdint>
 
 #include "shm/table/gates.hpp"
 #include "shm/table/membership.hpp"
-#include "support/device.hpp"
+#include "shm/table/room.hpp"
 
 namespace deft::shm {
 
 /// Also withdraws a claim.
 inline void mark_parked(const Membership& member, std::uint64_t needed_bytes) {
-    const std::uint64_t mib = std::min<std::uint64_t>((needed_bytes + mebibyte - 1) / mebibyte, UINT32_MAX);
-    member.control().parked_mib.store(static_cast<std::uint32_t>(mib), std::memory_order_relaxed);
+    member.control().parked_mib.store(whole_mib(needed_bytes), std::memory_order_relaxed);
     member.set_flag(Status::parked, true);
     member.set_flag(Status::restoring, false);
     settle_all_gates(member.table());
@@ -30,13 +28,7 @@ inline void mark_resident(const Membership& member) {
 inline std::uint64_t begin_restore(const Membership& member) {
     member.set_flag(Status::restoring, true);
     settle_all_gates(member.table());
-    std::uint64_t claimed = 0;
-    member.for_each_other(now(), policy::forgotten_after, [&claimed](const Slot& slot, Status status) {
-        if (status.is(Status::restoring)) {
-            claimed += slot.control.parked_mib.load(std::memory_order_relaxed) * mebibyte;
-        }
-    });
-    return claimed;
+    return read_tenants(member, policy::forgotten_after).spoken_for();
 }
 
 }  // namespace deft::shm

@@ -27,11 +27,11 @@ policy::Tenant tenant_in(const Control& control, std::uint32_t index, Status sta
 
 }  // namespace
 
-Tenants read_tenants(const Membership& member) {
+Tenants read_tenants(const Membership& member, std::chrono::nanoseconds silence) {
     Tenants tenants;
     tenants.now = now();
     tenants.own = tenant_in(member.control(), member.index(), member.status(), tenants.now);
-    member.for_each_other(tenants.now, unreachable_after, [&tenants](const Slot& slot, Status status) {
+    member.for_each_other(tenants.now, silence, [&tenants](const Slot& slot, Status status) {
         tenants.others.push_back(tenant_in(slot.control, slot.index, status, tenants.now));
         if (status.is(Status::restoring)) {
             tenants.restoring += slot.control.parked_mib.load() * mebibyte;
@@ -40,12 +40,11 @@ Tenants read_tenants(const Membership& member) {
     return tenants;
 }
 
-bool any_other_is(const Membership& member, std::uint64_t flags) {
-    const Table& table = member.table();
+bool any_member_is(const Table& table, std::uint64_t flags, std::uint32_t except) {
     for (std::uint32_t index = 0, used = table.slots_used(); index < used; ++index) {
         const Control& other = table.controls[index];
         if (const Status status{other.status.load()};
-            status.is(flags) && status.is(Status::member) && index != member.index() &&
+            status.is(flags) && status.is(Status::member) && index != except &&
             policy::heard_within(age(other.heartbeat.load(), now()), unreachable_after)) {
             return true;
         }

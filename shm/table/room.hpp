@@ -32,10 +32,14 @@ struct Tenants {
     [[nodiscard]] std::uint64_t spoken_for() const { return restoring + policy::wanted_before(own, others); }
 };
 
-Tenants read_tenants(const Membership& member);
+Tenants read_tenants(const Membership& member, std::chrono::nanoseconds silence = unreachable_after);
 
-/// Whether another member has one of these flags. It allocates nothing.
-bool any_other_is(const Membership& member, std::uint64_t flags);
+/// Whether a member outside the slot `except` has one of these flags. It allocates nothing.
+bool any_member_is(const Table& table, std::uint64_t flags, std::uint32_t except);
+
+inline bool any_other_is(const Membership& member, std::uint64_t flags) {
+    return any_member_is(member.table(), flags, member.index());
+}
 
 /// Whether the member in slot `asker` asks this one.
 bool is_asked_by(const Membership& member, std::uint32_t asker);

@@ -2,6 +2,7 @@
 
 #include "policy/liveness.hpp"
 #include "shm/file/clock.hpp"
+#include "shm/table/room.hpp"
 #include "shm/table/table_file.hpp"
 
 namespace deft::shm {
@@ -21,6 +22,10 @@ std::vector<ActiveMember> TableWatch::active_members() const {
         }
     }
     return members;
+}
+
+bool TableWatch::has_member_that_swaps() const {
+    return any_member_is(*table_, Status::swaps, slot_count);
 }
 
 }  // namespace deft::shm

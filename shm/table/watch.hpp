@@ -24,6 +24,8 @@ public:
     /// It goes by heartbeats, so one that was killed stays for a tenth of a second.
     [[nodiscard]] std::vector<ActiveMember> active_members() const;
 
+    [[nodiscard]] bool has_member_that_swaps() const;
+
 private:
     Mapping<Table> table_;
 };

@@ -89,6 +89,7 @@ void launch_kernel(const Request& request, const std::string& kernel, std::vecto
 Json synchronize(const Request& request);
 
 Commands capture_commands();
+Commands content_commands();
 Commands context_commands();
 Commands copy_commands();
 Commands cost_commands();

@@ -73,7 +73,7 @@ Json stack_limit(const Request& request) {
 
 Json export_memory(const Request& request) {
     CUipcMemHandle handle{};
-    request.cuda().cuIpcGetMemHandle(&handle, request.use().first_buffer);
+    request.cuda().cuIpcGetMemHandle(&handle, request.get("id", request.use().first_buffer));
     return {};
 }
 

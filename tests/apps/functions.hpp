@@ -54,6 +54,12 @@
     PLAIN(cuMemAddressReserve, cuMemAddressReserve, 10020, 0) \
     PLAIN(cuMemMap, cuMemMap, 10020, 0) \
     PLAIN(cuMemUnmap, cuMemUnmap, 10020, 0) \
+    PLAIN(cuMemSetAccess, cuMemSetAccess, 10020, 0) \
+    PLAIN(cuMemGetAccess, cuMemGetAccess, 10020, 0) \
+    PLAIN(cuMemExportToShareableHandle, cuMemExportToShareableHandle, 10020, 0) \
+    PLAIN(cuMemGetAddressRange_v2, cuMemGetAddressRange, 3020, 0) \
+    PLAIN(cuPointerSetAttribute, cuPointerSetAttribute, 6000, 0) \
+    PLAIN(cuCtxEnablePeerAccess, cuCtxEnablePeerAccess, 4000, 0) \
     PLAIN(cuMemHostAlloc, cuMemHostAlloc, 2020, 0) \
     PLAIN(cuMemHostRegister_v2, cuMemHostRegister, 6050, 0) \
     PLAIN(cuMemHostGetDevicePointer_v2, cuMemHostGetDevicePointer, 3020, 0) \

@@ -63,9 +63,9 @@ private:
 class Interpreter {
 public:
     explicit Interpreter(Route route) : route_(std::move(route)) {
-        for (auto* list : {capture_commands, context_commands, copy_commands, cost_commands, graph_commands,
-                           large_copy_commands, launch_commands, memory_commands, process_commands,
-                           serve_commands, sync_commands}) {
+        for (auto* list : {capture_commands, content_commands, context_commands, copy_commands, cost_commands,
+                           graph_commands, large_copy_commands, launch_commands, memory_commands,
+                           process_commands, serve_commands, sync_commands}) {
             commands_.merge(list());
         }
     }

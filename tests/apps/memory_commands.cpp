@@ -84,6 +84,9 @@ Id take_one(const Request& request) {
         CUmemAllocationProp properties{};
         properties.type = CU_MEM_ALLOCATION_TYPE_PINNED;
         properties.location = location_of(request);
+        if (request.get("shareable", false)) {
+            properties.requestedHandleTypes = CU_MEM_HANDLE_TYPE_POSIX_FILE_DESCRIPTOR;
+        }
         cuda.cuMemCreate(&id, bytes + (wrong ? 1 : 0), &properties, 0ULL);
     } else {
         id = take_array(request, form, bytes, wrong ? 3 : 1);

@@ -1,4 +1,6 @@
 // Events: completion, timing, and the forks and joins of a capture.
+#include <algorithm>
+
 #include "tests/sim/capture.hpp"
 #include "tests/sim/engine.hpp"
 #include "tests/sim/entry.hpp"
@@ -35,7 +37,7 @@ Event observe(CUevent handle) {
 }
 
 void require_done(const Event& event) {
-    require(event.marker.empty() || event.marker.front()->done, CUDA_ERROR_NOT_READY);
+    require(std::ranges::all_of(event.marker, &Operation::done), CUDA_ERROR_NOT_READY);
 }
 
 float elapsed_milliseconds(CUevent first, CUevent second) {
@@ -96,6 +98,15 @@ SIM_TWINS(cuEventRecordWithFlags, 11010, cuEventRecordWithFlags, _ptsz,
               require(flags == CU_EVENT_RECORD_DEFAULT, CUDA_ERROR_NOT_SUPPORTED);
               record(handle, stream_of(stream));
           })
+
+SIM_ENTRY(cuCtxRecordEvent, 12050, cuCtxRecordEvent, (CUcontext handle, CUevent event_handle), {
+    const Context& context = context_of(handle);
+    auto& event = object_of<Event>(event_handle);
+    require(event.context == &context, CUDA_ERROR_INVALID_HANDLE);
+    check_context_sync(context);
+    event.capture = nullptr;
+    event.marker = engine_of(context).tails(context, [](const Stream&) { return true; });
+})
 
 SIM_ENTRY(cuEventQuery, 2000, cuEventQuery, (CUevent handle), { require_done(observe(handle)); })
 

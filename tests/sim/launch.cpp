@@ -6,6 +6,7 @@
 #include <string_view>
 #include <thread>
 
+#include "tests/sim/capacity.hpp"
 #include "tests/sim/entry.hpp"
 #include "tests/sim/graph.hpp"
 #include "tests/sim/memory.hpp"
@@ -114,6 +115,10 @@ void start(const Function& function, const Arguments& arguments, CUstream handle
     require(function.context == stream.context || function.context == stream.context->primary,
             CUDA_ERROR_INVALID_HANDLE);
     require(has_threads);
+    if (const char* const mib = std::getenv("SIMCUDA_FIRST_LAUNCH_MIB")) {
+        [[maybe_unused]] static const auto* const kept =
+            new Backing(stream.context->device, std::stoul(mib) << 20U);
+    }
     stream.context->stack_limit = std::max(stream.context->stack_limit, function.frame);
     if (stream.context->device == settings().slow_device) {
         std::this_thread::sleep_for(settings().launch_time);

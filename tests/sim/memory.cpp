@@ -37,7 +37,8 @@ void unmap(CUdeviceptr address, const Allocation& allocation) {
 void release(Kind kind, CUdeviceptr address, CUresult if_unknown) {
     check_unsafe_call();
     const auto found = driver().memory.find(address);
-    require(found != driver().memory.end() && found->second.kind == kind, if_unknown);
+    require(found != driver().memory.end() && found->second.kind == kind && !found->second.is_virtual,
+            if_unknown);
     unmap(address, found->second);
     driver().memory.erase(found);
 }
@@ -188,6 +189,23 @@ SIM_ENTRY(cuPointerGetAttributes, 7000, cuPointerGetAttributes,
                   pointer_attribute(attributes[index], values[index], address);
               }
           })
+
+SIM_ENTRY(cuPointerSetAttribute, 6000, cuPointerSetAttribute,
+          (const void*, CUpointer_attribute attribute, CUdeviceptr address), {
+              require(attribute == CU_POINTER_ATTRIBUTE_SYNC_MEMOPS &&
+                      find_allocation(address, 1) != nullptr);
+          })
+
+SIM_ENTRY(cuMemGetAddressRange, 3020, cuMemGetAddressRange_v2,
+          (CUdeviceptr * start, std::size_t* size, CUdeviceptr address), {
+              const Allocation* const allocation = find_allocation(address, 1);
+              require(allocation != nullptr, CUDA_ERROR_NOT_FOUND);
+              *start = std::prev(driver().memory.upper_bound(address))->first;
+              *size = allocation->size;
+          })
+
+SIM_ENTRY(cuCtxEnablePeerAccess, 4000, cuCtxEnablePeerAccess, (CUcontext peer, unsigned flags),
+          { require(flags == 0 && context_of(peer).device != context_of().device); })
 
 SIM_ENTRY(cuMemHostGetDevicePointer, 3020, cuMemHostGetDevicePointer_v2,
           (CUdeviceptr * address, void* pointer, unsigned flags), {

@@ -129,6 +129,7 @@ struct Allocation {
     std::size_t size;
     Context* context;
     std::shared_ptr<Backing> backing{};
+    bool is_virtual = false;  ///< Mappings side by side that work can reach.
 };
 
 struct Device {
