@@ -37,7 +37,7 @@ def _ask(workers: list[Worker], command: str, **arguments: Any) -> list[dict[str
     return [worker.receive(START_SECONDS) for worker in workers]
 
 
-def _dismiss(workers: list[Worker]) -> bool:
+def dismiss(workers: list[Worker]) -> bool:
     """Whether all are gone. None is killed, since that can harm a GPU under MPS."""
     for worker in workers:
         worker.dismiss()
@@ -56,10 +56,12 @@ class Bench:
             prepend_path(self.environment, "PATH", build_dir / "sim")
             self.environment["SIMCUDA_DIR"] = str(folder / "sim")
 
-    def spawn(self, kind: str, count: int, variables: Mapping[str, str]) -> list[Worker]:
-        """They start CUDA only at their first command."""
+    def spawn(
+        self, kind: str, count: int, variables: Mapping[str, str], module: str = "bench.memory_worker"
+    ) -> list[Worker]:
+        """They start CUDA only at their first command. `module` is the program of a PyTorch worker."""
         native = [str(self._build_dir / NATIVE_CLIENT)]
-        command = native if kind == NATIVE else [sys.executable, "-m", "bench.memory_worker"]
+        command = native if kind == NATIVE else [sys.executable, "-m", module]
         for _ in range(count):
             log = self._folder / f"{len(self._workers)}.log"
             self._workers.append(
@@ -86,7 +88,7 @@ class Bench:
             self.work(kind, workers)
             return (before - self.free_mib()) / len(workers)
         finally:
-            _dismiss(workers)
+            dismiss(workers)
 
     def parking(self, kind: str, worker: Worker, case: str, gated: bool) -> Iterator[Target]:
         before = self.free_mib()
@@ -96,22 +98,22 @@ class Bench:
             self.work(kind, [worker])
         held, seconds, changed = [], [], 0
         for _ in range(WAKES):
-            if self._wait_until_parked(worker)["points"] == 0 and gated:
+            if self.wait_until_parked(worker)["points"] == 0 and gated:
                 raise WorkerError(worker, "has no gates")
             held.append(before - self.free_mib())
             start = time.monotonic()
             changed += self.work(kind, [worker])[0].get("digest") != first.get("digest")
             seconds.append(time.monotonic() - start)
-        _dismiss([worker])
+        dismiss([worker])
         yield judge("A parked process holds 0 MiB", case, max(held), "{:.0f} MiB", 0)
         form = f"{{:.2f}} s at most, median {statistics.median(seconds):.2f} s"
         yield judge("Its next answer comes within 1.5 s", case, max(seconds), form, 1.5)
         if "digest" in first:
             yield judge("Its outputs are the same", case, changed, f"{{}} of {WAKES} differ", 0)
 
-    def _wait_until_parked(self, worker: Worker) -> dict[str, Any]:
+    def wait_until_parked(self, worker: Worker, seconds: float = 10) -> dict[str, Any]:
         """Gives its row of `deft status`."""
-        deadline = time.monotonic() + 10
+        deadline = time.monotonic() + seconds
         while time.monotonic() < deadline:
             for row in machine.deft_status(self._build_dir, self._folder / "table"):
                 if row["state"] == "parked":
@@ -130,14 +132,14 @@ class Bench:
                 say(f"skipping MPS: {error}")
             yield daemon
         finally:
-            if _dismiss(self._workers) and daemon:
+            if dismiss(self._workers) and daemon:
                 daemon.stop()
             elif daemon:
                 say(f"MPS is still running; once its clients have exited, run: {daemon.stop_command()}")
 
 
 @contextlib.contextmanager
-def _noting(failures: list[str]) -> Iterator[None]:
+def noting(failures: list[str]) -> Iterator[None]:
     """One stage's failure does not lose the others' figures."""
     try:
         yield
@@ -169,17 +171,17 @@ def measure(bench: Bench, counts: Mapping[str, int], with_mps: bool, failures: l
 
         def take(method: str) -> None:
             for kind in counts:
-                with _noting(failures):
+                with noting(failures):
                     mib[kind, method] = bench.mib_each(kind, groups[method, kind])
                     say(f"{kind}, {method}: {mib[kind, method]:.0f} MiB")
 
         take(PLAIN)
         take(LEAN)
-        with _noting(failures):
+        with noting(failures):
             targets += bench.parking(largest, alone, largest, gated=False)
             _ask(urgent, "open")
             targets += bench.parking(largest, behind, f"{largest}, gated", gated=True)
-        _dismiss([alone, behind, *urgent])
+        dismiss([alone, behind, *urgent])
         if (
             daemon
         ):  # Last, since its server stays. The first kind's figure has a share of the server's memory.

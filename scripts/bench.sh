@@ -1,7 +1,7 @@
 #!/usr/bin/env bash
-# Runs the benchmark, or with `memory` that of lean and parked processes; see --help. With --build-dir it
-# builds nothing, and it installs nothing if python3 (or $PYTHON) has scipy and matplotlib. On a GPU that
-# interpreter also needs torch, torchvision and transformers.
+# Runs the benchmark, with `memory` that of lean and parked processes, or with `swapping` that of DEFT_SWAP;
+# see --help. With --build-dir it builds nothing, and it installs nothing if python3 (or $PYTHON) has scipy and
+# matplotlib. On a GPU that interpreter also needs torch, torchvision and transformers.
 set -euo pipefail
 # shellcheck source=scripts/lib/setup.sh
 source "$(dirname "$0")/lib/setup.sh"
@@ -24,8 +24,8 @@ if ! "$python" -c "$has_packages" 2>/dev/null; then
 fi
 
 module=bench
-if [[ ${1:-} == memory ]]; then
-    module=bench.memory
+if [[ ${1:-} == memory || ${1:-} == swapping ]]; then
+    module=bench.$1
     shift
 fi
 PYTHONPATH=$repo_root${PYTHONPATH:+:$PYTHONPATH} exec "$python" -m "$module" "$@"

@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import subprocess
 import sys
 from importlib.util import find_spec
@@ -137,6 +138,23 @@ def test_the_memory_benchmark_reads_the_devices_use():
     assert "| native | plain | 3 | 500 |" in report
     assert "| A parked process holds 0 MiB | native | 0 MiB | met |" in report
     assert "| native | 0 MiB | MISSED |" in report  # The simulated NVML knows nothing of stacks.
+
+
+def test_the_swapping_benchmark_evicts_parks_and_judges():
+    command = [
+        ROOT / "scripts/bench.sh",
+        "swapping",
+        "--build-dir",
+        BUILD_DIR,
+        "--simulated",
+        "--trials",
+        "2",
+    ]
+    report = subprocess.check_output(
+        command, env={**os.environ, "PYTHON": sys.executable}, text=True, timeout=60
+    )
+    assert report.startswith("SIMULATED")
+    assert len(re.findall(r"\| (met|MISSED) \|", report)) == 4
 
 
 def test_the_predictor_part_retunes_one_pair_and_resumes(tmp_path):

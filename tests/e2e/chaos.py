@@ -20,13 +20,14 @@ from placing import DEVICE_UNAVAILABLE, gpus
 from stage import Stage
 
 FAULTS_IN_A_ROUND = 100
-EXPECTED_MESSAGES = ("waiting up to", "cannot get", "cannot be met", "cannot always meet")
 # The offsets of `slots_used` and `entries_used`, which count the places that ever had an owner.
 HIGH_WATER_MARKS = {"*.table": 16, "*.ledger": 32}
 
 
 class Process:
     """A client that faults may hit. Only the main thread reaps it, so its PID stays its own until then."""
+
+    expected_messages = ("waiting up to", "cannot get", "cannot be met", "cannot always meet")
 
     def __init__(self, client, description):
         self.client = client
@@ -51,7 +52,7 @@ class Process:
         error, messages = self.done.exception(), self.client.stderr()
         assert error is None, f"{self.description}, while {self.phase}: {error!r}\n{messages}"
         for line in messages.splitlines():
-            assert any(part in line for part in EXPECTED_MESSAGES), f"{self.description}:\n{messages}"
+            assert any(part in line for part in self.expected_messages), f"{self.description}:\n{messages}"
 
 
 class Visitor(Process):

@@ -62,7 +62,7 @@ def checksum_of(tokens, checksum=0):
 class CudaError(Exception):
     def __init__(self, code, call):
         super().__init__(f"{call} returned {code}")
-        self.code = code
+        self.code, self.call = code, call
 
 
 class Process:

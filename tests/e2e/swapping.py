@@ -49,9 +49,9 @@ class Buffer:
 class Trainer:
     """Keeps kernels queued that count in movable memory. A lost or repeated one changes the checksum."""
 
-    def __init__(self, client, **arguments):
+    def __init__(self, client, state=None, **arguments):
         self.client = client
-        self.state = Buffer(client, 2)
+        self.state = state or Buffer(client, 2)
         self.start = self.state.do("read_fold")
         self.state.do(
             "fold", **{"count": 0, "us": 200, "sync_every": 20} | arguments, thread="trains", wait=False
