@@ -63,10 +63,11 @@ void end_blocks(const Blocks& blocks) {
 }
 
 /// Waits for all work that could use them, as the driver's own free does. That would ruin a capture, so
-/// during one they are left to the next allocation or free.
+/// during one they are left to the next allocation or free. At exit they are left to the driver.
 CUresult end_freed_blocks() {
     const Blocks freed = blocks_that([](const Block& block) { return block.freed; });
-    if (freed.empty() || (scheduling::open_captures.load() != 0 && !passing_through())) {
+    if (freed.empty() || contexts::closed() ||
+        (scheduling::open_captures.load() != 0 && !passing_through())) {
         return CUDA_SUCCESS;
     }
     CUresult result = CUDA_SUCCESS;

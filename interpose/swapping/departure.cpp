@@ -39,9 +39,9 @@ bool release_is_asked() {
 void show_eviction(const shm::Membership& member, std::uint32_t asker, bool stopped_for_it) {
     const shm::Statistics& other = member.table().statistics[asker];
     shm::SwapStatistics& shown = member.statistics().swap;
-    shown.for_pid.store(other.pid.load(relaxed), relaxed);
     shown.for_name.store(other.name.load());
-    shown.evictions.fetch_add(stopped_for_it ? 1 : 0, relaxed);
+    shown.for_pid.store(other.pid.load(relaxed));
+    shown.evictions.fetch_add(stopped_for_it ? 1 : 0);
 }
 
 }  // namespace

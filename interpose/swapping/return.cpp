@@ -138,7 +138,7 @@ void Return::round() {
         log(LogLevel::info, "all memory is back on the GPU");
         return;
     }
-    if (result != CUDA_ERROR_OUT_OF_MEMORY && !stop.driver_ends()) {
+    if (result != CUDA_ERROR_OUT_OF_MEMORY && result != CUDA_ERROR_DEINITIALIZED) {
         tell_of_failure_.error(
             "the driver cannot take this process's memory back ({}), so its CUDA calls fail",
             driver::describe(result));

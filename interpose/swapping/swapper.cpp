@@ -96,13 +96,15 @@ bool asks_for_swap(const Options& options) {
 }  // namespace
 
 bool is_on() {
-    static constinit std::atomic<bool> on{false};
+    static constinit std::atomic<pid_t> on_in{0};
     // Settings are fixed by the first context, but virtual memory can be had before that.
-    if (!on.load() && runtime::call_counting.load(std::memory_order_relaxed) == runtime::Counting::on &&
+    if (on_in.load() == 0 &&
+        runtime::call_counting.load(std::memory_order_relaxed) == runtime::Counting::on &&
         settings_ask_for(asks_for_swap)) {
-        on = true;
+        on_in = ::getpid();
     }
-    return on.load();
+    // A child may share this memory, and must leave its parent's inventory alone.
+    return on_in.load() != 0 && on_in.load() == ::getpid();
 }
 
 void cuda_started() {
@@ -119,11 +121,13 @@ void context_begins(const contexts::Context& context) {
                 "DEFT_SWAP is ignored, since it was set after CUDA was loaded; set it before the program "
                 "starts");
         }
-    } else if (!passing_through() && can_swap_on(context.device)) {
+    } else if (static constinit std::atomic<bool> has_no_thread{false};
+               !has_no_thread && !passing_through() && can_swap_on(context.device)) {
         try {
             Swapper::start_once();
             Swapper::introduce(context.device);
         } catch (const std::runtime_error& error) {
+            has_no_thread = true;
             log(LogLevel::warn, "DEFT_SWAP is ignored: {}", error.what());
         }
     }

@@ -6,7 +6,7 @@
 
 namespace deft::swapping {
 
-/// Whether the process has DEFT_SWAP, and had it in time. Once true, it stays so.
+/// Whether the process has DEFT_SWAP, and had it in time. Once true, it stays so, but not in a child.
 bool is_on();
 
 // None of these throws.

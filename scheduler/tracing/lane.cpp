@@ -48,8 +48,13 @@ void Lane::event(std::string& out, char phase, std::string_view name, nanosecond
                        phase, process_, number_, name, micros_text(time), more);
 }
 
-void Lane::mark(std::string& out, std::string_view name, nanoseconds time) const {
-    event(out, 'i', name, std::max(time, reached_), R"(,"s":"t")");
+void Lane::mark(std::string& out, std::string_view name, nanoseconds time, std::string_view details) const {
+    event(out, 'i', name, std::max(time, reached_),
+          details.empty() ? R"(,"s":"t")" : fmt::format(R"(,"s":"t","args":{{{}}})", details));
+}
+
+void Lane::count(std::string& out, std::string_view name, nanoseconds time, std::string_view values) const {
+    event(out, 'C', name, time, fmt::format(R"(,"args":{{{}}})", values));
 }
 
 void Lane::add(std::string& out, nanoseconds start, nanoseconds end) {

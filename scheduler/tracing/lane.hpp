@@ -24,7 +24,11 @@ public:
         : process_(process), number_(number), span_name_(span_name) {}
 
     void label(std::string& out, std::string_view name) const;
-    void mark(std::string& out, std::string_view name, std::chrono::nanoseconds time) const;
+    /// `details` and `values` are the members of a JSON object.
+    void mark(std::string& out, std::string_view name, std::chrono::nanoseconds time,
+              std::string_view details = {}) const;
+    void count(std::string& out, std::string_view name, std::chrono::nanoseconds time,
+               std::string_view values) const;
 
     /// Spans come in order, and one that would overlap the last is cut.
     void add(std::string& out, std::chrono::nanoseconds start, std::chrono::nanoseconds end);

@@ -43,6 +43,7 @@ Tracer::Tracer(const shm::Membership& membership, const WorkTracker& tracker, co
       process_(process_number(static_cast<std::uint32_t>(::getpid()), shm::own_pid_namespace())),
       bursts_(process_, static_cast<std::uint32_t>(2 * device + 1), "burst"),
       holds_(process_, static_cast<std::uint32_t>(2 * device + 2), "held"),
+      swaps_(membership, process_, device),
       labels_(process_label(process_,
                             fmt::format("{} (PID {})", membership.statistics().name.load(), ::getpid()))),
       holds_seen_(membership.statistics().holds.load()),
@@ -55,10 +56,12 @@ void Tracer::round() {
     // Often even when nobody is above it, since a newcomer may hold it at once.
     std::this_thread::sleep_for(hold_interval);
     collect_holds();
+    collect_swaps();
     if (const nanoseconds now = shm::now(); now >= next_write_) {
         next_write_ = now + write_interval;
         collect_bursts(false);
         show_current_hold();
+        swaps_.count_memory(unwritten_);
         write();
     }
 }
@@ -66,8 +69,20 @@ void Tracer::round() {
 void Tracer::finish() {
     collect_holds();
     holds_.close(unwritten_, shm::now());
+    swaps_.finish(unwritten_);
     collect_bursts(true);
     write();
+}
+
+void Tracer::collect_swaps() {
+    if (!membership_.status().is(shm::Status::swaps)) {
+        return;
+    }
+    if (!std::exchange(shows_swaps_, true)) {
+        swaps_.label(labels_);
+        swaps_.label(unwritten_);  // The others may be in the file already.
+    }
+    swaps_.look(unwritten_);
 }
 
 void Tracer::collect_holds() {

@@ -5,6 +5,7 @@
 #include <string>
 
 #include "scheduler/tracing/lane.hpp"
+#include "scheduler/tracing/swap_lane.hpp"
 #include "scheduler/work_tracker.hpp"
 #include "shm/table/membership.hpp"
 #include "support/file.hpp"
@@ -26,6 +27,7 @@ public:
 
 private:
     void collect_holds();
+    void collect_swaps();
     void collect_bursts(bool last);
     void show_current_hold();
     void write();
@@ -37,6 +39,8 @@ private:
     std::uint32_t process_;
     Lane bursts_;
     Lane holds_;
+    SwapLane swaps_;
+    bool shows_swaps_ = false;
     std::string labels_;
     std::string unwritten_;
     std::uint64_t bursts_seen_ = 0;

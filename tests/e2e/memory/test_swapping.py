@@ -1,5 +1,6 @@
 """DEFT_SWAP. On the simulated driver, released memory loses its content, and a stray access is fatal."""
 
+import json
 import select
 import signal
 import time
@@ -7,6 +8,7 @@ import time
 import cuda_names as cuda
 import pytest
 from harness import checksum_of, wait_until
+from observing import read_trace
 from swapping import MIB, SMALL_GPU, UNIT_MIB, Buffer, Trainer, resident_mib, wait_until_resident
 
 pytestmark = pytest.mark.sim_only
@@ -348,3 +350,20 @@ def test_members_leave_the_room_of_a_restore_that_has_been_announced(rig):
     assert is_refused(other, 200)
     waker.receive()
     assert waker.completed() == 1
+
+
+def test_a_trace_shows_the_absence_and_for_whom(rig):
+    path = rig.root / "trace.json"
+    urgent = rig.start(priority="high", name='the "server"')
+    victim = batch(rig, trace=path, name="trainer")
+    buffer = Buffer(victim, 40)
+    block = take(urgent, 60)
+    wait_until(lambda: path.exists() and '"args":{"resident":0,"swapped":40}' in path.read_text())
+    urgent.do("give_back", id=block)
+    assert buffer.is_intact()
+    assert victim.exit() == 0
+    events = read_trace(path)["trainer"]
+    ((left, returned),), ((made_room, _),) = events["swapped"], events["made room"]
+    assert left <= made_room < returned
+    (mark,) = (event for event in json.loads(path.read_text() + "]") if event["name"] == "made room")
+    assert mark["args"] == {"name": 'the "server"', "pid": urgent.pid}
