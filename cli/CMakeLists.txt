@@ -3,6 +3,7 @@ add_compile_options($<$<CONFIG:Release>:-O1>)
 
 # What needs neither a command line nor a table, so that unit tests can link it.
 set(logic
+  common/account_shares.cpp
   common/monitor/accounts.cpp common/preload.cpp common/process_view.cpp common/text_table.cpp common/value_text.cpp
   metrics/pod.cpp predict/json.cpp predict/profile_search.cpp predict/report.cpp predict/text.cpp
   status/json.cpp status/text.cpp top/line.cpp)

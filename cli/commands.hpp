@@ -17,6 +17,7 @@ void add_report_command(CLI::App& app, std::vector<std::string>& arguments);
 void add_status_command(CLI::App& app);
 void add_gpus_command(CLI::App& app);
 void add_set_command(CLI::App& app);
+void add_pause_commands(CLI::App& app);
 void add_predict_command(CLI::App& app);
 void add_top_command(CLI::App& app);
 void add_metrics_command(CLI::App& app);

@@ -19,6 +19,7 @@ void dispatch(std::vector<std::string> arguments) {
     add_status_command(app);
     add_gpus_command(app);
     add_set_command(app);
+    add_pause_commands(app);
     add_predict_command(app);
     add_top_command(app);
     add_metrics_command(app);

@@ -8,8 +8,29 @@ std::size_t Arbiter::level_of(int priority) {
     return static_cast<std::size_t>(std::clamp(priority, 0, highest_priority));
 }
 
+bool Arbiter::is_limited(const Contender& member) const {
+    return now_ < member.limited_until && is_plausible_payment(member.limited_until, now_);
+}
+
+bool Arbiter::wants_slice(const Contender& member) const {
+    return (member.has_work || (member.keeps_slice && member.demand.covers(now_))) && !member.runs_beside;
+}
+
+void Arbiter::add_to_slices(const Contender& member, Level& level) {
+    ++level.busy;
+    if (member.leaves_gaps || member.silence >= late_after) {  // A late one would not end its slice.
+        return;
+    }
+    const Rank served{member.virtual_time, member.id};
+    level.next_served = std::min(level.next_served, std::max(level.least_served, served));
+    if (served < level.least_served) {
+        level.least_served = served;
+        level.least_finishes_soon = member.finishes_soon && !member.keeps_slice;
+    }
+}
+
 void Arbiter::add(const Contender& member) {
-    if (member.parked || !heard_within(member.silence, forgotten_after)) {
+    if (member.parked || member.paused || !heard_within(member.silence, forgotten_after)) {
         return;
     }
     Level& level = levels_[level_of(member.priority)];
@@ -20,7 +41,7 @@ void Arbiter::add(const Contender& member) {
         ++level.with_deadline;
     }
     level.wants_shares = level.wants_shares || member.wants_shares;
-    if (!heard_within(member.silence, stopped_after)) {
+    if (!heard_within(member.silence, stopped_after) || is_limited(member)) {
         return;
     }
 
@@ -38,16 +59,8 @@ void Arbiter::add(const Contender& member) {
     if (member.has_work) {
         level.longest_owed = std::min(level.longest_owed, {member.owed_since, member.id});
     }
-    if (member.has_work && !member.runs_beside) {
-        ++level.busy;
-        if (member.silence < late_after) {  // It would not end its slice.
-            const Rank served{member.virtual_time, member.id};
-            level.next_served = std::min(level.next_served, std::max(level.least_served, served));
-            if (served < level.least_served) {
-                level.least_served = served;
-                level.least_finishes_soon = member.finishes_soon;
-            }
-        }
+    if (wants_slice(member)) {
+        add_to_slices(member, level);
     }
     if (member.rest_until <= now_ + longest_rest) {  // A later one is damage.
         rest_until_ = std::max(rest_until_, member.rest_until);
@@ -57,7 +70,7 @@ void Arbiter::add(const Contender& member) {
 bool Arbiter::one_at_a_time(const Contender& member) const {
     const Level& level = levels_[level_of(member.priority)];
     const bool crowd = level.busy >= smallest_crowd && highest_ > member.priority;
-    return member.has_work && !member.runs_beside && (crowd || (level.wants_shares && level.busy > 1));
+    return wants_slice(member) && (crowd || (level.wants_shares && level.busy > 1));
 }
 
 bool Arbiter::is_longest_owed(const Contender& member) const {
@@ -68,16 +81,29 @@ bool Arbiter::is_longest_owed(const Contender& member) const {
     return longest == Rank{member.owed_since, member.id};
 }
 
+void Arbiter::give_slice(const Contender& member, Verdict& verdict) const {
+    const Level& level = levels_[level_of(member.priority)];
+    if (!verdict.has_slice && !(member.leaves_gaps && member.virtual_time <= level.least_served.first)) {
+        verdict.wait = Wait::for_slice;
+        verdict.stands_by =
+            level.least_finishes_soon && level.next_served != last && level.next_served.second == member.id;
+    }
+}
+
 Verdict Arbiter::verdict(const Contender& member) const {
     const Level& level = levels_[level_of(member.priority)];
-    const bool takes_shares = level.wants_shares && level.members > 1;
     Verdict verdict;
-    verdict.outranked =
-        highest_ > member.priority || level.with_deadline > (member.has_deadline ? 1 : 0) || takes_shares;
+    verdict.by_shares = level.wants_shares && level.members > 1;
     verdict.outranks =
-        lowest_ < member.priority || (member.has_deadline && level.members > 1) || takes_shares;
+        lowest_ < member.priority || (member.has_deadline && level.members > 1) || verdict.by_shares;
+    verdict.outranked = highest_ > member.priority || level.with_deadline > (member.has_deadline ? 1 : 0) ||
+                        verdict.by_shares || member.paused || member.limited_until.count() != 0;
+    if (member.paused || is_limited(member)) {
+        verdict.wait = member.paused ? Wait::for_resume : Wait::for_limit;
+        return verdict;
+    }
     const bool sliced = one_at_a_time(member);
-    verdict.has_slice = sliced && level.least_served.second == member.id;
+    verdict.has_slice = sliced && level.least_served != last && level.least_served.second == member.id;
     // Also while it is not held, since anyone may then begin its slice, which it must end.
     const bool owed = member.has_work && member.owed_since != never;
     verdict.ask_again = owed ? rest_until_ : never;
@@ -92,10 +118,8 @@ Verdict Arbiter::verdict(const Contender& member) const {
     } else if (level.first_due != last) {
         const bool beside_first = level.first_spans_gpus && member.spans_gpus && member.has_deadline;
         verdict.wait = level.first_due.second == member.id || beside_first ? Wait::none : Wait::for_deadline;
-    } else if (sliced && !verdict.has_slice) {
-        verdict.wait = Wait::for_slice;
-        verdict.stands_by =
-            level.least_finishes_soon && level.next_served != last && level.next_served.second == member.id;
+    } else if (sliced) {
+        give_slice(member, verdict);
     }
     return verdict;
 }

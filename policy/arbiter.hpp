@@ -1,9 +1,11 @@
 // The arbiter decides whose gate is open, from what the members of one GPU have published and the time.
 //
-//   1. Dead, stopped and parked members count for nothing.
+//   1. Dead, stopped and parked members count for nothing. Nor do those that are paused or over a compute
+//      limit, whose gates are closed.
 //   2. A member that needs the GPU holds all of lower priority.
 //   3. Among equals, the earliest deadline goes first, as long as that member is within its share. Where
-//      equals must run one at a time, the one that has had least runs. Otherwise the driver time-slices them.
+//      equals must run one at a time, the one that has had least for its weight runs. Otherwise the driver
+//      time-slices them.
 //   4. A member that has been held for long gets its minimum share, in slices.
 //   5. Jobs on several GPUs never hold each other by deadline, since each could win a different GPU.
 //
@@ -17,6 +19,7 @@
 #include <cstdint>
 #include <utility>
 
+#include "policy/compute_limit.hpp"
 #include "policy/demand.hpp"
 #include "policy/liveness.hpp"
 
@@ -38,11 +41,16 @@ struct Contender {
     int priority = 0;
     std::chrono::nanoseconds silence{0};  ///< The age of its heartbeat.
     bool parked = false;
-    bool drains = false;    ///< Its queued work must finish before its memory can move, so nothing holds it.
+    bool drains = false;  ///< Its queued work must finish before its memory can move, so nothing holds it.
+    bool paused = false;
+    /// A compute limit closes its gate until then. 0 if it has none.
+    std::chrono::nanoseconds limited_until{0};
     bool has_work = false;  ///< Work that can run, not work that only waits.
     Demand demand;
 
     bool finishes_soon = false;  ///< Its host waits for work that takes less than a slice.
+    bool leaves_gaps = false;    ///< Its host is too slow to fill a slice, so it runs beside whoever has one.
+    bool keeps_slice = false;    ///< It is so far behind that it keeps its slice while its demand lasts.
 
     bool has_deadline = false;
     bool over_share = false;
@@ -57,7 +65,7 @@ struct Contender {
 };
 
 /// Why a gate is closed. The table holds these numbers.
-enum class Wait : std::uint8_t { none, for_priority, for_deadline, for_slice };
+enum class Wait : std::uint8_t { none, for_priority, for_deadline, for_slice, for_limit, for_resume };
 
 struct Verdict {
     Wait wait = Wait::none;
@@ -65,6 +73,7 @@ struct Verdict {
     /// It waits for its slice with an open gate, so that the driver can switch to it as soon as the member
     /// before it has finished. The hosts would take much longer to hand over.
     bool stands_by = false;
+    bool by_shares = false;     ///< Its priority level shares by weight.
     bool on_min_share = false;  ///< Its gate is open only for that.
     bool outranked = false;     ///< Someone may close its gate, so it must place points.
     bool outranks = false;      ///< It may close someone's, so it must report the end of its work quickly.
@@ -105,6 +114,10 @@ private:
     };
 
     static std::size_t level_of(int priority);
+    [[nodiscard]] bool is_limited(const Contender& member) const;
+    [[nodiscard]] bool wants_slice(const Contender& member) const;
+    static void add_to_slices(const Contender& member, Level& level);
+    void give_slice(const Contender& member, Verdict& verdict) const;
     [[nodiscard]] bool one_at_a_time(const Contender& member) const;
     [[nodiscard]] bool is_longest_owed(const Contender& member) const;
 

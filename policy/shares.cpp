@@ -28,8 +28,38 @@ Share share_among(std::span<Stake> busy, const Stake& own) {
     return {weight, weight / all_accounts};
 }
 
-nanoseconds furthest_ahead(nanoseconds least, double weight) {
-    return least + scaled(10 * slice, 1 / weight);
+nanoseconds furthest_ahead(nanoseconds least, double weight, nanoseconds slice_length, nanoseconds lump) {
+    return least + scaled(10 * slice_length + 2 * lump, 1 / weight);
+}
+
+void Spending::update(const Progress& progress) {
+    if (progress.metered != moved_.metered) {
+        const nanoseconds most = unused_ + std::max(progress.now - moved_.now, 0ns);
+        const nanoseconds least =
+            progress.in_slice && moved_.in_slice ? (progress.ran - moved_.ran) / 2 : 0ns;
+        const nanoseconds cost = std::min(std::max({progress.metered - moved_.metered, least, 0ns}), most);
+        unused_ = std::min<nanoseconds>(most - cost, slice);
+        // A wait for another process is never metered, and must not buy much later work.
+        constexpr nanoseconds largest_advance = 50ms;
+        finished_ = std::max(finished_ + cost, total_ - largest_advance);
+        moved_ = progress;
+    }
+    const nanoseconds unfinished = progress.ran - moved_.ran;
+    total_ = std::max(total_, finished_ + (unfinished >= slice ? unfinished : 0ns));
+}
+
+void HostPace::update(const Progress& progress) {
+    // Beside another member nothing can be told, so after a while it gets a slice of its own again.
+    constexpr nanoseconds memory = 100ms;
+    const nanoseconds ran = progress.ran - start_.ran;
+    const bool judged = progress.in_slice && start_.in_slice && ran >= slice;
+    if (judged && progress.runs_low && progress.metered - start_.metered < ran * 3 / 4) {
+        slow_until_ = progress.now + memory;
+    }
+    if (judged || !progress.in_slice || !start_.in_slice) {
+        start_ = progress;
+    }
+    slow_ = progress.now < slow_until_;
 }
 
 void DeadlineBudget::update(nanoseconds had, nanoseconds used, double fraction, nanoseconds deadline) {

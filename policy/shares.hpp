@@ -27,14 +27,58 @@ struct Share {
 Share share_among(std::span<Stake> busy, const Stake& own);
 
 /// Where a member's virtual time goes when new work comes. `least` is that of the least served busy equal.
-/// Idle time earns nothing, and a newcomer does not cut the running slice short.
-constexpr std::chrono::nanoseconds on_arrival(std::chrono::nanoseconds own, std::chrono::nanoseconds least) {
-    return least != never && own <= least ? least + std::chrono::nanoseconds(1) : own;
+/// Idle time earns nothing, so it may be behind that only by its `credit`. With none, it does not cut the
+/// running slice short.
+constexpr std::chrono::nanoseconds on_arrival(std::chrono::nanoseconds own, std::chrono::nanoseconds least,
+                                              std::chrono::nanoseconds credit) {
+    return least != never ? std::max(own, least - credit + std::chrono::nanoseconds(1)) : own;
 }
 
 /// The furthest that a member's virtual time may be ahead of `least`. This forgets what it had while the
-/// driver did the slicing, or at another priority.
-std::chrono::nanoseconds furthest_ahead(std::chrono::nanoseconds least, double weight);
+/// driver did the slicing, or at another priority. `lump` is the most that it was lately charged at once.
+std::chrono::nanoseconds furthest_ahead(std::chrono::nanoseconds least, double weight,
+                                        std::chrono::nanoseconds slice_length, std::chrono::nanoseconds lump);
+
+/// How a member is getting on. The times but `now` are totals.
+struct Progress {
+    std::chrono::nanoseconds now{0};
+    std::chrono::nanoseconds ran{0};  ///< With work and an open gate.
+    std::chrono::nanoseconds metered{0};
+    bool in_slice = false;  ///< Its equals wait for it.
+    bool runs_low = false;  ///< Little work is queued, and the host is not waiting for it.
+};
+
+/// The GPU time that a member must pay for. That is what its meter shows, within what the clock makes
+/// certain: it cannot use more time than passes, and it has at least half of its own slice.
+///
+/// Work that runs and does not finish is paid for in advance. Or a long kernel, or one that waits for another
+/// process, would keep a slice.
+class Spending {
+public:
+    void update(const Progress& progress);
+
+    /// It never goes back.
+    [[nodiscard]] std::chrono::nanoseconds total() const { return total_; }
+
+private:
+    std::chrono::nanoseconds total_{0};
+    std::chrono::nanoseconds finished_{0};  ///< The total without the advance.
+    std::chrono::nanoseconds unused_{0};    ///< Time that has passed, and that the meter may still show.
+    Progress moved_;                        ///< When the meter last did.
+};
+
+/// Tells whether a member's host is too slow to keep the GPU busy, from how it uses a slice.
+class HostPace {
+public:
+    void update(const Progress& progress);
+
+    [[nodiscard]] bool is_slow() const { return slow_; }
+
+private:
+    Progress start_;
+    std::chrono::nanoseconds slow_until_{0};
+    bool slow_ = false;
+};
 
 /// Tells whether a member with a deadline has had more than its share, so that a deadline buys latency and
 /// never throughput. It may get ahead by one deadline, which is all that a punctual request can take.

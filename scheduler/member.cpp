@@ -1,5 +1,6 @@
 #include "scheduler/member.hpp"
 
+#include <algorithm>
 #include <utility>
 
 #include "config/account.hpp"
@@ -17,7 +18,14 @@ shm::Applicant applicant_for(const GpuDescription& gpu, const Options& options) 
                              options.min_share, shm::Tuning::of(options.mode, options.spacing, options.slo)};
     applicant.version = DEFT_VERSION;
     applicant.job = own_job();
-    applicant.stake.account = share_account(options).id;
+    const Account account = share_account(options);
+    applicant.account = account.id;
+    applicant.account_kind = account.kind;
+    applicant.account_name = account.name;
+    applicant.limited_account = quota_account(options).id;
+    applicant.terms = {options.shares.on ? 1U : 0U, shm::to_thousandths(options.shares.account_weight),
+                       shm::to_thousandths(options.shares.weight), shm::Terms::to_ppm(options.compute_limit),
+                       shm::Terms::to_ppm(options.ceilings.compute)};
     applicant.runs_beside = gpu.runs_beside;
     return applicant;
 }
@@ -31,6 +39,7 @@ Member::Member(const GpuDescription& gpu, const Options& options, Backend& backe
                const shm::Applicant& applicant)
     : membership_(first_slot(options.dir, gpu.uuid), applicant),
       shares_(membership_, meter_, options.min_share),
+      terms_(membership_, applicant.terms, gpu.runs_beside),
       poller_(membership_, backend, tracker_, meter_, shares_),
       keeper_(membership_, tracker_, options.dir, gpu.uuid, applicant),
       neighbours_(membership_, keeper_.dir(), gpu.uuid),
@@ -41,6 +50,7 @@ Member::Member(const GpuDescription& gpu, const Options& options, Backend& backe
 }
 
 void Member::prepare() {
+    terms_.take_over(keeper_.dir());
     planner_.step(shm::now());
     neighbours_.check(shm::now());
 }
@@ -62,12 +72,15 @@ void Member::watchdog_round() {
         shm::age(published.load(std::memory_order_relaxed), total) > 0ns) {
         published.store(shm::to_word(total), std::memory_order_relaxed);
     }
+    membership_.statistics().recent_use_ppm.store(
+        shm::Terms::to_ppm(recent_use_.update(meter_.gpu_time(), now)), std::memory_order_relaxed);
     note_sharing(now);
     const nanoseconds idle = tracker_.idle_in_need();
     if (const nanoseconds more = idle - std::exchange(idle_counted_, idle); verdict.outranks) {
         count_waste(more, now);
     }
-    const nanoseconds pause = shares_.step(verdict, now);
+    nanoseconds pause = shares_.step(verdict, now);
+    pause = std::min(pause, terms_.step(shares_.spent(), now));
 
     // The poller sleeps while nobody waits for it, though the end of a burst and its timings must show some
     // time.

@@ -11,8 +11,10 @@
 #include "scheduler/neighbours.hpp"
 #include "scheduler/planning/planner.hpp"
 #include "scheduler/poller.hpp"
+#include "scheduler/recent_use.hpp"
 #include "scheduler/share_keeper.hpp"
 #include "scheduler/table_keeper.hpp"
+#include "scheduler/terms_keeper.hpp"
 #include "scheduler/tracing/tracer.hpp"
 #include "scheduler/work_tracker.hpp"
 
@@ -49,8 +51,8 @@ public:
         return tracker_.snapshot().has_work() || poller_.only_waits();
     }
 
-    /// The heartbeat, the own gate and the shares. It does not call the back end, take a lock or allocate, so
-    /// nothing that holds up the application can keep the gate closed.
+    /// The heartbeat, the own gate, the shares and the limits. It does not call the back end, take a lock or
+    /// allocate, so nothing that holds up the application can keep the gate closed.
     void watchdog_round();
     void poller_round() { poller_.round(); }
     void planner_round();
@@ -73,6 +75,7 @@ private:
     Meter meter_;  ///< First, so that the process has not joined if this throws.
     shm::Membership membership_;
     ShareKeeper shares_;
+    TermsKeeper terms_;
     WorkTracker tracker_{membership_, meter_, shares_};
     Poller poller_;
     TableKeeper keeper_;
@@ -83,6 +86,7 @@ private:
     std::optional<Tracer> tracer_;
 
     // The watchdog's own.
+    RecentUse recent_use_;
     unsigned rejoins_seen_ = 0;
     std::chrono::nanoseconds next_poll_{0};
     WorkTracker::Snapshot work_polled_;

@@ -26,6 +26,10 @@ void ShareKeeper::burst_begins(nanoseconds now) {
     if (const nanoseconds clock = burst_clock_.load(relaxed); clock >= 0ns) {
         burst_clock_.store(clock - now, relaxed);
     }
+    shm::Control& control = membership_.control();
+    if ((control.job_paid_until.load(relaxed) | control.account_paid_until.load(relaxed)) != 0) {
+        shm::wake_watchdog(control);  // It pays for a limit in small steps.
+    }
 }
 
 void ShareKeeper::burst_ends(nanoseconds now) {
@@ -39,62 +43,133 @@ nanoseconds ShareKeeper::time_run(nanoseconds now) const {
     return (clock < 0ns ? clock + now : clock) - shm::waits_of(membership_.control(), now).total();
 }
 
-nanoseconds ShareKeeper::least_virtual_time(nanoseconds now) const {
+ShareKeeper::Standing ShareKeeper::standing(nanoseconds now) const {
     const int priority = membership_.status().priority();
-    nanoseconds least = policy::never;
+    const std::uint64_t account = membership_.control().account.load(relaxed);
+    Standing equals;
+    bool account_has_work = false;
     membership_.for_each_other(now, policy::stopped_after, [&](const shm::Slot& slot, Status status) {
-        if (status.priority() == priority && status.is(Status::has_work) && !status.is(Status::runs_beside)) {
-            least = std::min(least, shm::stored_time(slot.control.virtual_time.load()));
+        if (status.priority() != priority || status.is(Status::runs_beside | Status::paused)) {
+            return;
+        }
+        const nanoseconds time = shm::stored_time(slot.control.virtual_time.load()) % policy::never;
+        const bool same_account = slot.control.account.load(relaxed) == account;
+        if (!status.is(Status::has_work)) {
+            equals.idle = std::max(equals.idle, time);
+            equals.account = std::max(equals.account, same_account ? time : 0ns);
+        } else if (shm::Gate{slot.control.gate.load()}.wait() != policy::Wait::for_limit) {
+            equals.least = status.is(Status::leaves_gaps) ? equals.least : std::min(equals.least, time);
+            account_has_work = account_has_work || same_account;
         }
     });
-    return least;
+    equals.account = account_has_work ? 0ns : equals.account;
+    return equals;
 }
 
 void ShareKeeper::work_arrives(nanoseconds now) const {
-    if (membership_.gate().outranked()) {
-        auto& own = membership_.control().virtual_time;
-        publish(own, policy::on_arrival(shm::stored_time(own.load()), least_virtual_time(now)));
-    }
-}
-
-void ShareKeeper::finishes_soon(nanoseconds backlog, nanoseconds now) {
-    // It is not charged yet, since that could cost it the slice just before it is done.
-    const nanoseconds uncharged =
-        std::clamp<nanoseconds>(time_run(now) - charged_.load(relaxed), 0ns, policy::slice);
-    after_last_work_.store(
-        shm::stored_time(membership_.control().virtual_time.load()) + weighted(uncharged + backlog), relaxed);
-}
-
-void ShareKeeper::work_runs_out(nanoseconds now) {
     if (!membership_.gate().outranked()) {
         return;
     }
-    charge(time_run(now), 0ns);
-    if (membership_.status().is(Status::finishes_soon)) {
-        // Two gates were open, and the driver chose the order. So it pays for its work, whether it ran while
-        // it stood by or had to wait within its own slice.
-        auto& own = membership_.control().virtual_time;
-        publish(own, std::max(after_last_work_.load(relaxed),
-                              shm::stored_time(own.load()) - weighted(2 * policy::slice)));
+    // It keeps what it was owed before the gap. Under shares it also goes first for one slice, so that a
+    // short job waits for no round. Processes of one account that take turns go on from where the last one
+    // stopped.
+    const nanoseconds credit =
+        std::max(lag_.load(relaxed), by_shares_.load(relaxed) ? weighted(policy::share_slice) : 0ns);
+    const Standing equals = standing(now);
+    auto& own = membership_.control().virtual_time;
+    publish(own, policy::on_arrival(std::max(shm::stored_time(own.load()), equals.account), equals.level(),
+                                    credit));
+    membership_.set_flag(Status::leaves_gaps, host_is_slow_.load(relaxed) && waiters_.load(relaxed) == 0);
+}
+
+void ShareKeeper::wait_begins() {
+    waiters_.fetch_add(1, relaxed);
+    // Beside another member, the rest of its work would wait for one of the driver's time slices.
+    if (membership_.set_flag(Status::leaves_gaps, false)) {
+        shm::settle_all_gates(membership_.table());
     }
 }
 
-bool ShareKeeper::charge(nanoseconds ran, nanoseconds at_least) {
+void ShareKeeper::work_runs_out(nanoseconds now) {
+    if (membership_.gate().outranked()) {
+        // At once, so that its next step does not get in first. The watchdog puts any error right.
+        const nanoseconds since_step = meter_.gpu_time() - metered_.load(relaxed);
+        charge(spent() + std::clamp<nanoseconds>(since_step, 0ns, 2 * policy::slice), 0ns);
+        lag_.store(note_lag(standing(now)), relaxed);
+    }
+}
+
+nanoseconds ShareKeeper::note_lag(const Standing& equals) const {
+    const nanoseconds lag = equals.level() - shm::stored_time(membership_.control().virtual_time.load());
+    // Or a heavy member would lose a long kernel's time to a light one in each short gap between its steps.
+    membership_.set_flag(Status::keeps_slice, by_shares_.load(relaxed) && lag > weighted(2 * policy::slice) &&
+                                                  !host_is_slow_.load(relaxed));
+    return std::max(lag, 0ns);
+}
+
+bool ShareKeeper::charge(nanoseconds spent, nanoseconds at_least) {
     nanoseconds charged = charged_.load(relaxed);
-    // The time run seems to go back after a reading that missed a wait.
-    if ((ran >= charged && ran - charged < at_least) ||
-        !charged_.compare_exchange_strong(charged, ran, relaxed) || ran < charged) {
+    const nanoseconds cost = spent - charged;
+    if (cost <= 0ns || cost < at_least || !charged_.compare_exchange_strong(charged, spent, relaxed)) {
         return false;
     }
-    const nanoseconds cost = std::min<nanoseconds>(ran - charged, policy::heartbeat_interval);
-    membership_.control().virtual_time.fetch_add(shm::to_word(weighted(cost)));
+    constexpr nanoseconds largest_lump = 10s;
+    const nanoseconds lump = std::min(cost, largest_lump);
+    // Work that it does while nobody could hold it costs nothing.
+    if (membership_.gate().outranked()) {
+        lump_.store(std::max(lump, lump_.load(relaxed) * 7 / 8), relaxed);
+        membership_.control().virtual_time.fetch_add(shm::to_word(weighted(lump)));
+    }
     return true;
 }
 
-bool ShareKeeper::forget_old_lead(nanoseconds now) const {
-    auto& own = membership_.control().virtual_time;
-    const nanoseconds limit = policy::furthest_ahead(least_virtual_time(now), weight_.load(relaxed));
-    return shm::stored_time(own.load()) > limit && publish(own, limit);
+bool ShareKeeper::stay_near_equals(nanoseconds now) const {
+    const Standing equals = standing(now);
+    note_lag(equals);
+    if (equals.least == policy::never) {
+        return false;
+    }
+    auto& word = membership_.control().virtual_time;
+    const nanoseconds own = shm::stored_time(word.load());
+    const nanoseconds most =
+        policy::furthest_ahead(equals.least, weight_.load(relaxed), slice_length(), lump_.load(relaxed));
+    // A share that it could not use is not saved up.
+    const bool cannot_use =
+        host_is_slow_.load(relaxed) || membership_.gate().wait() >= policy::Wait::for_limit;
+    const nanoseconds least = cannot_use ? equals.least - weighted(slice_length()) : 0ns;
+    const nanoseconds wanted = std::min(std::max(own, least), most);
+    return wanted != own && publish(word, wanted);
+}
+
+bool ShareKeeper::keep_slices(const policy::Verdict& verdict, nanoseconds ran, nanoseconds now) {
+    const bool runs_low = meter_.backlog() < policy::slice && waiters_.load(relaxed) == 0;
+    const policy::Progress progress{now, ran, meter_.gpu_time(),
+                                    verdict.has_slice && verdict.wait == policy::Wait::none, runs_low};
+    spending_.update(progress);
+    metered_.store(progress.metered, relaxed);
+    spent_.store(spending_.total(), relaxed);
+    by_shares_.store(verdict.by_shares, relaxed);
+
+    pace_.update(progress);
+    host_is_slow_.store(pace_.is_slow(), relaxed);
+    const bool leaves_gaps = pace_.is_slow() && runs_low;
+    const bool charged = charge(spending_.total(), verdict.has_slice ? slice_length() : 0ns);
+    return membership_.set_flag(Status::leaves_gaps, leaves_gaps) ||
+           (charged && (verdict.has_slice || leaves_gaps));
+}
+
+nanoseconds ShareKeeper::next_step_in(const policy::Verdict& verdict) const {
+    const Status status = membership_.status();
+    if (verdict.has_slice && verdict.wait == policy::Wait::none) {
+        const nanoseconds left = slice_length() - (spending_.total() - charged_.load(relaxed));
+        return std::clamp<nanoseconds>(left, progress_interval, policy::slice);
+    }
+    if (verdict.has_slice || (pace_.is_slow() && status.is(Status::in_burst))) {
+        return policy::slice;
+    }
+    const bool goes_by_deadline =
+        status.is(Status::in_burst) && status.is(Status::has_deadline) && busy_equals() > 1;
+    return goes_by_deadline ? deadline_interval : policy::heartbeat_interval;
 }
 
 policy::Share ShareKeeper::own_share(nanoseconds now) {
@@ -103,9 +178,11 @@ policy::Share ShareKeeper::own_share(nanoseconds now) {
     unsigned count = 0;
     stakes_[count++] = own;
     membership_.for_each_other(now, policy::stopped_after, [&](const shm::Slot& slot, Status status) {
-        // One that is between two steps just now still has its claim.
-        const bool busy = status.is(Status::in_burst) ||
-                          shm::age(slot.control.burst_since.load(relaxed), now) < policy::heartbeat_interval;
+        // Another account that is between two steps just now still has its claim.
+        const bool between_steps =
+            slot.control.account.load(relaxed) != own.account &&
+            shm::age(slot.control.burst_since.load(relaxed), now) < policy::heartbeat_interval;
+        const bool busy = (status.is(Status::in_burst) || between_steps) && !status.is(Status::paused);
         if (status.priority() == priority && busy && count < stakes_.size()) {
             stakes_[count++] = shm::stake_of(slot.control);
         }
@@ -141,8 +218,8 @@ nanoseconds ShareKeeper::step(const policy::Verdict& verdict, nanoseconds now) {
     if (contends) {
         weight_.store(share.weight, relaxed);
     }
-    bool changed = charge(ran, policy::slice) && verdict.has_slice;
-    changed = (contends && forget_old_lead(now)) || changed;
+    bool changed = keep_slices(verdict, ran, now);
+    changed = (contends && stay_near_equals(now)) || changed;
 
     const nanoseconds had =
         now - std::exchange(books.at, now) - (reading.held - std::exchange(books.held, reading.held));
@@ -167,14 +244,8 @@ nanoseconds ShareKeeper::step(const policy::Verdict& verdict, nanoseconds now) {
     if (books.minimum.in_slice()) {
         return progress_interval;
     }
-    nanoseconds pause = policy::heartbeat_interval;
-    if (verdict.has_slice) {
-        pause = std::max(policy::slice - (ran - charged_.load(relaxed)), progress_interval);
-        pause = verdict.wait == policy::Wait::none ? pause : policy::slice;
-    } else if (contends && status.is(Status::has_deadline) && busy_equals() > 1) {
-        pause = deadline_interval;
-    }
-    return std::min<nanoseconds>(pause, verdict.ask_again > now ? verdict.ask_again - now : policy::slice);
+    return std::min<nanoseconds>(next_step_in(verdict),
+                                 verdict.ask_again > now ? verdict.ask_again - now : policy::slice);
 }
 
 }  // namespace deft::scheduler

@@ -13,9 +13,7 @@
 
 namespace deft::scheduler {
 
-/// Keeps a member's books, as policy/shares.hpp describes them, and publishes the results. Among equals a
-/// member pays for the time in which it had work and an open gate, since that is what the others lose. The
-/// minimum share is paid out in metered GPU time, since the urgent process runs meanwhile too.
+/// Keeps a member's books, as policy/shares.hpp describes them, and publishes the results.
 ///
 /// It takes no lock. Its own words are relaxed: a race misprices one slice.
 class ShareKeeper {
@@ -28,8 +26,10 @@ public:
     void burst_ends(std::chrono::nanoseconds now);
     void work_arrives(std::chrono::nanoseconds now) const;
     void work_runs_out(std::chrono::nanoseconds now);
-    /// Its host waits for this much work, the last that it has.
-    void finishes_soon(std::chrono::nanoseconds backlog, std::chrono::nanoseconds now);
+
+    // Around a call in which the host waits for the GPU.
+    void wait_begins();
+    void wait_ends() { waiters_.fetch_sub(1, std::memory_order_relaxed); }
 
     void set_deadline(std::chrono::nanoseconds deadline) {
         deadline_.store(deadline, std::memory_order_relaxed);
@@ -40,6 +40,9 @@ public:
 
     /// For the watchdog, with the member's latest verdict. Returns how soon it should be called again.
     std::chrono::nanoseconds step(const policy::Verdict& verdict, std::chrono::nanoseconds now);
+
+    /// The GPU time that it has had to pay for, up to the last step.
+    [[nodiscard]] std::chrono::nanoseconds spent() const { return spent_.load(std::memory_order_relaxed); }
 
     /// For the watchdog, when the slot's totals have started anew.
     void restart() { books_.reset(); }
@@ -54,17 +57,37 @@ private:
         std::chrono::nanoseconds held{0};
     };
 
+    /// The virtual times of its equals.
+    struct Standing {
+        std::chrono::nanoseconds least = policy::never;  ///< Of those that want a slice.
+        std::chrono::nanoseconds idle{0};                ///< The largest of those without work.
+        std::chrono::nanoseconds account{0};             ///< The same in its account; 0 if that has work.
+
+        /// What its own is measured against. It does not go back when the busy ones run out of work.
+        [[nodiscard]] std::chrono::nanoseconds level() const { return least != policy::never ? least : idle; }
+    };
+
+    /// The total with work and an open gate.
     [[nodiscard]] std::chrono::nanoseconds time_run(std::chrono::nanoseconds now) const;
-    [[nodiscard]] std::chrono::nanoseconds least_virtual_time(std::chrono::nanoseconds now) const;
+    [[nodiscard]] Standing standing(std::chrono::nanoseconds now) const;
     policy::Share own_share(std::chrono::nanoseconds now);
     [[nodiscard]] double largest_min_share(std::chrono::nanoseconds now) const;
-    /// Adds the time run since the last charge to the virtual time, if that is `at_least` this much.
-    bool charge(std::chrono::nanoseconds ran, std::chrono::nanoseconds at_least);
+    /// Adds what it has spent since the last charge to the virtual time, if that is `at_least` this much.
+    bool charge(std::chrono::nanoseconds spent, std::chrono::nanoseconds at_least);
+    /// Publishes whether it is far behind, and returns by how much, in virtual time.
+    std::chrono::nanoseconds note_lag(const Standing& equals) const;
+    [[nodiscard]] std::chrono::nanoseconds slice_length() const {
+        return by_shares_.load(std::memory_order_relaxed) ? policy::share_slice : policy::slice;
+    }
     [[nodiscard]] std::chrono::nanoseconds weighted(std::chrono::nanoseconds time) const {
         return std::chrono::duration_cast<std::chrono::nanoseconds>(time /
                                                                     weight_.load(std::memory_order_relaxed));
     }
-    bool forget_old_lead(std::chrono::nanoseconds now) const;
+    // The parts of a step. Each returns whether it has published something that concerns the gates.
+    bool keep_slices(const policy::Verdict& verdict, std::chrono::nanoseconds ran,
+                     std::chrono::nanoseconds now);
+    bool stay_near_equals(std::chrono::nanoseconds now) const;
+    [[nodiscard]] std::chrono::nanoseconds next_step_in(const policy::Verdict& verdict) const;
 
     const shm::Membership& membership_;
     Meter& meter_;
@@ -72,15 +95,22 @@ private:
     std::atomic<std::chrono::nanoseconds> deadline_{};
     std::atomic<double> weight_{1};
     std::atomic<unsigned> busy_equals_{1};
+    std::atomic<bool> by_shares_{false};
+    std::atomic<bool> host_is_slow_{false};
+    std::atomic<unsigned> waiters_{0};
 
     /// The length of all bursts so far. During one it is negative, and the present time must be added.
     std::atomic<std::chrono::nanoseconds> burst_clock_{};
     std::atomic<std::chrono::nanoseconds> charged_{};
-    /// What its virtual time comes to with the work that finishes soon.
-    std::atomic<std::chrono::nanoseconds> after_last_work_{};
+    std::atomic<std::chrono::nanoseconds> spent_{};  ///< At the last step, as is the next.
+    std::atomic<std::chrono::nanoseconds> metered_{};
+    std::atomic<std::chrono::nanoseconds> lump_{};  ///< The most that it was lately charged at once.
+    std::atomic<std::chrono::nanoseconds> lag_{};   ///< In virtual time, when its work last ran out.
 
     // The watchdog's own.
     std::optional<Books> books_;
+    policy::Spending spending_;
+    policy::HostPace pace_;
     std::array<policy::Stake, shm::slot_count> stakes_;  ///< Here, since the watchdog must not allocate.
 };
 

@@ -63,6 +63,7 @@ void TableKeeper::check(nanoseconds now) {
 shm::Condition TableKeeper::remember_settings(nanoseconds now) {
     const int priority = membership_.status().priority();
     const shm::Tuning tuning = membership_.statistics().tuning.load();
+    const shm::Terms terms = membership_.statistics().terms.load();
     const nanoseconds held = shm::waits_of(membership_.control(), now).held();
     // A writer goes from the front, so garbage in those values has reached the status by now.
     std::atomic_thread_fence(std::memory_order_acquire);
@@ -70,6 +71,7 @@ shm::Condition TableKeeper::remember_settings(nanoseconds now) {
     if (condition == shm::Condition::intact) {
         applicant_.priority = priority;
         applicant_.tuning = tuning;
+        applicant_.terms = terms.is_sealed() ? terms : applicant_.terms;
         held_ = held;
     }
     return condition;
@@ -116,7 +118,7 @@ void TableKeeper::rejoin(std::unique_ptr<shm::LockedSlot> slot) {
             membership_.repair(applicant_);
         }
         // Tools count on a total that never goes back.
-        membership_.control().waited_ns[static_cast<std::size_t>(policy::Wait::for_priority)].fetch_add(
+        membership_.control().waited_ns[shm::wait_index(policy::Wait::for_priority)].fetch_add(
             shm::to_word(held_), std::memory_order_relaxed);
     });
     if (parked_) {

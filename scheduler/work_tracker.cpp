@@ -104,6 +104,7 @@ void WorkTracker::launching(std::uint64_t what, nanoseconds cost, policy::Known 
 
 void WorkTracker::wait_begins() {
     waiters_.fetch_add(1);
+    shares_.wait_begins();
     host_needs_work();
     if (membership_.gate().outranked() && snapshot().has_work()) {
         expect_end();
@@ -118,7 +119,6 @@ void WorkTracker::expect_end() {
         now - shm::waits_of(membership_.control(), now).total() + backlog + backlog / 8 + 2 * policy::slice,
         std::memory_order_relaxed);
     if (backlog <= policy::slice && !membership_.status().is(Status::finishes_soon)) {
-        shares_.finishes_soon(backlog, now);
         set_finishes_soon(true);
     }
 }

@@ -82,7 +82,10 @@ public:
 
     // Around a call in which the host waits for the GPU. The gates are closed when the first returns.
     void wait_begins();
-    void wait_ends() { waiters_.fetch_sub(1); }
+    void wait_ends() {
+        waiters_.fetch_sub(1);
+        shares_.wait_ends();
+    }
     /// The host has asked whether some work has finished. If it has not, it is needed from now on.
     void queried(bool finished);
 

@@ -9,11 +9,16 @@
 
 namespace deft::cli {
 
-/// Throws std::runtime_error unless the caller may change the process.
-inline void require_ownership(const Process& process) {
+/// Throws std::runtime_error unless the caller may change these settings of the process, which are bits of
+/// shm::Setting.
+inline void require_ownership(const Process& process, std::uint32_t settings) {
     if (geteuid() != 0 && geteuid() != process.identity.uid) {
         throw std::runtime_error(fmt::format("{} belongs to user {}; only its owner or root may change it",
                                              describe(process), process.user_text()));
+    }
+    if (geteuid() != 0 && (process.member.terms.by_root & settings) != 0) {
+        throw std::runtime_error(
+            fmt::format("root has set this for {}, so only root may change it", describe(process)));
     }
 }
 

@@ -5,6 +5,7 @@
 #include <string>
 #include <vector>
 
+#include "cli/common/account_shares.hpp"
 #include "cli/common/process_view.hpp"
 #include "cli/common/user_names.hpp"
 #include "shm/table/inspect.hpp"
@@ -22,6 +23,15 @@ struct Process {
 struct Gpu {
     shm::TableFile table;
     std::vector<Process> processes;  ///< The most urgent first.
+
+    [[nodiscard]] std::vector<AccountShare> accounts() const {
+        std::vector<const shm::MemberInfo*> members;
+        members.reserve(processes.size());
+        for (const Process& process : processes) {
+            members.push_back(&process.member);
+        }
+        return account_shares(members);
+    }
 };
 
 /// Every process in every table of one folder.

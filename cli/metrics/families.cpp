@@ -92,6 +92,24 @@ void add_device(Collector& out, const DeviceUse& use) {
     }
 }
 
+void add_account(Collector& out, const DeviceUse& device, const AccountShare& share) {
+    // Two containers may each have a process of that number.
+    out.label({{"gpu_uuid", device.uuid},
+               {"kind", std::string(name_of(share.kind))},
+               {"account", share.name},
+               {"account_id", fmt::format("{:016x}", share.id)},
+               {"priority", std::to_string(share.priority)}});
+    out.add("deft_account_weight", "The account's weight among its equals.", share.weight);
+    out.add("deft_account_due_share_ratio",
+            "Share of the device's time that it is due beside the busy accounts.", share.due);
+    out.add("deft_account_actual_share_ratio", "Share of the device's time that it had in the last 2 s.",
+            share.actual);
+    if (share.limit < 1) {
+        out.add("deft_account_compute_limit_ratio", "The most of the device's time that it may have.",
+                share.limit);
+    }
+}
+
 void add_member(Collector& out, const shm::MemberInfo& member) {
     out.add("deft_process_priority", "From 0 to 100; the higher wins.", member.priority);
     out.add("deft_process_launches_total", "Kernels launched outside graphs.", member.launches);
@@ -165,6 +183,9 @@ std::vector<Family> families_of(const Usage& usage) {
     out.add("deft_build_info", "The release of the deft command.", 1);
     for (const DeviceUse& device : usage.devices) {
         add_device(out, device);
+        for (const AccountShare& share : device.accounts()) {
+            add_account(out, device, share);
+        }
         for (const ProcessUse& process : device.processes) {
             add_process(out, device, process);
         }

@@ -1,30 +1,15 @@
-// deft set: change the options of a running process.
-#include <fmt/ranges.h>
+// deft set: change the options of running processes.
+#include <unistd.h>
+
+#include <algorithm>
 
 #include "cli/commands.hpp"
 #include "cli/common/failure.hpp"
 #include "cli/common/option_flags.hpp"
-#include "cli/common/ownership.hpp"
-#include "cli/status/format.hpp"
-#include "config/values.hpp"
+#include "cli/set/changes.hpp"
 
 namespace deft::cli {
 namespace {
-
-struct Match {
-    const Gpu* gpu;
-    const Process* process;
-};
-
-/// What is empty stays as it is.
-struct Changes {
-    std::optional<int> priority;
-    std::optional<Mode> mode;
-    std::optional<Spacing> spacing;
-    std::optional<Deadline> slo;
-
-    bool any_tuning() const { return mode || spacing || slo; }
-};
 
 class ChangeFlags {
 public:
@@ -33,14 +18,23 @@ public:
         : priority_(command, "PRIORITY,--priority", "DEFT_PRIORITY", "The new priority"),
           mode_(command, "--mode", "DEFT_MODE", "The new kind of preemption point"),
           spacing_(command, "--sync-every", "DEFT_SYNC_EVERY", "The new spacing of points"),
-          slo_(command, "--slo", "DEFT_SLO", "The new deadline for one request") {}
+          slo_(command, "--slo", "DEFT_SLO", "The new deadline for one request"),
+          weight_(command, "--weight", "DEFT_WEIGHT", "The new weight among equals"),
+          limit_(command, "--compute-limit", "DEFT_COMPUTE_LIMIT",
+                 "The new limit on the GPU time of its job") {}
 
     Changes read() const {
-        const Changes changes{priority_.read(&Options::priority), mode_.read_mode(),
-                              spacing_.read(&Options::spacing), slo_.read(&Options::slo)};
-        if (!changes.priority && !changes.any_tuning()) {
-            throw Failure(ExitCode::usage,
-                          "set needs a priority, --mode, --sync-every or --slo, as in: deft set trainer low");
+        const Changes changes{priority_.read(&Options::priority),
+                              mode_.read_mode(),
+                              spacing_.read(&Options::spacing),
+                              slo_.read(&Options::slo),
+                              weight_.read(&Options::weight).value_or(std::nullopt),
+                              limit_.read(&Options::compute_limit)};
+        if (changes == Changes{}) {
+            throw Failure(
+                ExitCode::usage,
+                "set needs a priority, --mode, --sync-every, --slo, --weight or --compute-limit, as in: "
+                "deft set trainer low");
         }
         return changes;
     }
@@ -50,127 +44,61 @@ private:
     ValueFlag mode_;
     ValueFlag spacing_;
     ValueFlag slo_;
+    ValueFlag weight_;
+    ValueFlag limit_;
 };
 
-template <typename Predicate>
-std::vector<Match> matching(const Survey& survey, Predicate is_wanted) {
-    std::vector<Match> matches;
-    for (const Gpu& gpu : survey.gpus) {
-        for (const Process& process : gpu.processes) {
-            if (is_wanted(process)) {
-                matches.push_back({&gpu, &process});
-            }
+void keep_within_ceilings(Changes& changes, const Options& options) {
+    const bool root = ::geteuid() == 0;
+    // Root sets weights for others, whose ceilings are not its own.
+    for (const auto& warning :
+         {changes.priority ? limit_priority(*changes.priority, options.ceilings) : std::nullopt,
+          changes.weight && !root ? limit_weight(*changes.weight, options.ceilings) : std::nullopt}) {
+        if (warning) {
+            complain("warning: " + *warning);
         }
     }
-    return matches;
+    if (options.bound && !root && changes.spacing.value_or(Spacing{}) != Spacing{}) {
+        throw Failure(
+            ExitCode::failure,
+            fmt::format("only root may fix the spacing, since {} gives this user a share, a ceiling on "
+                        "compute or a quota",
+                        system_config_path));
+    }
 }
 
-std::vector<Match> find_target(const Survey& survey, std::string_view target) {
-    const auto pid = parse_count(target);
-    auto matches =
-        matching(survey, [&](const Process& process) { return pid && process.identity.pid == pid; });
-    if (matches.empty()) {
-        // Comparing the shown forms lets a name be copied from deft status.
-        matches = matching(survey, [&](const Process& process) {
-            return printable(process.member.name) == printable(target);
-        });
+void change_target(const Options& options, const TargetFlags& target, const Changes& changes) {
+    const Survey survey = survey_to_change(options.dir);
+    const std::vector<Match> named = target.find(survey);
+    if (named.empty()) {
+        throw Failure(ExitCode::failure, fmt::format("this user has no process in {}; for later ones, use {}",
+                                                     options.dir, system_config_path));
     }
-    if (!matches.empty()) {
-        return matches;
-    }
-    std::string message = fmt::format("no process in {} has the {} \"{}\"; deft status lists them",
-                                      survey.dir.native(), pid ? "PID" : "name", target);
-    const auto elsewhere =
-        matching(survey, [&](const Process& process) { return process.member.pid == pid; });
-    if (!elsewhere.empty()) {
-        message += fmt::format(". {} has that PID only inside its own namespace: give its name",
-                               describe(*elsewhere.front().process));
-    }
-    throw Failure(ExitCode::failure, message);
-}
-
-std::string changes_text(const shm::MemberInfo& member, const Changes& changes) {
-    const shm::Tuning& old = member.tuning;
-    std::vector<std::string> parts;
-    if (changes.priority) {
-        parts.push_back(fmt::format("priority {} -> {}", member.priority, *changes.priority));
-    }
-    if (changes.mode) {
-        parts.push_back(fmt::format("mode {} -> {}", mode_text(old.wanted_mode()), mode_text(*changes.mode)));
-    }
-    if (changes.spacing) {
-        parts.push_back(
-            fmt::format("spacing {} -> {}", spacing_text(old.spacing()), spacing_text(*changes.spacing)));
-    }
-    if (changes.slo) {
-        parts.push_back(
-            fmt::format("deadline {} -> {}", deadline_text(old.slo()), deadline_text(*changes.slo)));
-    }
-    return fmt::format("{}", fmt::join(parts, ", "));
-}
-
-/// Returns false if the member has left.
-bool write_changes(const std::filesystem::path& table, const shm::MemberInfo& member,
-                   const Changes& changes) {
-    const shm::Tuning& old = member.tuning;
-    const auto tuning =
-        shm::Tuning::of(changes.mode.value_or(old.wanted_mode()), changes.spacing.value_or(old.spacing()),
-                        changes.slo.value_or(old.slo()));
-    return (!changes.any_tuning() || shm::set_tuning(table, member, tuning)) &&
-           (!changes.priority || shm::set_priority(table, member, *changes.priority));
-}
-
-/// Throws std::runtime_error if this one process cannot be changed.
-void change_process(const Match& match, const Changes& changes) {
-    const Process& process = *match.process;
-    require_ownership(process);
-    if (!write_changes(match.gpu->table.path, process.member, changes)) {
-        throw std::runtime_error(
-            fmt::format("{} has just left {}", describe(process), match.gpu->table.gpu_uuid));
-    }
-    fmt::print("{} on {}: {}\n", describe(process), printable(match.gpu->table.gpu_uuid),
-               changes_text(process.member, changes));
-}
-
-void change_target(const Options& options, std::string_view target, const Changes& changes) {
-    const Survey survey = take_survey(options.dir);
-    for (const std::string& problem : survey.problems) {
-        complain("warning: " + problem);
-    }
-    const std::vector<Match> matches = find_target(survey, target);
-    std::size_t changed = 0;
-    for (const Match& match : matches) {
-        try {
-            change_process(match, changes);
-            ++changed;
-        } catch (const std::runtime_error& error) {
-            complain(error.what());
-        }
-    }
-    if (changed < matches.size()) {
-        throw Failure(ExitCode::failure, fmt::format("changed {} of {}", changed, matches.size()));
-    }
+    // A limit is the whole job's, and so is a weight where jobs are the accounts.
+    const bool weighs_jobs = changes.weight && named.front().process->member.account_kind == AccountKind::job;
+    const Changes for_job{.weight = weighs_jobs ? changes.weight : std::nullopt, .limit = changes.limit};
+    const bool spreads = target.reach() == Reach::process && for_job != Changes{};
+    change_each(spreads ? whole_jobs(survey, named) : named, [&](const Match& match) {
+        const bool is_named = std::ranges::count(named, match.process, &Match::process) != 0;
+        return change_process(match, is_named ? changes : for_job, target.reach());
+    });
 }
 
 }  // namespace
 
 void add_set_command(CLI::App& app) {
     CLI::App* subcommand =
-        app.add_subcommand("set", "Change the priority, mode, spacing or deadline of a running process");
+        app.add_subcommand("set", "Change the priority or other settings of running processes");
     subcommand->footer(
-        "Examples: deft set trainer low; deft set server --slo 20ms\n"
-        "You may change your own processes; root may change any.");
-    CLI::Option* target = subcommand->add_option("TARGET")->required();
-    target->description("A PID, or a name for every process that has it");
+        "Examples: deft set trainer low; deft set server --slo 20ms; sudo deft set --user alice --weight 2\n"
+        "You may change your own processes. Root may change any, and then only root may change that again.");
+    const TargetFlags target(*subcommand);
     const ChangeFlags change_flags(*subcommand);
     subcommand->callback([target, change_flags, flags = OptionFlags::only(*subcommand, "DEFT_DIR")] {
         Changes changes = change_flags.read();
         const Options options = flags.apply();
-        if (const auto warning =
-                changes.priority ? limit_priority(*changes.priority, options.ceilings) : std::nullopt) {
-            complain("warning: " + *warning);
-        }
-        change_target(options, bare_value(target->as<std::string>()), changes);
+        keep_within_ceilings(changes, options);
+        change_target(options, target, changes);
     });
 }
 

@@ -41,11 +41,22 @@ Json forecast_json(const shm::Forecast& forecast) {
     return json;
 }
 
+Json limit_json(double limit) {
+    return limit < 1 ? Json(limit) : Json();
+}
+
 Json obstacle_json(const shm::MemberInfo& member) {
     return {{"kernel", valid_utf8(member.obstacle)}, {"seconds", seconds_of(member.forecast.obstacle_us)}};
 }
 
 }  // namespace
+
+Json account_json(const AccountShare& share) {
+    return {{"kind", name_of(share.kind)}, {"name", valid_utf8(share.name)},
+            {"priority", share.priority},  {"processes", share.processes},
+            {"weight", share.weight},      {"compute_limit", limit_json(share.limit)},
+            {"due_share", share.due},      {"actual_share", share.actual}};
+}
 
 Json process_json(const Process& process) {
     const shm::MemberInfo& member = process.member;
@@ -62,6 +73,10 @@ Json process_json(const Process& process) {
         {"mode", mode_name(member)},
         {"outranked", member.outranked},
         {"min_share", member.min_share},
+        {"account", fmt::format("{} {}", name_of(member.account_kind), valid_utf8(member.account_name))},
+        {"weight", is_set_by_administrator(member.account_kind) ? member.terms.weight()
+                                                                : member.terms.account_weight()},
+        {"compute_limit", limit_json(member.terms.job_limit())},
         {"launches", member.launches},
         {"graph_launches", member.graph_launches},
         {"gated_graph_launches", member.gated_graph_launches},
@@ -91,8 +106,9 @@ Json process_json(const Process& process) {
 std::string status_json(const Survey& survey) {
     Json gpus = Json::array();
     for (const Gpu& gpu : survey.gpus) {
-        gpus.push_back(
-            {{"uuid", valid_utf8(gpu.table.gpu_uuid)}, {"processes", array_of(gpu.processes, process_json)}});
+        gpus.push_back({{"uuid", valid_utf8(gpu.table.gpu_uuid)},
+                        {"processes", array_of(gpu.processes, process_json)},
+                        {"accounts", array_of(gpu.accounts(), account_json)}});
     }
     const Json status{
         {"schema_version", schema_version},

@@ -8,4 +8,7 @@ namespace deft::cli {
 /// One process of `deft status --json`.
 Json process_json(const Process& process);
 
+/// One of its accounts.
+Json account_json(const AccountShare& share);
+
 }  // namespace deft::cli

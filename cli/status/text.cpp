@@ -76,7 +76,7 @@ std::string graph_notes(const std::vector<Process>& processes) {
 std::string never_idle_notes(const std::vector<Process>& processes) {
     std::string text;
     for (const Process& process : processes) {
-        if (!never_idle(process.member)) {
+        if (!never_idle(process.member) || process.member.state == shm::MemberState::paused) {
             continue;
         }
         const bool holds_others = process.member.priority > processes.back().member.priority;
@@ -112,6 +112,9 @@ std::string status_text(const Survey& survey) {
         text += fmt::format("{}{}\n{}{}{}{}", text.empty() ? "" : "\n", printable(gpu.table.gpu_uuid),
                             process_table(gpu.processes), never_idle_notes(gpu.processes),
                             deadline_notes(gpu.processes), graph_notes(gpu.processes));
+        if (const std::string shares = shares_text(gpu.accounts()); !shares.empty()) {
+            text += '\n' + shares;
+        }
         any_invisible |= std::any_of(gpu.processes.begin(), gpu.processes.end(),
                                      [](const Process& process) { return !process.identity.pid; });
     }

@@ -32,6 +32,7 @@ Json device_json(const DeviceUse& use) {
             {"power_limit_watts", or_null(use.sensors.watt_limit)},
             {"temperature_celsius", or_null(use.sensors.celsius)},
             {"reserved_by", array_of(use.holders, valid_utf8)},
+            {"accounts", array_of(use.accounts(), account_json)},
             {"processes", array_of(use.processes, use_json)}};
 }
 

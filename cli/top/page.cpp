@@ -57,6 +57,13 @@ std::vector<PageLine> make_page(const Usage& usage, const Histories& histories, 
         for (const ProcessUse& process : device.processes) {
             page.push_back({table.row(process), identity_of(device, process), &process});
         }
+        const std::string shares = shares_text(device.accounts());
+        for (const std::string_view row : split(shares, '\n')) {
+            if (!row.empty()) {
+                page.push_back(
+                    {{{canvas.show(row), row.data() == shares.data() ? Style::faint : Style::plain}}});
+            }
+        }
     }
     return page;
 }

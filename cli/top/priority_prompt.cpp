@@ -1,6 +1,7 @@
 #include "cli/top/priority_prompt.hpp"
 
 #include "cli/common/ownership.hpp"
+#include "cli/common/selection.hpp"
 #include "config/option_table.hpp"
 #include "config/values.hpp"
 
@@ -11,7 +12,7 @@ const Process& changeable(const ProcessUse& process) {
     if (!process.under_deft) {
         throw std::runtime_error("this process has no priority; start it with deft run");
     }
-    require_ownership(*process.under_deft);
+    require_ownership(*process.under_deft, shm::Setting::priority);
     return *process.under_deft;
 }
 
@@ -51,7 +52,9 @@ std::string PriorityPrompt::apply(const Usage& usage, const Ceilings& ceilings) 
         for (const ProcessUse& process : device.processes) {
             if (const shm::MemberInfo* member = process.member();
                 member != nullptr && same_process(*member, target_.member)) {
-                changed |= shm::set_priority(device.table, *member, options.priority);
+                changed |= shm::set_terms(device.table, *member,
+                                          claim_settings(*process.under_deft, shm::Setting::priority)) &&
+                           shm::set_priority(device.table, *member, options.priority);
             }
         }
     }

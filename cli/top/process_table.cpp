@@ -159,7 +159,8 @@ Style style_of(const ProcessUse& process, std::size_t column) {
     if (column != state_column) {
         return Style::plain;
     }
-    constexpr std::array by_state{Style::plain, Style::good, Style::notable, Style::bad, Style::faint};
+    constexpr std::array by_state{Style::plain, Style::good,    Style::notable, Style::bad,
+                                  Style::faint, Style::notable, Style::notable};
     return by_state.at(static_cast<std::size_t>(process.under_deft->member.state));
 }
 

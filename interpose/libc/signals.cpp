@@ -1,17 +1,19 @@
 // libc's ways to set an action or a mask. They hide from the application that Deft handles SIGBUS and keeps
-// it unblocked (see shm/file/bus_handler.hpp and bus_mask.hpp). Until a shared file is mapped they change
-// nothing.
+// it unblocked (see shm/file/bus_handler.hpp and bus_mask.hpp), and that it counts the interrupts of a paused
+// process (scheduler/interrupts.hpp). Until a shared file is mapped they change nothing.
 #include <cerrno>
 #include <csignal>
 
 #include "interpose/libc/application_mask.hpp"
 #include "interpose/libc/next.hpp"
+#include "scheduler/interrupts.hpp"
 #include "shm/file/bus_handler.hpp"
 #include "shm/file/bus_mask.hpp"
 
 namespace deft::libc {
 namespace {
 
+using scheduler::without_counter;
 using SetHandler = sighandler_t(int, sighandler_t);
 using SetMask = int(int, const sigset_t*, sigset_t*);
 
@@ -55,19 +57,26 @@ sighandler_t set_bus_handler(sighandler_t handler, unsigned flags, bool in_own_m
 }
 
 sighandler_t set_as_bsd(int number, sighandler_t handler) {
-    return number == SIGBUS ? set_bus_handler(handler, SA_RESTART, true) : next_signal.get()(number, handler);
+    return number == SIGBUS ? set_bus_handler(handler, SA_RESTART, true)
+                            : without_counter(next_signal.get()(number, handler));
 }
 
 sighandler_t set_as_system_v(int number, sighandler_t handler) {
     return number == SIGBUS ? set_bus_handler(handler, SA_RESETHAND | SA_NODEFER)
-                            : next_sysv_signal.get()(number, handler);
+                            : without_counter(next_sysv_signal.get()(number, handler));
 }
 
 }  // namespace
 
 DEFT_EXPORT(int, sigaction, int number, const struct sigaction* action, struct sigaction* previous) {
-    return number == SIGBUS ? shm::exchange_bus_action(action, previous, next_sigaction.get())
-                            : shm::exchange_other_action(number, action, previous, next_sigaction.get());
+    if (number == SIGBUS) {
+        return shm::exchange_bus_action(action, previous, next_sigaction.get());
+    }
+    const int result = shm::exchange_other_action(number, action, previous, next_sigaction.get());
+    if (result == 0 && previous != nullptr) {
+        previous->sa_handler = without_counter(previous->sa_handler);
+    }
+    return result;
 }
 
 DEFT_EXPORT(sighandler_t, signal, int number, sighandler_t handler) {
@@ -96,7 +105,7 @@ DEFT_EXPORT(int, sigignore, int number) {
 
 DEFT_EXPORT(sighandler_t, sigset, int number, sighandler_t handler) {
     if (number != SIGBUS) {
-        return next_sigset.get()(number, handler);
+        return without_counter(next_sigset.get()(number, handler));
     }
     struct sigaction previous {};
     shm::exchange_bus_action(nullptr, &previous, next_sigaction.get());

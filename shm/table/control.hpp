@@ -6,6 +6,7 @@
 // published by a later write to `status`.
 #pragma once
 
+#include <algorithm>
 #include <array>
 #include <atomic>
 #include <cstddef>
@@ -36,6 +37,9 @@ struct Status {
     static constexpr std::uint64_t runs_beside = 1U << 18U;
     static constexpr std::uint64_t has_min_share = 1U << 19U;
     static constexpr std::uint64_t finishes_soon = 1U << 20U;
+    static constexpr std::uint64_t leaves_gaps = 1U << 21U;
+    static constexpr std::uint64_t keeps_slice = 1U << 22U;
+    static constexpr std::uint64_t paused = 1U << 23U;
     static constexpr std::uint64_t drains = 1U << 28U;
     // policy::Tenant explains these.
     static constexpr std::uint64_t wants_room = 1U << 29U;
@@ -72,7 +76,9 @@ struct Gate {
     [[nodiscard]] bool outranked() const { return (word & outranked_bit) != 0; }
     [[nodiscard]] bool outranks() const { return (word & outranks_bit) != 0; }
     [[nodiscard]] bool has_slice() const { return (word & has_slice_bit) != 0; }
-    [[nodiscard]] policy::Wait wait() const { return static_cast<policy::Wait>((word >> wait_shift) & 3U); }
+    [[nodiscard]] policy::Wait wait() const {
+        return std::min(static_cast<policy::Wait>((word >> wait_shift) & 7U), policy::Wait::for_resume);
+    }
     /// Closed for a more urgent process, and not merely for an equal's slice.
     [[nodiscard]] bool held() const {
         return wait() == policy::Wait::for_priority || wait() == policy::Wait::for_deadline;
@@ -101,10 +107,10 @@ struct alignas(cache_line) Control {
     std::atomic<std::uint64_t> rest_until;    ///< The same.
 
     // What the other members keep their books by. The owner writes them when it joins, unless noted.
-    alignas(cache_line) std::atomic<std::uint64_t> job;  ///< Equal for a command and all its descendants.
-    std::atomic<std::uint64_t> account;                  ///< Equal for those who are counted together.
-    std::atomic<std::uint32_t> account_weight_thousandths;
-    std::atomic<std::uint32_t> weight_thousandths;
+    alignas(cache_line) std::atomic<std::uint64_t> job;     ///< Equal for a command and all its descendants.
+    std::atomic<std::uint64_t> account;                     ///< Equal for those who are counted together.
+    std::atomic<std::uint32_t> account_weight_thousandths;  ///< Its watchdog too, from its Terms.
+    std::atomic<std::uint32_t> weight_thousandths;          ///< The same.
     std::atomic<std::uint32_t> min_share_ppm;
     std::atomic<std::uint32_t> parked_mib;   ///< Owner, before it says `parked`: the room that it needs.
     std::atomic<std::uint64_t> burst_since;  ///< Owner's work tracker: the start of the latest burst.
@@ -114,11 +120,22 @@ struct alignas(cache_line) Control {
     std::atomic<std::uint32_t> host_waiters;              ///< Owner: its threads asleep on `gate`.
     std::atomic<std::uint32_t> doorbell;                  ///< Anyone: changed to wake the owner's watchdog.
     std::atomic<std::uint64_t> closed_at;  ///< Whoever closes the gate; zeroed by whoever opens it.
-    std::array<std::atomic<std::uint64_t>, 4> waited_ns;  ///< By policy::Wait. Whoever opens the gate.
+    std::array<std::atomic<std::uint64_t>, 5> waited_ns;  ///< By wait_index(). Whoever opens the gate.
 
-    alignas(cache_line) std::array<std::atomic<std::uint64_t>, 4> reserved;  ///< Zeroed by each new owner.
+    // policy/compute_limit.hpp explains these two times, which are 0 without such a limit. The owner's
+    // watchdog writes them. All who share a limit pay into the word of the first of them, and copy the
+    // result.
+    alignas(cache_line) std::atomic<std::uint64_t> job_paid_until;
+    std::atomic<std::uint64_t> account_paid_until;
+    std::atomic<std::uint64_t> limited_account;          ///< Owner, when it joins: whose limit the second is.
+    std::array<std::atomic<std::uint64_t>, 1> reserved;  ///< Zeroed by each new owner.
     SwapWords swap;
 };
+
+/// For any reason but `none`.
+constexpr std::size_t wait_index(policy::Wait reason) {
+    return static_cast<std::size_t>(reason) - 1;
+}
 
 static_assert(sizeof(Control) == 256, "a gate must not straddle a page");
 

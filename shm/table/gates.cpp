@@ -24,10 +24,15 @@ policy::Contender contender(const Control& control, std::uint32_t index, Status 
     member.silence = age(control.heartbeat.load(), now);
     member.parked = status.asleep();
     member.drains = status.is(Status::drains);
+    member.paused = status.is(Status::paused);
+    member.limited_until =
+        std::max(stored_time(control.job_paid_until.load()), stored_time(control.account_paid_until.load()));
     member.has_work = status.is(Status::has_work);
     member.demand = {stored_time(control.demand_from.load()), stored_time(control.demand_until.load()),
                      stored_time(control.due_at.load()), status.is(Status::yields)};
     member.finishes_soon = status.is(Status::finishes_soon);
+    member.leaves_gaps = status.is(Status::leaves_gaps);
+    member.keeps_slice = status.is(Status::keeps_slice);
     member.has_deadline = status.is(Status::has_deadline);
     member.over_share = status.is(Status::over_share);
     member.spans_gpus = status.is(Status::spans_gpus);
@@ -66,7 +71,7 @@ void count_wait(const Slot& slot, Gate before, Gate after, nanoseconds now) {
     const std::uint64_t closed_at = control.closed_at.exchange(closes_at, relaxed);
     if (const nanoseconds wait = wait_since(control, closed_at, now);
         before.wait() != Wait::none && wait.count() != 0) {
-        control.waited_ns[static_cast<std::size_t>(before.wait())].fetch_add(to_word(wait), relaxed);
+        control.waited_ns[wait_index(before.wait())].fetch_add(to_word(wait), relaxed);
         if (before.held()) {
             slot.statistics.holds.add(hold_since(control, closed_at, now));
         }
@@ -179,13 +184,14 @@ void wake_watchdog(Control& control) {
 Waits waits_of(const Control& control, nanoseconds now) {
     const Gate gate{control.gate.load()};
     const auto total = [&](Wait reason) {
-        std::uint64_t waited = control.waited_ns[static_cast<std::size_t>(reason)].load(relaxed);
+        std::uint64_t waited = control.waited_ns[wait_index(reason)].load(relaxed);
         if (gate.wait() == reason) {
             waited += to_word(wait_since(control, control.closed_at.load(relaxed), now));
         }
-        return stored_time(waited) % (policy::never / 4);  // So that even damaged ones can be summed.
+        return stored_time(waited) % (policy::never / 8);  // So that even damaged ones can be summed.
     };
-    return {total(Wait::for_priority), total(Wait::for_deadline), total(Wait::for_slice)};
+    return {total(Wait::for_priority), total(Wait::for_deadline), total(Wait::for_slice),
+            total(Wait::for_limit) + total(Wait::for_resume)};
 }
 
 Hold current_hold(const Control& control, nanoseconds now) {

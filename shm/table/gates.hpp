@@ -38,9 +38,10 @@ struct Waits {
     std::chrono::nanoseconds for_priority{0};
     std::chrono::nanoseconds for_deadline{0};
     std::chrono::nanoseconds for_slice{0};
+    std::chrono::nanoseconds for_limit_or_resume{0};
 
     [[nodiscard]] std::chrono::nanoseconds held() const { return for_priority + for_deadline; }
-    [[nodiscard]] std::chrono::nanoseconds total() const { return held() + for_slice; }
+    [[nodiscard]] std::chrono::nanoseconds total() const { return held() + for_slice + for_limit_or_resume; }
 };
 
 /// The wait that is under way counts too. A reader may miss it for the moment in which it ends.

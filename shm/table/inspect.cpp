@@ -23,10 +23,17 @@ MemberState state_of(const Control& control, Status status, nanoseconds now) {
     if (status.is(Status::parked)) {
         return MemberState::parked;
     }
+    if (status.is(Status::paused)) {
+        return MemberState::paused;
+    }
     if (!status.is(Status::in_burst)) {
         return MemberState::idle;
     }
-    return Gate{control.gate.load()}.held() ? MemberState::held : MemberState::active;
+    const Gate gate{control.gate.load()};
+    if (gate.wait() == policy::Wait::for_limit) {
+        return MemberState::limited;
+    }
+    return gate.held() ? MemberState::held : MemberState::active;
 }
 
 MemberInfo describe(const Slot& slot, Status status) {
@@ -41,6 +48,13 @@ MemberInfo describe(const Slot& slot, Status status) {
     info.name = statistics.name.load();
     info.version = statistics.version.load();
     info.job = control.job.load(relaxed);
+    info.account = control.account.load(relaxed);
+    info.account_kind =
+        std::min(static_cast<AccountKind>(statistics.account_kind.load(relaxed)), AccountKind::name_space);
+    info.account_name = statistics.account_name.load();
+    info.limited_account = control.limited_account.load(relaxed);
+    info.terms = statistics.terms.load();
+    info.recent_use = std::min(statistics.recent_use_ppm.load(relaxed) / parts_per_million, 1.0);
     info.priority = status.priority();
     info.state = state_of(control, status, time);
     info.sync_mode = statistics.sync_mode.load(relaxed) != 0;
@@ -165,6 +179,18 @@ bool set_tuning(const std::filesystem::path& table, const MemberInfo& member, co
         return false;
     }
     mapping->statistics[member.slot].tuning.store(tuning);
+    return true;
+}
+
+bool set_terms(const std::filesystem::path& table, const MemberInfo& member, const Terms& terms) {
+    const OpenTable file(table.string(), Access::write);
+    const auto mapping = file.map();
+    Control& slot = mapping->controls.at(member.slot);
+    if (!still_there(file, member, {slot.status.load()})) {
+        return false;
+    }
+    mapping->statistics[member.slot].terms.store(terms.sealed());
+    wake_watchdog(slot);
     return true;
 }
 

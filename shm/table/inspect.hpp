@@ -13,7 +13,7 @@
 
 namespace deft::shm {
 
-enum class MemberState : std::uint8_t { idle, active, held, stopped, parked };
+enum class MemberState : std::uint8_t { idle, active, held, stopped, parked, paused, limited };
 
 /// One live process on one GPU. Any member may have written these values: treat them as untrusted text.
 struct MemberInfo {
@@ -25,6 +25,12 @@ struct MemberInfo {
     std::string name;                 ///< DEFT_NAME, or the program's name.
     std::string version;              ///< Of its library.
     std::uint64_t job = 0;
+    std::uint64_t account = 0;
+    AccountKind account_kind = AccountKind::process;
+    std::string account_name;
+    std::uint64_t limited_account = 0;
+    Terms terms;
+    double recent_use = 0;  ///< Its part of the GPU's time in the last 2 s.
     int priority = 0;
     MemberState state = MemberState::idle;
     bool sync_mode = false;  ///< Its points are sync points, not gates.
@@ -75,5 +81,8 @@ bool set_priority(const std::filesystem::path& table, const MemberInfo& member, 
 
 /// Takes effect within a tenth of a second. Returns false if the member has left since it was read.
 bool set_tuning(const std::filesystem::path& table, const MemberInfo& member, const Tuning& tuning);
+
+/// Takes effect at once. Returns false if the member has left since it was read.
+bool set_terms(const std::filesystem::path& table, const MemberInfo& member, const Terms& terms);
 
 }  // namespace deft::shm

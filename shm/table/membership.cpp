@@ -30,7 +30,8 @@ void introduce(Control& own, const Applicant& applicant) {
     for (auto* time : {&own.demand_from, &own.demand_until, &own.due_at, &own.owed_since}) {
         time->store(to_word(policy::never), relaxed);
     }
-    for (auto* word : {&own.virtual_time, &own.rest_until, &own.burst_since, &own.closed_at}) {
+    for (auto* word : {&own.virtual_time, &own.rest_until, &own.burst_since, &own.closed_at,
+                       &own.job_paid_until, &own.account_paid_until}) {
         word->store(0, relaxed);
     }
     clear(own.waited_ns);
@@ -38,9 +39,10 @@ void introduce(Control& own, const Applicant& applicant) {
     own.swap.clear();
     own.host_waiters.store(0, relaxed);
     own.job.store(applicant.job, relaxed);
-    own.account.store(applicant.stake.account, relaxed);
-    own.account_weight_thousandths.store(to_thousandths(applicant.stake.account_weight), relaxed);
-    own.weight_thousandths.store(to_thousandths(applicant.stake.weight), relaxed);
+    own.account.store(applicant.account, relaxed);
+    own.limited_account.store(applicant.limited_account, relaxed);
+    own.account_weight_thousandths.store(applicant.terms.account_weight_thousandths, relaxed);
+    own.weight_thousandths.store(applicant.terms.weight_thousandths, relaxed);
     own.min_share_ppm.store(static_cast<std::uint32_t>(std::lround(applicant.min_share * parts_per_million)),
                             relaxed);
     own.worked_at.store(to_word(now()), relaxed);
@@ -63,6 +65,10 @@ void introduce(Statistics& own, const Applicant& applicant) {
     own.name.store(applicant.name);
     own.version.store(applicant.version);
     own.tuning.store(applicant.tuning);
+    own.terms.store(applicant.terms.sealed());
+    own.account_name.store(applicant.account_name);
+    own.account_kind.store(static_cast<std::uint32_t>(applicant.account_kind), relaxed);
+    own.recent_use_ppm.store(0, relaxed);
     own.traffic.store({});
     own.forecast.store({});
     own.usage.store({});
@@ -189,7 +195,7 @@ void Membership::occupy(const LockedSlot& locked, const Applicant& applicant) {
     settle_gate(table, index);
     own.status.store(vacant.with_priority(applicant.priority).word | Status::member |
                      (applicant.min_share > 0 ? Status::has_min_share : 0) |
-                     (applicant.wants_shares ? Status::wants_shares : 0) |
+                     (applicant.terms.shares != 0 ? Status::wants_shares : 0) |
                      (applicant.runs_beside ? Status::runs_beside : 0));
     settle_all_gates(table);
 }

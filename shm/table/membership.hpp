@@ -22,10 +22,12 @@ struct Applicant {
     Tuning tuning{};
     std::string version{};
     std::uint64_t job = 0;
-    policy::Stake stake{};
-    // policy::Contender explains these.
-    bool wants_shares = false;
-    bool runs_beside = false;
+    std::uint64_t account = 0;
+    AccountKind account_kind = AccountKind::process;
+    std::string account_name{};
+    std::uint64_t limited_account = 0;
+    Terms terms{};
+    bool runs_beside = false;  ///< As in policy::Contender.
 };
 
 /// Whatever is stored, the weights are above zero.

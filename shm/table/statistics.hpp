@@ -14,6 +14,7 @@
 #include "shm/file/fields.hpp"
 #include "shm/table/notices.hpp"
 #include "shm/table/swap_words.hpp"
+#include "shm/table/terms.hpp"
 
 namespace deft::shm {
 
@@ -147,7 +148,13 @@ struct alignas(cache_line) Statistics {
 
     std::atomic<std::uint64_t> wasted_ns;  ///< The owner's watchdog: it held someone, and left the GPU idle.
 
-    std::array<std::atomic<std::uint64_t>, 67> reserved;  ///< Zeroed by each new owner.
+    Notice<Terms, 12> terms;
+    Text<64> account_name;                    ///< The owner, when it joins: that of Control::account.
+    std::atomic<std::uint32_t> account_kind;  ///< The same: an AccountKind.
+    std::atomic<std::uint32_t>
+        recent_use_ppm;  ///< The owner's watchdog: its part of the GPU's time in the last 2 s.
+
+    std::array<std::atomic<std::uint64_t>, 52> reserved;  ///< Zeroed by each new owner.
     SwapStatistics swap;
 };
 

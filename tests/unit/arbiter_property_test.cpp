@@ -97,7 +97,7 @@ private:
                 player.history.burst_start = now_;
                 player.history.finished_at = never;
                 own.has_work = true;
-                own.virtual_time = on_arrival(own.virtual_time, least_served(player));
+                own.virtual_time = on_arrival(own.virtual_time, least_served(player), 0ns);
             }
             own.demand = demand_at(player.history, now_);
             arbiter.add(own);
@@ -129,7 +129,7 @@ private:
         player.held += held ? tick : 0ns;
         player.work += used;
         player.left -= used;
-        player.uncharged += runs ? tick : 0ns;
+        player.uncharged += used;
         player.served_at = runs || !own.has_work ? now_ : player.served_at;
         player.longest_wait = std::max(player.longest_wait, now_ - player.served_at);
         if (own.has_work && player.left <= 0ns) {
@@ -141,11 +141,13 @@ private:
 
         std::vector<Stake> stakes = busy_equals(player);
         const Share share = share_among(stakes, player.stake);
-        if (player.uncharged >= slice || !own.has_work) {
+        const nanoseconds length = verdict.by_shares ? share_slice : slice;
+        if (player.uncharged >= length || !own.has_work) {
             own.virtual_time += std::chrono::duration_cast<nanoseconds>(player.uncharged / share.weight);
             player.uncharged = 0ns;
         }
-        own.virtual_time = std::min(own.virtual_time, furthest_ahead(least_served(player), share.weight));
+        own.virtual_time =
+            std::min(own.virtual_time, furthest_ahead(least_served(player), share.weight, length, 0ns));
         player.budget.update(held ? 0ns : tick, used, share.fraction, player.deadline);
         own.over_share = own.has_deadline && player.budget.over_share();
     }
@@ -191,7 +193,7 @@ TEST_CASE_METHOD(Seeded, "Accounts converge on their weights, whatever their num
             player.published.virtual_time = 1s * between(0, 100);
         }
     }
-    play(3s);
+    play(10s);  // Each begins as far ahead as it may be.
     std::array<double, weights.size()> shares{};
     for (const Player& player : players) {
         shares.at(player.stake.account) += share_of(player);
@@ -237,6 +239,47 @@ TEST_CASE_METHOD(Game, "Held members together get the largest minimum share that
     play(10s);
     CHECK(share_of(players[1]) + share_of(players[2]) == Approx(share).epsilon(0.15));
     CHECK((players[2].work > 0ns && players[3].work == 0ns));
+}
+
+TEST_CASE("A limit holds whatever the length of the steps, and saves up only a little") {
+    const double limit = GENERATE(0.01, 0.1, 0.3, 0.7);
+    const nanoseconds step = GENERATE(300us, 2000us, 40'000us);
+    nanoseconds now = 1h;
+    nanoseconds paid_until{0};
+    nanoseconds work{0};
+    for (; now < 1h + 100s; now = std::max(now, paid_until)) {
+        now += step;
+        work += step;
+        paid_until = pay(paid_until, step, limit, now);
+    }
+    CHECK(std::chrono::duration<double>(work) / (now - 1h) == Approx(limit).margin(0.001));
+    CHECK(pay(paid_until, limit_savings, limit, now + 1h) <= now + 1h);
+    CHECK(pay(paid_until, limit_savings + 1ms, limit, now + 1h) > now + 1h);
+    CHECK(is_plausible_payment(pay(paid_until, 100h, limit, now), now));
+}
+
+TEST_CASE("Work that does not finish is paid for in advance, and not twice") {
+    Spending spending;
+    const auto total_at = [&](nanoseconds now, nanoseconds metered) {
+        spending.update({now, now, metered});
+        return spending.total();
+    };
+    CHECK(total_at(1ms, 1ms) == 1ms);
+    CHECK(total_at(31ms, 1ms) == 31ms);
+    CHECK(total_at(41ms, 41ms) == 41ms);
+    // It waits for a second in a kernel that is metered at 1 ms.
+    CHECK(total_at(1041ms, 41ms) == 1041ms);
+    CHECK(total_at(1042ms, 42ms) == 1041ms);
+    CHECK(total_at(1142ms, 142ms) == 1091ms);
+}
+
+TEST_CASE("The clock bounds what a wrong meter can charge") {
+    const auto [factor, total] = GENERATE(std::pair(0.01, 50ms), std::pair(0.8, 80ms), std::pair(5.0, 100ms));
+    Spending spending;
+    for (nanoseconds now = 1ms; now <= 100ms; now += 1ms) {
+        spending.update({now, now, std::chrono::duration_cast<nanoseconds>(now * factor), true});
+    }
+    CHECK(std::chrono::abs(spending.total() - total) < 1ms);
 }
 
 }  // namespace

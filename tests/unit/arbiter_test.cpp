@@ -39,11 +39,11 @@ struct Members {
         }
         return arbiter.verdict(member);
     }
-    /// A letter for each: open, or waiting for a priority, a deadline or a slice.
+    /// A letter for each: open, or waiting for a priority, a deadline, a slice, its limit or to be resumed.
     [[nodiscard]] std::string gates() const {
         std::string letters;
         for (const Contender& member : all) {
-            letters += std::string_view("opds").at(static_cast<std::size_t>(verdict(member).wait));
+            letters += std::string_view("opdslr").at(static_cast<std::size_t>(verdict(member).wait));
         }
         return letters;
     }
@@ -69,6 +69,48 @@ TEST_CASE_METHOD(Members, "In a crowd, the next member stands by while the runni
     CHECK(standing_by() == "----y");
     urgent.demand.from = now;
     CHECK(standing_by() == "-----");
+}
+
+TEST_CASE_METHOD(Members, "A paused or limited member waits, and holds nobody") {
+    Contender& urgent = busy(75);
+    busy(50);
+    urgent.paused = true;
+    CHECK(gates() == "ro");
+    CHECK(verdict(urgent).outranked);
+    urgent.paused = false;
+    urgent.limited_until = now + 1ms;
+    CHECK(gates() == "lo");
+    urgent.limited_until = now;
+    CHECK(gates() == "op");
+    CHECK(verdict(urgent).outranked);
+    urgent.limited_until = now + 1h;  // Damage.
+    CHECK(gates() == "op");
+}
+
+TEST_CASE_METHOD(Members, "A member that leaves gaps runs beside the next, while it is not ahead") {
+    for (const auto served : {1ms, 2ms, 3ms}) {
+        busy(50).virtual_time = served;
+    }
+    all[2].wants_shares = true;
+    CHECK(gates() == "oss");
+    all[0].leaves_gaps = true;
+    CHECK(gates() == "oos");
+    all[0].virtual_time = 3ms;
+    CHECK(gates() == "sos");
+    all[1].leaves_gaps = all[2].leaves_gaps = true;
+    CHECK(gates() == "ooo");
+}
+
+TEST_CASE_METHOD(Members, "A member that is far behind keeps its slice across a bridged gap") {
+    Contender& heavy = busy(50);
+    busy(50).virtual_time = 1s;
+    heavy.wants_shares = true;
+    heavy.has_work = false;
+    CHECK(gates() == "oo");
+    heavy.keeps_slice = true;
+    CHECK(gates() == "os");
+    heavy.demand.until = now;
+    CHECK(gates() == "oo");
 }
 
 TEST_CASE_METHOD(Members, "A demand holds those below, from its start to its end") {

@@ -73,6 +73,16 @@ struct DeviceUse {
     [[nodiscard]] std::optional<DeviceMemory> memory() const {
         return device ? device->memory : std::nullopt;
     }
+
+    [[nodiscard]] std::vector<AccountShare> accounts() const {
+        std::vector<const shm::MemberInfo*> members;
+        for (const ProcessUse& process : processes) {
+            if (const shm::MemberInfo* member = process.member()) {
+                members.push_back(member);
+            }
+        }
+        return account_shares(members);
+    }
 };
 
 /// Without the driver's own share where NVML tells it apart, as in nvidia-smi.

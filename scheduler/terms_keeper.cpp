@@ -1,0 +1,163 @@
+#include "scheduler/terms_keeper.hpp"
+
+#include <unistd.h>
+
+#include <algorithm>
+#include <utility>
+
+#include "scheduler/interrupts.hpp"
+#include "shm/table/gates.hpp"
+#include "shm/table/paused_users.hpp"
+#include "support/log.hpp"
+#include "support/relaxed.hpp"
+
+namespace deft::scheduler {
+namespace {
+
+using namespace std::chrono_literals;
+using shm::Control;
+using shm::Setting;
+using shm::Status;
+using shm::Terms;
+using std::chrono::nanoseconds;
+
+struct HandedOn {
+    std::uint32_t setting;
+    std::uint32_t Terms::*value;
+    std::atomic<std::uint64_t> Control::*group;
+};
+
+constexpr std::array handed_on{
+    HandedOn{Setting::pause, &Terms::paused, &Control::job},
+    HandedOn{Setting::job_limit, &Terms::job_limit_ppm, &Control::job},
+    HandedOn{Setting::account_limit, &Terms::account_limit_ppm, &Control::limited_account},
+    HandedOn{Setting::account_weight, &Terms::account_weight_thousandths, &Control::account},
+};
+
+}  // namespace
+
+void TermsKeeper::take_over(const std::string& dir) {
+    read_terms(shm::now());
+    const Control& own = membership_.control();
+    membership_.for_each_other(shm::now(), policy::forgotten_after, [&](const shm::Slot& slot, Status) {
+        const Terms other = slot.statistics.terms.load();
+        for (const auto& [setting, value, group] : handed_on) {
+            if (other.is_sealed() && (other.handed_on & setting) != 0 &&
+                (slot.control.*group).load(relaxed) == (own.*group).load(relaxed)) {
+                terms_.*value = other.*value;
+                terms_.shares |= setting == Setting::account_weight ? 1 : 0;
+                terms_.handed_on |= setting;
+                terms_.by_root |= other.by_root & setting;
+            }
+        }
+    });
+    // After joining, while `deft pause` marks the user before it looks for members. So one sees the other.
+    if (const shm::PausedBy who = shm::who_paused(dir, ::geteuid()); who != shm::PausedBy::nobody) {
+        terms_.paused = 1;
+        terms_.by_root |= who == shm::PausedBy::root ? Setting::pause : 0;
+    }
+    if (!terms_.is_sealed()) {
+        terms_ = terms_.sealed();
+        membership_.statistics().terms.store(terms_);
+    }
+    if (terms_.paused != 0) {
+        log(LogLevel::warn, "this job or user is paused, so its GPU work waits until {} runs `deft resume`",
+            (terms_.by_root & Setting::pause) != 0 ? "root" : "its owner");
+    }
+    step(0ns, shm::now());
+}
+
+void TermsKeeper::read_terms(nanoseconds now) {
+    auto& notice = membership_.statistics().terms;
+    if (const Terms seen = notice.load(); seen.is_sealed()) {
+        terms_ = seen;
+        sealed_at_ = now;
+    } else if (now - sealed_at_ > 2 * policy::stopped_after) {  // Too long for a write that is under way.
+        notice.store(terms_);
+    }
+}
+
+bool TermsKeeper::stays_paused(nanoseconds now) {
+    // Enough to finish what is queued and end. There are only a few, since a program may ignore the signal.
+    constexpr nanoseconds reprieve = 3s;
+    constexpr unsigned most_reprieves = 3;
+    const unsigned interrupts = interrupts_counted();
+    const bool interrupted = std::exchange(interrupts_seen_, interrupts) != interrupts;
+    if (terms_.paused == 0) {
+        reprieves_ = 0;
+        reprieved_until_ = 0ns;
+        return false;
+    }
+    count_interrupts();
+    if (interrupted && now >= reprieved_until_ && reprieves_ < most_reprieves) {
+        ++reprieves_;
+        reprieved_until_ = now + reprieve;
+    }
+    return now >= reprieved_until_;
+}
+
+nanoseconds TermsKeeper::pay(Word group, Word paid_until, double limit, nanoseconds cost,
+                             nanoseconds now) const {
+    Control& own = membership_.control();
+    if (limit >= 1) {
+        if ((own.*paid_until).load() != 0) {
+            (own.*paid_until).store(0);
+        }
+        return 0ns;
+    }
+    const auto time_in = [now](std::uint64_t word) {
+        return policy::is_plausible_payment(shm::stored_time(word), now) ? shm::stored_time(word) : 0ns;
+    };
+    // The first may have only just joined, so all copies are read.
+    Control* first = &own;
+    nanoseconds latest = time_in((own.*paid_until).load());
+    membership_.for_each_other(now, policy::forgotten_after, [&](const shm::Slot& slot, Status) {
+        if (const std::uint64_t word = (slot.control.*paid_until).load();
+            word != 0 && (slot.control.*group).load(relaxed) == (own.*group).load(relaxed)) {
+            latest = std::max(latest, time_in(word));
+            first = std::min(first, &slot.control);
+        }
+    });
+    nanoseconds next{0};
+    std::uint64_t seen = (first->*paid_until).load();
+    for (int attempt = 0; attempt < 100; ++attempt) {  // Bounded, for a table that is being overwritten.
+        next = policy::pay(std::max(latest, time_in(seen)), cost, limit, now);
+        if ((first->*paid_until).compare_exchange_strong(seen, shm::to_word(next))) {
+            break;
+        }
+    }
+    if (first != &own) {
+        (own.*paid_until).store(shm::to_word(next));
+    }
+    return next;
+}
+
+nanoseconds TermsKeeper::step(nanoseconds spent, nanoseconds now) {
+    read_terms(now);
+    Control& control = membership_.control();
+    control.account_weight_thousandths.store(terms_.account_weight_thousandths, relaxed);
+    control.weight_thousandths.store(terms_.weight_thousandths, relaxed);
+    const nanoseconds cost = spent - std::exchange(spent_, spent);
+    const nanoseconds until = std::max(
+        pay(&Control::job, &Control::job_paid_until, terms_.job_limit(), cost, now),
+        pay(&Control::limited_account, &Control::account_paid_until, terms_.account_limit(), cost, now));
+
+    const std::array changes{
+        membership_.set_flag(Status::wants_shares, terms_.shares != 0),
+        membership_.set_flag(Status::runs_beside, overlaps_others_ && terms_.shares == 0),
+        membership_.set_flag(Status::paused, stays_paused(now)),
+        std::exchange(has_limit_, until != 0ns) != (until != 0ns),
+        std::exchange(limited_, until > now) != (until > now),
+    };
+    if (std::ranges::count(changes, true) != 0) {
+        shm::settle_all_gates(membership_.table());
+        return 0ns;  // Its own verdict may have changed too.
+    }
+    if (limited_) {
+        return until - now;
+    }
+    return has_limit_ && membership_.status().is(Status::in_burst) ? policy::limit_step
+                                                                   : policy::heartbeat_interval;
+}
+
+}  // namespace deft::scheduler
