@@ -4,6 +4,7 @@ from collections.abc import Iterator
 
 from . import figures, text
 from .arrivals import BUSY_GENERATIONS, GENERATIONS, PERIODIC
+from .fairness.figures import fairness_section
 from .methods import ALONE, DEADLINE_MS, DEFT_DEADLINE, DEFT_NO_URGENT, SHARE_PERCENT
 from .parts import serving
 from .parts.latency import SETTLE_SECONDS
@@ -11,7 +12,7 @@ from .plan import PUBLISHED_QUEUED_REQUESTS, PUBLISHED_REQUESTS, running_method
 from .predictor.report import predictor_section
 from .store import Data, Results
 from .targets import targets
-from .workloads import WORKLOADS
+from .workloads import MODELS, SPIN, WORKLOADS
 
 PLOT_NAME = "latency-throughput.png"
 SIMULATED = "**Simulated driver: these figures exercise the harness and say nothing about a GPU.**"
@@ -285,6 +286,7 @@ def markdown(results: Results) -> str:
         "Serving beside training": list(_serving(results)),
         "Copies": list(_copies(results)),
         "Crowds": list(_crowd(results)),
+        "Shares and limits": list(fairness_section(results, SPIN if results.simulated else MODELS)),
         "Cost": list(_cost(results)),
         "Minimum share": list(_share(results)),
         "Footprint": list(_footprint(results)),

@@ -129,7 +129,9 @@ class Rig:
             team.workers[role] = self._spawn(team, workload)
         return team.workers[role]
 
-    def _spawn(self, team: Team, workload: str, named: bool = True) -> Worker:
+    def _spawn(
+        self, team: Team, workload: str, named: bool = True, variables: Mapping[str, str] | None = None
+    ) -> Worker:
         method, role, framework = team.method, WORKLOADS[workload].role, WORKLOADS[workload].framework
         environment = {
             **self._environment,
@@ -138,6 +140,7 @@ class Rig:
             "DEFT_PROFILE_DIR": f"{team.table}-profiles",
             **method.environment(role, self._build_dir),
             **(self._start_mps().variables if method.name == MPS else {}),
+            **(variables or {}),
         }
         kind, program = Worker, worker_command(framework, method.side_stream)
         if framework == NATIVE:
@@ -217,9 +220,16 @@ class Rig:
                 with self.guard():
                     worker.call("unload", name=workload)
 
-    def spawn(self, method: str, workload: str, count: int, named: bool = True) -> list[Worker]:
+    def spawn(
+        self,
+        method: str,
+        workload: str,
+        count: int,
+        named: bool = True,
+        variables: Mapping[str, str] | None = None,
+    ) -> list[Worker]:
         """Further processes in the method's table, just started, for the caller to use up."""
-        return [self._spawn(self._team(method, workload), workload, named) for _ in range(count)]
+        return [self._spawn(self._team(method, workload), workload, named, variables) for _ in range(count)]
 
     def method(self, name: str) -> Method:
         return self._methods[name]
@@ -245,12 +255,12 @@ class Rig:
             say(f"deft status failed: {error}")
             return []
 
-    def tune(self, method: str, workload: str, flags: list[str]) -> None:
-        """Gives these flags of `deft set` to the worker that runs the workload."""
+    def tune(self, method: str, workload: str, flags: list[str], target: list[str] | None = None) -> None:
+        """Gives these flags of `deft set` to the worker that runs the workload, or to another target."""
         self._require(method)
         table = self._teams[method, WORKLOADS[workload].framework].table
         try:
-            deft_set(self._build_dir, table, [WORKLOADS[workload].role, *flags])
+            deft_set(self._build_dir, table, [*(target or [WORKLOADS[workload].role]), *flags])
         except (OSError, subprocess.SubprocessError) as error:
             self._retire(method, f"deft set failed: {getattr(error, 'stderr', None) or error}")
             raise MethodError from error

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 
 from . import figures, text
 from .arrivals import BUSY_GENERATIONS, GENERATIONS, LOADS, PERIODIC, RANDOM, Arrival
+from .fairness.figures import fairness_targets
 from .methods import DEADLINE_MS, DEFT, DEFT_DEADLINE, DEFT_NO_URGENT, SHARE_PERCENT, is_rival
 from .parts import crowd, serving
 from .predictor.targets import predictor_targets
@@ -225,6 +226,7 @@ def targets(results: Results) -> list[Target]:
     suite = SPIN if results.simulated else MODELS
     found = [*_sharing(results, suite), *_costs(results, suite), *_footprints(results), *_recoveries(results)]
     found += [*_periodic(results, suite), *predictor_targets(results, suite), *_meter(results)]
+    found += fairness_targets(results, suite)
     for more in (_graph, _rivals, _tokens, _eager_decoding, _eager_model, _busy_server, _loads, _crowds):
         found += more(results, suite)
     goals = [target.goal for target in found]

@@ -28,7 +28,7 @@ constexpr std::chrono::nanoseconds pay(std::chrono::nanoseconds paid_until, std:
         return std::chrono::duration_cast<nanoseconds>(std::min<nanoseconds>(time, longest_limit_rest) /
                                                        limit);
     };
-    return std::clamp<nanoseconds>(std::max(paid_until, now - price(limit_savings)) + price(cost),
+    return std::clamp<nanoseconds>(std::max(paid_until, now - cost - price(limit_savings)) + price(cost),
                                    nanoseconds(1), now + longest_limit_rest);
 }
 

@@ -28,8 +28,8 @@ Share share_among(std::span<Stake> busy, const Stake& own) {
     return {weight, weight / all_accounts};
 }
 
-nanoseconds furthest_ahead(nanoseconds least, double weight, nanoseconds slice_length, nanoseconds lump) {
-    return least + scaled(10 * slice_length + 2 * lump, 1 / weight);
+nanoseconds furthest_ahead(nanoseconds least, double weight, nanoseconds lump) {
+    return least + scaled(10 * slice + 3 * lump, 1 / weight);
 }
 
 void Spending::update(const Progress& progress) {

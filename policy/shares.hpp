@@ -37,7 +37,7 @@ constexpr std::chrono::nanoseconds on_arrival(std::chrono::nanoseconds own, std:
 /// The furthest that a member's virtual time may be ahead of `least`. This forgets what it had while the
 /// driver did the slicing, or at another priority. `lump` is the most that it was lately charged at once.
 std::chrono::nanoseconds furthest_ahead(std::chrono::nanoseconds least, double weight,
-                                        std::chrono::nanoseconds slice_length, std::chrono::nanoseconds lump);
+                                        std::chrono::nanoseconds lump);
 
 /// How a member is getting on. The times but `now` are totals.
 struct Progress {

@@ -39,6 +39,7 @@ public:
 
     [[nodiscard]] const shm::Membership& membership() const { return membership_; }
     Meter& meter() { return meter_; }
+    ShareKeeper& shares() { return shares_; }
     WorkTracker& tracker() { return tracker_; }
     Poller& poller() { return poller_; }
     Profiler& profiler() { return profiler_; }

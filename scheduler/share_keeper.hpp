@@ -31,6 +31,18 @@ public:
     void wait_begins();
     void wait_ends() { waiters_.fetch_sub(1, std::memory_order_relaxed); }
 
+    /// The same for a scope.
+    class HostWait {
+    public:
+        explicit HostWait(ShareKeeper& keeper) : keeper_(keeper) { keeper_.wait_begins(); }
+        ~HostWait() { keeper_.wait_ends(); }
+        HostWait(const HostWait&) = delete;
+        HostWait& operator=(const HostWait&) = delete;
+
+    private:
+        ShareKeeper& keeper_;
+    };
+
     void set_deadline(std::chrono::nanoseconds deadline) {
         deadline_.store(deadline, std::memory_order_relaxed);
     }

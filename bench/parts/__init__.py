@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterable
 
 from ..plan import PREDICTOR, Job, Selection
-from . import copies, cost, crowd, footprint, latency, meter, predictor, recovery, serving, tokens
+from . import copies, cost, crowd, fairness, footprint, latency, meter, predictor, recovery, serving, tokens
 
 PARTS: dict[str, Callable[[Selection], Iterable[Job]]] = {
     "latency": latency.latency_jobs,
@@ -19,5 +19,6 @@ PARTS: dict[str, Callable[[Selection], Iterable[Job]]] = {
     PREDICTOR: predictor.jobs,
     "meter": meter.jobs,  # Late, since a process that has been profiled may launch more slowly.
     "crowd": crowd.jobs,
+    "fairness": fairness.jobs,
 }
 QUICK_PARTS = ("latency", "cost", "share")

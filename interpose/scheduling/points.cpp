@@ -1,6 +1,7 @@
 #include "interpose/scheduling/points.hpp"
 
 #include <algorithm>
+#include <optional>
 #include <thread>
 #include <utility>
 
@@ -24,12 +25,16 @@ constinit WarnOnce warn_of_sync_points;
 
 /// Waits for the stream's work, but not for long: a kernel may be waiting for a launch that comes later.
 /// Each wait in vain halves the next, so such a stream stalls for about 100 ms in all.
-bool drain(Stream& stream) {
+bool drain(Stream& stream, scheduler::ShareKeeper& shares) {
     constexpr unsigned hopeless = 16;
     const unsigned given_up = stream.waits_given_up.load(relaxed);
     const nanoseconds patience = nanoseconds(50ms) / (1U << given_up);
     const nanoseconds start = shm::now();
+    std::optional<scheduler::ShareKeeper::HostWait> wait;  // Its queue is short, but not for a slow host.
     while (driver::stream_query(stream.handle) == CUDA_ERROR_NOT_READY) {
+        if (!wait) {
+            wait.emplace(shares);
+        }
         const nanoseconds waited = shm::now() - start;
         if (waited > patience) {
             stream.waits_given_up.store(std::min(given_up + 1, hopeless), relaxed);
@@ -97,7 +102,7 @@ bool PointPlacer::place_gate(Stream& stream, bool before_graph) {
 void PointPlacer::place_sync_point(Stream& stream) {
     const nanoseconds total = stream.queue.submitted();
     Sampler::Sample* sample = stream.context.sampler.begin_point(stream.handle, Probe::sync);
-    const bool drained = drain(stream);
+    const bool drained = drain(stream, member_.shares());
     stream.context.sampler.end_point(sample, true);
     if (drained) {
         member_.meter().finish(stream.queue, total);

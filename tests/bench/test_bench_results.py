@@ -7,6 +7,8 @@ import pytest
 
 from bench import figures, options, report, session
 from bench.arrivals import BUSY_GENERATIONS, GENERATIONS, RANDOM, RATES
+from bench.fairness.cases import Case
+from bench.fairness.figures import worst_error
 from bench.parts import PARTS, crowd, serving
 from bench.plan import setup_of
 from bench.store import Key, Results, ResultsError
@@ -239,3 +241,15 @@ def test_an_unreadable_file_is_named(tmp_path, content):
     (tmp_path / "bad.json").write_text(content)
     with pytest.raises(ResultsError, match=r"bad\.json"):
         Results().merge(tmp_path / "bad.json")
+
+
+def test_a_share_is_judged_by_its_worst_two_seconds():
+    case = Case("split", "a", 1, "b", 75)
+    steady = [step / 75 for step in range(301)]  # Steps of 10 ms, in three quarters of the time.
+    data = {"start": 0, "end": 4, "step_alone": {"a": 0.01, "b": 0.1}, "many": [steady]}
+    assert worst_error(case, data | {"one": [[0.4 * step for step in range(11)]]}) == pytest.approx(
+        0, abs=1e-6
+    )
+    # The same in all, but nothing in the second half.
+    assert worst_error(case, data | {"one": [[0.2 * step for step in range(11)]]}) == pytest.approx(25)
+    assert worst_error(Case("limit", "a", percent=70), data | {"one": []}) == pytest.approx(5)

@@ -94,6 +94,20 @@ def test_tokens_copies_and_crowds_get_rows_and_verdicts(tmp_path):
     assert all(f"## {title}" in report for title in ("Tokens", "Copies", "Crowds"))
 
 
+def test_shares_and_limits_get_rows_and_verdicts(tmp_path, monkeypatch):
+    (tmp_path / "sitecustomize.py").write_text(
+        "from bench.parts import fairness as f\nf.SETTLE_SECONDS = 0.02"
+    )
+    monkeypatch.setenv("PYTHONPATH", str(tmp_path))
+    run = script("bench.sh", *TINY, "--seconds", "0.1", "--parts", "fairness", "--output", tmp_path)
+    assert run.returncode == 0, run.stderr
+    results = saved(tmp_path)
+    six = next(cell for cell in results["cells"] if "6 x" in cell["variant"] and "90:10" in cell["variant"])
+    assert sorted(row["weight"] for row in six["deft_status"]) == [10] + [90] * 6
+    assert sum(target["verdict"] != "not measured" for target in results["targets"]) == 18
+    assert "## Shares and limits" in (tmp_path / "report.md").read_text()
+
+
 def test_serving_has_a_deadline_in_its_own_cells_only(tmp_path):
     arguments = [*TINY, "--parts", "serving", "--methods", "deft", "--output", tmp_path]
     run = script("bench.sh", *arguments)

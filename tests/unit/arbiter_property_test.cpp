@@ -147,7 +147,7 @@ private:
             player.uncharged = 0ns;
         }
         own.virtual_time =
-            std::min(own.virtual_time, furthest_ahead(least_served(player), share.weight, length, 0ns));
+            std::min(own.virtual_time, furthest_ahead(least_served(player), share.weight, length));
         player.budget.update(held ? 0ns : tick, used, share.fraction, player.deadline);
         own.over_share = own.has_deadline && player.budget.over_share();
     }
@@ -254,7 +254,7 @@ TEST_CASE("A limit holds whatever the length of the steps, and saves up only a l
     }
     CHECK(std::chrono::duration<double>(work) / (now - 1h) == Approx(limit).margin(0.001));
     CHECK(pay(paid_until, limit_savings, limit, now + 1h) <= now + 1h);
-    CHECK(pay(paid_until, limit_savings + 1ms, limit, now + 1h) > now + 1h);
+    CHECK(pay(paid_until, 10 * limit_savings, limit, now + 1h) > now + 1h);
     CHECK(is_plausible_payment(pay(paid_until, 100h, limit, now), now));
 }
 

@@ -20,7 +20,7 @@ def configure(rig, text):
 
 def test_weights_hold_and_can_be_changed(rig, mode):
     heavy, light = rig.start(weight=3, mode=mode), rig.start(mode=mode)
-    clocks = saturate(heavy), saturate(light)
+    clocks = saturate(heavy, us=1000), saturate(light, us=1000)
     assert shares(*clocks)[0] == near(0.75)
     assert "weight 3 -> 0.25" in rig.deft("set", heavy.pid, "--weight", "0.25").stdout
     assert shares(*clocks)[0] == near(0.2)
@@ -91,7 +91,7 @@ def test_an_urgent_process_holds_all_who_share(rig):
 
 def test_a_limit_caps_a_whole_job_on_an_idle_gpu_and_can_be_changed(rig, mode):
     job = [rig.start(compute_limit="20%", job_id="train", mode=mode) for _ in range(2)]
-    clocks = [saturate(client) for client in job]
+    clocks = [saturate(client, us=1000) for client in job]
     assert sum(uses(*clocks)) == near(0.2)
     assert row_when(job[0], lambda row: row["state"] == "limited")["compute_limit"] == 0.2
     rig.deft("set", job[0].pid, "--compute-limit", "40%")
