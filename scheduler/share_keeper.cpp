@@ -131,8 +131,7 @@ bool ShareKeeper::stay_near_equals(nanoseconds now) const {
     }
     auto& word = membership_.control().virtual_time;
     const nanoseconds own = shm::stored_time(word.load());
-    const nanoseconds most =
-        policy::furthest_ahead(equals.least, weight_.load(relaxed), lump_.load(relaxed));
+    const nanoseconds most = policy::furthest_ahead(equals.least, weight_.load(relaxed), lump_.load(relaxed));
     // A share that it could not use is not saved up.
     const bool cannot_use =
         host_is_slow_.load(relaxed) || membership_.gate().wait() >= policy::Wait::for_limit;

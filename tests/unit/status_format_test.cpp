@@ -115,6 +115,7 @@ TEST_CASE("Status JSON has null for what is unknown and survives any name") {
     CHECK(nlohmann::json::parse(status_json(survey))["gpus"][0]["processes"][1] == nlohmann::json::parse(R"({
         "pid": null, "namespace_pid": 7, "uid": 4242, "user": null, "name": "\"\n\\xff", "priority": 25,
         "state": "held", "mode": "sync", "outranked": false, "min_share": 0.0, "launches": 1234567890,
+        "account": "process ", "weight": 1.0, "compute_limit": null,
         "graph_launches": 0, "gated_graph_launches": 0, "graph_limit": null,
         "copies": 0, "points": 0, "bursts": 1, "burst_p50_seconds": null,
         "burst_p99_seconds": null, "held_seconds": 61.5,
