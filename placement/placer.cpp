@@ -7,10 +7,12 @@
 #include <algorithm>
 #include <utility>
 
+#include "config/account.hpp"
 #include "placement/environment.hpp"
 #include "placement/explain.hpp"
 #include "placement/snapshot.hpp"
 #include "placement/waiting.hpp"
+#include "policy/guarantees.hpp"
 #include "policy/placement.hpp"
 #include "shm/file/clock.hpp"
 #include "shm/file/container.hpp"
@@ -39,6 +41,16 @@ bool may_have_lost_holders(const Snapshot& snapshot, const policy::Selection& ch
     const std::vector<policy::Occupancy>& all = snapshot.occupancies;
     return std::ranges::any_of(all, [](const policy::Occupancy& one) { return one.unreserved != 0; }) ||
            std::ranges::any_of(chosen, [&](std::size_t i) { return all[i].load() > all[i].holders; });
+}
+
+std::vector<policy::Claim> lenders_of(const Snapshot& snapshot, const policy::Selection& chosen) {
+    std::vector<policy::Claim> lenders = snapshot.claims.holders;
+    std::erase_if(lenders, [&](const policy::Claim& holder) {
+        return !holder.lent || std::ranges::none_of(chosen, [&](std::size_t i) {
+            return holder.covers(snapshot.devices[i].key());
+        });
+    });
+    return lenders;
 }
 
 class Placer {
@@ -80,12 +92,13 @@ private:
         shm::Claimant& claimant = enter();
         // Each lost race is another process's reservation, so this ends.
         for (;;) {
-            snapshot.apply(claimant.look());
-            const policy::Need need = lowered(snapshot.claims);
-            policy::Selection chosen =
-                policy::choose(snapshot.devices, snapshot.occupancies, allowed, need, snapshot.claims.queue);
+            snapshot.apply(claimant.look(), options_.priority);
+            policy::Need need = lowered(snapshot.claims);
+            const policy::Selection within_quota = where_quota_allows(snapshot, allowed);
+            policy::Selection chosen = policy::choose(snapshot.devices, snapshot.occupancies, within_quota,
+                                                      need, snapshot.claims.queue);
             if (chosen.empty()) {
-                return queue(snapshot, allowed, need);
+                return queue(snapshot, within_quota, need, within_quota.size() < allowed.size());
             }
             if (const nanoseconds left =
                     claimant.recovery_left(saw_ledger_lost_ || may_have_lost_holders(snapshot, chosen));
@@ -96,13 +109,45 @@ private:
                 not_before_ = shm::now() + left;
                 return left;
             }
+            const std::vector<policy::Claim> lenders = lenders_of(snapshot, chosen);
+            for (const policy::Claim& lender : lenders) {
+                need.borrowing_depth = std::max(need.borrowing_depth, lender.need.borrowing_depth + 1);
+            }
             if (claimant.reserve(need, keys_of(snapshot, chosen))) {
-                result_.devices = std::move(snapshot.devices);
-                result_.chosen = std::move(chosen);
-                warn_of_ceilings(need);
-                return std::nullopt;
+                return conclude(std::move(snapshot), std::move(chosen), need, lenders);
             }
         }
+    }
+
+    std::optional<nanoseconds> conclude(Snapshot snapshot, policy::Selection chosen, const policy::Need& need,
+                                        std::vector<policy::Claim> lenders) {
+        // A lender that wakes says so and then looks for borrowers, so one of the two sees the other.
+        find_lenders(lenders, options_.dir, {});
+        if (std::ranges::any_of(lenders, [](const policy::Claim& lender) { return !lender.lends_above; })) {
+            result_.reservation->withdraw();
+            result_.reservation.reset();
+            return 1ms;
+        }
+        result_.devices = std::move(snapshot.devices);
+        result_.chosen = std::move(chosen);
+        warn_of_ceilings(need);
+        return std::nullopt;
+    }
+
+    /// What is requested is kept from others, so an account's requests on a device must fit its quota.
+    [[nodiscard]] bool is_over_quota(const Device& device, std::span<const policy::Claim> holders) const {
+        const std::uint64_t request = policy::request_on(device, asked());
+        return options_.memory_quota != MemorySize{} && request != 0 &&
+               request + policy::requested_by(account_.id, device, holders) >
+                   options_.memory_quota.of(total_memory(device));
+    }
+
+    [[nodiscard]] policy::Selection where_quota_allows(const Snapshot& snapshot,
+                                                       policy::Selection allowed) const {
+        std::erase_if(allowed, [&](std::size_t i) {
+            return is_over_quota(snapshot.devices[i], snapshot.claims.holders);
+        });
+        return allowed;
     }
 
     [[nodiscard]] policy::Need asked() const {
@@ -143,6 +188,12 @@ private:
                 largest != 0 ? "of at most " + size_text(largest) : "whose memory NVML does not tell",
                 failures));
         }
+        std::erase_if(allowed, [&](std::size_t i) { return is_over_quota(snapshot.devices[i], {}); });
+        if (!policy::can_ever_fit(snapshot.devices, allowed, asked())) {
+            throw Refusal(
+                fmt::format("cannot ever get {}: that is more than the DEFT_MEMORY_QUOTA of {}; request less",
+                            need_text(asked()), describe(account_)));
+        }
         return allowed;
     }
 
@@ -152,17 +203,26 @@ private:
                 options_.dir,
                 policy::Owner{static_cast<std::uint32_t>(::getpid()), shm::own_pid_namespace(), ::geteuid(),
                               options_.name.empty() ? applicant_.program : options_.name,
-                              applicant_.with_children});
+                              applicant_.with_children, account_.id});
         }
         return *result_.reservation;
     }
 
-    nanoseconds queue(const Snapshot& snapshot, const policy::Selection& allowed, const policy::Need& need) {
+    nanoseconds queue(const Snapshot& snapshot, const policy::Selection& allowed, const policy::Need& need,
+                      bool quota_is_in_the_way) {
+        const auto obstacles = [&] {
+            const std::string holders = holders_text(snapshot, allowed);
+            return !quota_is_in_the_way
+                       ? holders
+                       : fmt::format("the requests of {} would exceed its DEFT_MEMORY_QUOTA{}{}{}",
+                                     describe(account_), allowed.empty() ? "" : " on some devices",
+                                     allowed.empty() ? "" : "; ", holders);
+        };
         const nanoseconds left = options_.gpu_wait - (shm::now() - start_);
         const bool waits = options_.gpu_wait != 0ns;
         if (!waits || left <= 0ns) {
             throw Refusal(fmt::format("cannot get {}{}: {}{}", need_text(need),
-                                      waits ? " in " + wait_text() : "", holders_text(snapshot, allowed),
+                                      waits ? " in " + wait_text() : "", obstacles(),
                                       waits ? "" : "; to queue, set DEFT_GPU_WAIT (--gpu-wait)"));
         }
         result_.reservation->wait_for(need, keys_of(snapshot, allowed));
@@ -170,7 +230,7 @@ private:
             announcement_ =
                 fmt::format("waiting {}for {}: {}",
                             options_.gpu_wait == nanoseconds::max() ? "" : "up to " + wait_text() + " ",
-                            need_text(need), holders_text(snapshot, allowed));
+                            need_text(need), obstacles());
         }
         // A holder's death wakes nobody, so waiters poll. Those far back look less often, so that a long
         // queue costs little.
@@ -203,6 +263,7 @@ private:
     const Nvml& nvml_;
     const Options& options_;
     const Applicant& applicant_;
+    const Account account_ = options_.memory_quota != MemorySize{} ? quota_account(options_) : Account{};
     const policy::Visibility visibility_ = restriction();
     const nanoseconds start_ = shm::now();
     std::string announcement_;

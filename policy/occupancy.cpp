@@ -5,11 +5,6 @@
 namespace deft::policy {
 namespace {
 
-template <typename Number>
-constexpr Number excess(Number amount, Number over) {
-    return amount > over ? amount - over : 0;
-}
-
 std::size_t resident(std::span<const Member> members) {
     return members.size() - static_cast<std::size_t>(std::ranges::count(members, true, &Member::parked));
 }
@@ -28,16 +23,18 @@ public:
     Occupancy count(std::span<const Claim> holders) {
         const DeviceKey key = device_.key();
         for (const Claim& holder : holders) {
-            if (holder.covers(key)) {
+            if (holder.covers(key) && holder.lent) {
+                result_.lent = true;
+            } else if (holder.covers(key)) {
                 add(holder);
             }
         }
         // Members that hold nothing themselves are taken for the children of commands that seem absent.
-        const auto others = static_cast<std::uint32_t>(unmatched_.size());
+        const auto others = static_cast<std::uint32_t>(std::ranges::count(unmatched_, false, &Member::lent));
         result_.unreserved = excess(others, absent_commands_);
         (others != 0 ? untraced_requests_ : result_.promised) += absent_requests_;
         for (const Member& member : unmatched_) {
-            result_.urgent += is_urgent(member.priority) ? 1U : 0U;
+            result_.urgent += is_urgent(member.priority) && !member.lent ? 1U : 0U;
             take_listed(member.pid, member.pid_namespace);
         }
         count_strangers();

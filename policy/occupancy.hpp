@@ -17,6 +17,7 @@ struct Member {
     std::uint64_t pid_namespace = 0;
     int priority = 0;
     bool parked = false;  ///< NVML does not list it.
+    bool lent = false;    ///< Its reservation is: see Claim::lent.
 };
 
 struct Occupancy {
@@ -26,6 +27,7 @@ struct Occupancy {
     bool unseen = false;           ///< Memory is in use that no listed process accounts for.
     std::uint32_t urgent = 0;
     bool exclusive = false;
+    bool lent = false;  ///< Whoever takes it keeps a parked holder waiting. That holder is not counted.
     std::uint64_t promised = 0;  ///< Memory that is reserved and not yet allocated.
 
     [[nodiscard]] std::uint32_t load() const { return holders + unreserved + foreign + (unseen ? 1 : 0); }

@@ -7,8 +7,6 @@
 namespace deft::policy {
 namespace {
 
-constexpr std::uint64_t room_for_a_context = 600 * mebibyte;
-
 /// Memory cannot be promised on a device of unknown size.
 bool large_enough(const Device& device, const Need& need) {
     const auto& memory = device.capacity();
@@ -70,8 +68,8 @@ public:
     }
 
 private:
-    using Rank =
-        std::tuple<bool, std::uint32_t, std::uint32_t, std::uint32_t, bool, std::uint32_t, std::uint64_t>;
+    using Rank = std::tuple<bool, bool, std::uint32_t, std::uint32_t, std::uint32_t, bool, std::uint32_t,
+                            std::uint64_t>;
 
     [[nodiscard]] bool fits(std::size_t i, const Need& need) const {
         const Occupancy& occupancy = occupancies_[i];
@@ -95,6 +93,7 @@ private:
         const Occupancy& occupancy = occupancies_[i];
         constexpr std::uint32_t noise_percent = 10;
         return {!has_room(i, room_for_a_context),
+                occupancy.lent,
                 is_urgent(need.priority) ? occupancy.urgent : 0,
                 occupancy.load(),
                 occupancy.urgent,

@@ -18,6 +18,13 @@ Json identity_json(const DeviceUser& user) {
             {"with_children", user.claim && user.claim->owner.with_children}};
 }
 
+Json account_json(const policy::AccountUse& account) {
+    return {{"account", valid_utf8(account.name)},
+            {"quota_bytes", account.quota},
+            {"used_bytes", account.charged},
+            {"processes", account.processes}};
+}
+
 Json device_json(const DeviceReport& report) {
     const Device& device = report.device;
     Json holders = Json::array();
@@ -25,6 +32,7 @@ Json device_json(const DeviceReport& report) {
     for (const DeviceUser& user : report.users) {
         Json json = identity_json(user);
         json.update(Json{{"reserved_bytes", or_null(reserved_bytes(user, device))},
+                         {"lends_above", user.claim ? or_null(user.claim->lends_above) : Json()},
                          {"held_seconds", user.claim ? Json(in_seconds(user.claim->age)) : Json()},
                          {"idle_seconds", user.idle_for ? Json(in_seconds(*user.idle_for)) : Json()}});
         (user.claim ? holders : others).push_back(std::move(json));
@@ -44,7 +52,8 @@ Json device_json(const DeviceReport& report) {
             {"processes_without_deft", device.processes ? Json(report.occupancy.foreign) : Json()},
             {"unseen_user", report.occupancy.unseen},
             {"holders", std::move(holders)},
-            {"other_processes", std::move(others)}};
+            {"other_processes", std::move(others)},
+            {"quotas", array_of(report.accounts, account_json)}};
 }
 
 Json waiter_json(const DeviceUser& user) {

@@ -52,7 +52,7 @@ DeviceUser* holder_for(const shm::MemberInfo& member, std::vector<DeviceUser>& u
 
 }  // namespace
 
-GpusReport report_on(const placement::Snapshot& snapshot) {
+GpusReport report_on(const placement::Snapshot& snapshot, std::span<const policy::MemoryUse> uses) {
     GpusReport report;
     Identifier identify;
     for (std::size_t i = 0; i < snapshot.devices.size(); ++i) {
@@ -71,7 +71,8 @@ GpusReport report_on(const placement::Snapshot& snapshot) {
                 users.emplace_back(identify.of(member)).idle_for = member.idle_for;
             }
         }
-        report.devices.push_back({snapshot.devices[i], snapshot.occupancies[i], std::move(users)});
+        report.devices.push_back({snapshot.devices[i], snapshot.occupancies[i], std::move(users),
+                                  policy::accounts_on(snapshot.devices[i].key(), uses)});
     }
     for (const policy::Claim& waiter : snapshot.claims.queue) {
         report.queue.push_back(identify.of(waiter));

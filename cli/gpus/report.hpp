@@ -4,10 +4,12 @@
 #include <chrono>
 #include <cstdint>
 #include <optional>
+#include <span>
 #include <string>
 #include <vector>
 
 #include "placement/snapshot.hpp"
+#include "policy/guarantees.hpp"
 
 namespace deft::cli {
 
@@ -26,6 +28,7 @@ struct DeviceReport {
     Device device;
     policy::Occupancy occupancy;
     std::vector<DeviceUser> users;
+    std::vector<policy::AccountUse> accounts;
 };
 
 struct GpusReport {
@@ -33,7 +36,7 @@ struct GpusReport {
     std::vector<DeviceUser> queue;
 };
 
-GpusReport report_on(const placement::Snapshot& snapshot);
+GpusReport report_on(const placement::Snapshot& snapshot, std::span<const policy::MemoryUse> uses);
 
 /// "free", "shared", "exclusive", "unusable", or "unknown" if NVML tells nothing of its use.
 std::string_view state_name(const DeviceReport& report);

@@ -50,8 +50,8 @@ Row user_row(const DeviceUser& user, const Device& device) {
     const auto reserved = reserved_bytes(user, device);
     Row row = identity_cells(device.label(), user);
     if (user.claim) {
-        row.insert(row.end(),
-                   {user.claim->need.exclusive ? "exclusive" : "shared", span_text(user.claim->age)});
+        const char* const alone = user.claim->lends_above ? "exclusive (lends)" : "exclusive";
+        row.insert(row.end(), {user.claim->need.exclusive ? alone : "shared", span_text(user.claim->age)});
     } else {
         row.insert(row.end(), {"-", "-"});
     }
@@ -62,6 +62,11 @@ Row user_row(const DeviceUser& user, const Device& device) {
         row.emplace_back(unknown);
     }
     return row;
+}
+
+Row account_row(const policy::AccountUse& account, const Device& device) {
+    return {device.label(), printable(account.name), std::to_string(account.processes),
+            size_text(account.charged), size_text(account.quota)};
 }
 
 Row waiter_row(const DeviceUser& user, std::size_t place) {
@@ -100,6 +105,9 @@ std::string gpus_text(const GpusReport& report) {
                                                    {"PRIORITY", true},
                                                    {"WAITED", true},
                                                    {"WAITS FOR", false}}};
+    constexpr std::array<Column, 5> account_columns{
+        {{"DEVICE", false}, {"ACCOUNT", false}, {"PROCESSES", true}, {"USED", true}, {"QUOTA", true}}};
+    std::vector<Row> accounts;
     std::vector<Row> devices;
     std::vector<Row> users;
     std::vector<Row> queue;
@@ -107,6 +115,9 @@ std::string gpus_text(const GpusReport& report) {
         devices.push_back(device_row(device));
         for (const DeviceUser& user : device.users) {
             users.push_back(user_row(user, device.device));
+        }
+        for (const policy::AccountUse& account : device.accounts) {
+            accounts.push_back(account_row(account, device.device));
         }
     }
     queue.reserve(report.queue.size());
@@ -116,6 +127,7 @@ std::string gpus_text(const GpusReport& report) {
     return (devices.empty() ? "No GPU can be opened from here.\n"
                             : "Devices\n" + table_text(device_columns, devices)) +
            (users.empty() ? "" : "\nHolders\n" + table_text(user_columns, users)) +
+           (accounts.empty() ? "" : "\nQuotas\n" + table_text(account_columns, accounts)) +
            (queue.empty() ? "" : "\nQueue\n" + table_text(queue_columns, queue));
 }
 

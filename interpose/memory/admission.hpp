@@ -7,6 +7,7 @@
 
 #include "interpose/driver/api.hpp"
 #include "interpose/memory/cap.hpp"
+#include "interpose/memory/room.hpp"
 #include "interpose/runtime/contexts.hpp"
 
 namespace deft::memory {
@@ -59,16 +60,18 @@ CUresult allocate_in_context(Cap& cap, const DriverCall& call, Kind kind, Handle
     if (!context || device == nullptr) {
         return call();
     }
-    if (SharedCharge charge = device->budget.charge(bytes)) {
-        return admit(cap, call, kind, out, std::move(charge), context->owner);
+    if (Grant grant = ask_for(*device, bytes); grant.charge) {
+        return admit(cap, call, kind, out, std::move(grant.charge), context->owner);
     }
     return refuse(in_doubt(), call, out, undo);
 }
 
 /// Makes the call that frees what was taken.
 inline CUresult give_back(Cap& cap, const DriverCall& call, Holdings::Taken taken) {
+    Holdings::set_leaving(taken, true);
     const CUresult result = call();
     if (result != CUDA_SUCCESS) {
+        Holdings::set_leaving(taken, false);
         cap.holdings.put_back(std::move(taken));
     }
     return result;

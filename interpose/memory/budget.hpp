@@ -1,7 +1,6 @@
 // What a process may hold on one device, and what it holds. No CUDA; any thread may call.
 #pragma once
 
-#include <atomic>
 #include <condition_variable>
 #include <cstdint>
 #include <functional>
@@ -9,6 +8,7 @@
 #include <memory>
 #include <mutex>
 #include <optional>
+#include <utility>
 
 namespace deft::memory {
 
@@ -19,11 +19,14 @@ struct Retention {
     std::function<void()> trim{};
 };
 
-/// Where allocations come from. It counts as the larger of `charged` and `held`, so memory that is on its
-/// way from the one to the other counts once. It counts until its last owner or charge is gone.
+/// Where allocations come from. It counts as the larger of what is charged and `held`, so memory that is on
+/// its way from the one to the other counts once. It counts until its last owner or charge is gone. All of it
+/// is under the budget's lock.
 struct Source {
-    std::atomic<std::uint64_t> charged{0};  ///< Raised only under the budget's lock.
-    std::uint64_t held = 0;                 ///< As last measured. This and the rest are under that lock.
+    std::uint64_t charged = 0;
+    std::uint64_t leaving = 0;   ///< The part of that which is being freed.
+    std::uint64_t leftover = 0;  ///< Counts as charged: it may have outlived its charge. At most `held`.
+    std::uint64_t held = 0;      ///< As last measured.
     bool ever_charged = false;
     Retention retention;  ///< Changes only while it has no visitors.
     bool closed = false;
@@ -33,28 +36,74 @@ struct Source {
     std::uint64_t held_from = 0;
 };
 
+struct Amounts {
+    std::uint64_t charged = 0;   ///< All that counts.
+    std::uint64_t resident = 0;  ///< The part that is certainly on the device.
+    std::uint64_t leaving = 0;   ///< Being freed.
+};
+
+/// The other processes on the device. It is called under the budget's lock, and must not throw.
+class Neighbours {
+public:
+    /// Whether the quota that the process shares with them lets its total rise so far.
+    virtual bool may_raise_to(std::uint64_t charged) = 0;
+    /// What is left of that quota.
+    virtual std::uint64_t room() = 0;
+    virtual void publish(const Amounts& amounts) = 0;
+
+protected:
+    ~Neighbours() = default;
+};
+
+class Budget;
+
 /// Bytes that count for as long as this lives.
 class Charge {
 public:
-    Charge(std::shared_ptr<Source> source, std::uint64_t bytes);
+    Charge(Budget& budget, std::shared_ptr<Source> source) : budget_(budget), source_(std::move(source)) {}
     ~Charge();
     Charge(const Charge&) = delete;
     Charge& operator=(const Charge&) = delete;
 
+    [[nodiscard]] std::uint64_t bytes() const { return bytes_; }
+    /// The part that its source did not hold already.
+    [[nodiscard]] std::uint64_t growth() const { return growth_; }
+    [[nodiscard]] bool is_against(const Budget& budget) const { return &budget == &budget_; }
+
+    /// Before the driver frees the memory, so that nobody takes it in between if it is reserved.
+    void set_leaving(bool leaving);
+    /// For memory that may outlive this charge. It then counts for as long as its source holds that much.
+    void leave_behind();
+
 private:
+    friend class Budget;
+
+    Budget& budget_;
     std::shared_ptr<Source> source_;
-    std::uint64_t bytes_;
+    std::uint64_t bytes_ = 0;
+    std::uint64_t growth_ = 0;
+    bool leaving_ = false;  ///< Under the budget's lock.
 };
-using SharedCharge = std::shared_ptr<const Charge>;
+using SharedCharge = std::shared_ptr<Charge>;
 
 class Budget {
 public:
-    explicit Budget(std::uint64_t limit) : limit_(limit) {}
+    explicit Budget(std::uint64_t limit, Neighbours* neighbours = nullptr)
+        : limit_(limit), neighbours_(neighbours) {}
 
     [[nodiscard]] std::uint64_t limit() const { return limit_; }
     std::uint64_t room();
+    /// The same, if the sources gave back all that they do not use.
+    std::uint64_t room_once_trimmed();
     /// Without what comes from a source.
-    [[nodiscard]] std::uint64_t charged_directly() const { return direct_->charged.load(); }
+    std::uint64_t charged_directly();
+    /// As last measured.
+    std::uint64_t held_by(const Source& source);
+
+    /// Measures the sources, and tells the neighbours.
+    void refresh();
+    /// Makes the sources give back what they do not use. True if that was anything.
+    bool trim();
 
     std::shared_ptr<Source> add_source(Retention retention);
 
@@ -84,18 +133,26 @@ public:
     };
 
 private:
+    friend class Charge;
     using Lock = std::unique_lock<std::mutex>;
 
     // Each takes the lock that the caller holds, and may release it for a while.
-    SharedCharge try_charge(std::uint64_t bytes, const std::shared_ptr<Source>& source, Lock& lock);
+    bool try_charge(Charge& charge, std::uint64_t bytes, Lock& lock);
     void visit(Source& source, bool trims, Lock& lock);
     void measure(Lock& lock);
     void trim(Lock& lock);
 
+    // These need the lock too.
     [[nodiscard]] std::uint64_t used() const;
+    [[nodiscard]] std::uint64_t charged() const;
+    [[nodiscard]] std::uint64_t room_beside(std::uint64_t bytes) const;
+    bool is_allowed();
+    void publish();
 
     const std::uint64_t limit_;
+    Neighbours* const neighbours_;
     std::mutex mutex_;
+    std::uint64_t allowed_ = 0;  ///< Up to this much may be used without asking the neighbours again.
     unsigned trials_ = 0;
     std::uint64_t trials_ended_ = 0;
     std::condition_variable ended_;  ///< A trial or a visit.

@@ -33,6 +33,7 @@ CUresult get_device_pool(Cap& cap, const DriverCall& call, CUmemoryPool* pool, C
 CUresult get_location_pool(Cap& cap, const DriverCall& call, CUmemoryPool* pool, CUmemLocation* location,
                            CUmemAllocationType type);
 CUresult destroy_pool(Cap& cap, const DriverCall& call, CUmemoryPool pool);
+CUresult trim_pool(Cap& cap, const DriverCall& call, CUmemoryPool pool, std::size_t keep);
 CUresult allocate_in_stream(Cap& cap, const DriverCall& call, CUdeviceptr* address, std::size_t bytes,
                             CUstream stream);
 CUresult allocate_from_pool(Cap& cap, const DriverCall& call, CUdeviceptr* address, std::size_t bytes,
@@ -50,12 +51,21 @@ CUresult unmap(Cap& cap, const DriverCall& call, CUdeviceptr address, std::size_
 // graph_memory.cpp. `parameters` is null for the calls that have none.
 CUresult instantiate(Cap& cap, const DriverCall& call, CUgraphExec* executable, CUgraph graph,
                      CUDA_GRAPH_INSTANTIATE_PARAMS* parameters);
+/// `child` is the node whose graph is replaced, or null for the whole.
+CUresult update_executable(Cap& cap, const DriverCall& call, CUgraphExec executable, CUgraphNode child,
+                           CUgraph graph);
+CUresult trim_graph_memory(Cap& cap, const DriverCall& call, CUdevice device);
 CUresult destroy_executable(Cap& cap, const DriverCall& call, CUgraphExec executable);
 
 // contexts.cpp
 /// False, with an error message, if the limit is unreadable.
 bool may_begin_context();
+/// Makes a call that makes a context, or that `retains` the primary one, unless there is no room. In
+/// room.cpp.
+CUresult with_room_for_context(CUdevice device, bool retains, const DriverCall& call);
 void context_begins(const contexts::Context& context);
+void context_about_to_end(const contexts::Context& context);
+void context_survived(const contexts::Context& context);
 void context_ended(const contexts::Context& context);
 
 // info.cpp

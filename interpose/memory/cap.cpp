@@ -5,6 +5,7 @@
 
 #include "interpose/driver/api.hpp"
 #include "interpose/memory/retention.hpp"
+#include "interpose/memory/shared_device.hpp"
 #include "interpose/runtime/contexts.hpp"
 #include "interpose/runtime/settings.hpp"
 #include "support/per_process.hpp"
@@ -22,6 +23,8 @@ enum class Need : std::uint8_t { unknown, nothing, count, limit };
 /// It only rises: a program may set a limit after its first calls, until the options are fixed.
 constinit std::atomic<Need> need{Need::unknown};
 constinit std::atomic<bool> count_is_partial{false};
+/// Relaxed: a stale value only delays a measurement until the next wait.
+constinit std::atomic<bool> needs_remeasuring{false};
 
 void raise_need(Need to) {
     for (Need seen = need.load(); seen < to && !need.compare_exchange_weak(seen, to);) {
@@ -38,7 +41,16 @@ Cap* cap_for(Need known) {
 
 bool wants_cap(const Options& options) {
     return options.memory_limit_unreadable || options.memory_limit != MemorySize{} ||
-           options.ceilings.memory != MemorySize{};
+           options.ceilings.memory != MemorySize{} || options.memory_quota != MemorySize{};
+}
+
+bool reservations_matter() {
+    for (SharedDevice* device = SharedDevice::first(); device != nullptr; device = device->next()) {
+        if (device->is_relied_on() || device->has_promises()) {
+            return true;
+        }
+    }
+    return false;
 }
 
 std::uint64_t limit_on(std::uint64_t total, const Options& options) {
@@ -54,23 +66,42 @@ std::uint64_t limit_on(std::uint64_t total, const Options& options) {
         static constinit WarnOnce warn;
         warn("DEFT_MEMORY_LIMIT is lowered to {} MiB, this user's DEFT_MAX_MEMORY", ceiling >> 20U);
     }
-    return std::min(asked, ceiling);
+    return std::min({asked, ceiling, bytes(options.memory_quota)});
 }
 
 }  // namespace
 
-Device::Device(CUdevice device, std::uint64_t limit)
-    : ordinal(device), budget(limit), graph_memory(budget.add_source(retention_of_graphs(device))) {}
+Device::Device(SharedDevice& with_others, std::uint64_t limit)
+    : ordinal(with_others.ordinal()),
+      shared(with_others),
+      budget(limit, &shared),
+      graph_memory(budget.add_source(retention_of_graphs(ordinal))) {}
 
 std::optional<std::uint64_t> allocated_on(CUdevice device) {
     Cap* const cap = count_is_partial.load() || contexts::closed() ? nullptr : cap_for(need.load());
     if (cap == nullptr) {
         return std::nullopt;
     }
-    return cap->devices.with([device](auto& all) {
-        const auto found = all.find(device);
-        return found != all.end() ? found->second.budget.charged_directly() : 0;
-    });
+    Device* const known = cap->known_device(device);
+    return known != nullptr ? known->budget.charged_directly() : 0;
+}
+
+void Device::note_use_of_source() const {
+    if (shared.is_relied_on()) {
+        needs_remeasuring.store(true, std::memory_order_relaxed);
+    }
+}
+
+void remeasure() {
+    Cap* const cap = needs_remeasuring.load(std::memory_order_relaxed) && !contexts::closed()
+                         ? cap_for(need.load())
+                         : nullptr;
+    for (SharedDevice* each = cap != nullptr ? SharedDevice::first() : nullptr; each != nullptr;
+         each = each->next()) {
+        if (Device* const device = cap->known_device(each->ordinal())) {
+            device->budget.refresh();
+        }
+    }
 }
 
 Cap* Cap::get(Counting counting) {
@@ -85,7 +116,8 @@ Cap* Cap::get(Counting counting) {
         // program that has no cap.
         if (settings_ask_for(wants_cap) && wants_cap(settings())) {
             raise_need(Need::limit);
-        } else if (counting == Counting::counted && settings_ask_for([](const Options&) { return true; })) {
+        } else if (counting == Counting::counted ? settings_ask_for([](const Options&) { return true; })
+                                                 : reservations_matter()) {
             raise_need(Need::count);
         } else {
             raise_need(Need::nothing);
@@ -106,11 +138,15 @@ bool Cap::fails_without_host_memory() {
     return false;
 }
 
-Device* Cap::device(CUdevice ordinal) {
-    Device* const known = devices.with([ordinal](auto& all) {
+Device* Cap::known_device(CUdevice ordinal) {
+    return devices.with([ordinal](auto& all) {
         const auto found = all.find(ordinal);
         return found != all.end() ? &found->second : nullptr;
     });
+}
+
+Device* Cap::device(CUdevice ordinal) {
+    Device* const known = known_device(ordinal);
     std::size_t total = 0;
     if (known != nullptr || driver::device_total_memory(&total, ordinal) != CUDA_SUCCESS) {
         return known;
@@ -119,7 +155,12 @@ Device* Cap::device(CUdevice ordinal) {
     if (limited_) {
         log(LogLevel::info, "memory on device {} is capped at {} MiB", ordinal, limit >> 20U);
     }
-    return devices.with([&](auto& all) { return &all.try_emplace(ordinal, ordinal, limit).first->second; });
+    SharedDevice& shared = SharedDevice::of(ordinal);
+    if (limited_ && settings().memory_quota != MemorySize{}) {
+        shared.set_quota(settings().memory_quota.of(total), quota_account(settings()));
+    }
+    shared.arrive();
+    return devices.with([&](auto& all) { return &all.try_emplace(ordinal, shared, limit).first->second; });
 }
 
 Device* Cap::device_of(CUcontext context) {

@@ -1,5 +1,5 @@
-// The state behind DEFT_MEMORY_LIMIT, and behind the count of allocations that `deft top` uses. It shares
-// nothing with the scheduler, so it outlasts a fault there.
+// The state behind caps and quotas, and behind the count of allocations that reservations and `deft top` use.
+// It shares nothing with the scheduler, so it outlasts a fault there.
 #pragma once
 
 #include <exception>
@@ -15,28 +15,38 @@
 
 namespace deft::memory {
 
+class SharedDevice;
+
 struct Device {
-    Device(CUdevice device, std::uint64_t limit);
+    Device(SharedDevice& with_others, std::uint64_t limit);
+
+    /// From now on remeasure() has work to do, if others rely on this process's figures.
+    void note_use_of_source() const;
 
     const CUdevice ordinal;
+    SharedDevice& shared;
     Budget budget;
     const std::shared_ptr<Source> graph_memory;
 };
 
 struct Pool {
     Device* device = nullptr;
-    std::shared_ptr<Source> source;
+    std::shared_ptr<Source> source;  ///< Null for a pool of managed memory that is on no device.
 };
 
 /// What a call means to the count of allocations.
 enum class Counting : std::uint8_t {
     counted,     ///< It is followed even without a cap, under one that has no limit.
-    ignored,     ///< Only a cap needs it.
-    uncountable  ///< Its memory is too costly to follow without a cap, or may not be on the device.
+    ignored,     ///< Only a cap, a quota or a reservation needs it.
+    uncountable  ///< Its memory is too costly to follow without one of those, or may not be on the device.
 };
 
 /// What the application has allocated. Empty once it has made an uncountable call. Makes no CUDA call.
 std::optional<std::uint64_t> allocated_on(CUdevice device);
+
+/// After a call at which pools or graphs may have given memory back, so that other processes can have it. It
+/// costs next to nothing without a quota or a request.
+void remeasure();
 
 class Cap {
 public:
@@ -52,12 +62,15 @@ public:
     Device* device(CUdevice ordinal);
     Device* device_of(CUcontext context);
 
+    /// Null until device() has been asked for it. Makes no CUDA call.
+    Device* known_device(CUdevice ordinal);
+
     /// Null for the host.
     Device* device_at(const CUmemLocation& location);
 
     Holdings holdings;
     Locked<std::map<CUdevice, Device>> devices;
-    Locked<std::map<CUmemoryPool, Pool>> pools;  ///< Only those that take memory from a device.
+    Locked<std::map<CUmemoryPool, Pool>> pools;  ///< Only those whose memory can be on a device.
 
 protected:
     explicit Cap(bool limited) : limited_(limited) {}

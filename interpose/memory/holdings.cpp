@@ -4,9 +4,9 @@
 
 namespace deft::memory {
 
-Holdings::Record Holdings::prepare(SharedCharge charge, Owner owner) {
+Holdings::Record Holdings::prepare(SharedCharge charge, Owner owner, std::uint64_t part) {
     Taken one;
-    return one.extract(one.insert({{}, {std::move(charge), owner}}));
+    return one.extract(one.insert({{}, {std::move(charge), owner, 0, part}}));
 }
 
 void Holdings::add(Kind kind, std::uint64_t id, Record record) {
@@ -36,6 +36,17 @@ void Holdings::retain(std::uint64_t handle, std::uint64_t mapped_address, Record
         record.mapped() = {mapping.charge};
         all_.insert(std::move(record));
     }
+}
+
+std::vector<SharedCharge> Holdings::charges_of_executable(std::uint64_t id, std::uint64_t part) {
+    std::vector<SharedCharge> charges;
+    const std::lock_guard lock(mutex_);
+    for (auto [next, end] = all_.equal_range({Kind::executable, id}); next != end; ++next) {
+        if (next->second.part == part) {
+            charges.push_back(next->second.charge);
+        }
+    }
+    return charges;
 }
 
 Holdings::Taken Holdings::take(Kind kind, std::uint64_t id) {
@@ -76,6 +87,14 @@ Holdings::Taken Holdings::take_owned_by(Owner owner) {
 void Holdings::put_back(Taken taken) {
     const std::lock_guard lock(mutex_);
     all_.merge(taken);
+}
+
+void Holdings::set_leaving(const Taken& taken, bool leaving) {
+    for (const auto& [key, holding] : taken) {
+        if (!leaving || holding.charge.use_count() == 1) {
+            holding.charge->set_leaving(leaving);
+        }
+    }
 }
 
 }  // namespace deft::memory

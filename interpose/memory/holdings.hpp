@@ -5,6 +5,7 @@
 #include <map>
 #include <mutex>
 #include <utility>
+#include <vector>
 
 #include "interpose/memory/budget.hpp"
 
@@ -22,6 +23,7 @@ class Holdings {
         SharedCharge charge;
         Owner owner = no_owner;
         std::uint64_t length = 0;  ///< Of a mapping.
+        std::uint64_t part = 0;    ///< Of an executable graph: the node of a child graph, or 0 for the whole.
     };
 
 public:
@@ -31,7 +33,7 @@ public:
 
     /// The record of a holding. Only making it can fail, so that is done before the driver's call.
     using Record = Taken::node_type;
-    static Record prepare(SharedCharge charge = nullptr, Owner owner = no_owner);
+    static Record prepare(SharedCharge charge = nullptr, Owner owner = no_owner, std::uint64_t part = 0);
 
     void add(Kind kind, std::uint64_t id, Record record);
 
@@ -40,11 +42,16 @@ public:
     void map(std::uint64_t address, std::uint64_t length, std::uint64_t handle, Record record);
     void retain(std::uint64_t handle, std::uint64_t mapped_address, Record record);
 
+    std::vector<SharedCharge> charges_of_executable(std::uint64_t id, std::uint64_t part);
+
     /// Of a handle, one reference.
     Taken take(Kind kind, std::uint64_t id);
     Taken take_mappings(std::uint64_t address, std::uint64_t length);
     Taken take_owned_by(Owner owner);
     void put_back(Taken taken);
+
+    /// Charge::set_leaving(), for those that no other holding keeps alive.
+    static void set_leaving(const Taken& taken, bool leaving);
 
 private:
     std::mutex mutex_;

@@ -29,12 +29,14 @@ CUresult allocate_managed(Cap& cap, const DriverCall& call, CUdeviceptr* address
 }
 
 CUresult free_now(Cap& cap, const DriverCall& call, CUdeviceptr address) {
-    return give_back(cap, call, cap.holdings.take(Kind::pointer, address));
+    const CUresult result = give_back(cap, call, cap.holdings.take(Kind::pointer, address));
+    remeasure();  // It may have been a pool's.
+    return result;
 }
 
 // A pool goes on counting the memory until it has really let go of it.
 CUresult free_in_stream(Cap& cap, const DriverCall& call, CUdeviceptr address, CUstream /*stream*/) {
-    return free_now(cap, call, address);
+    return give_back(cap, call, cap.holdings.take(Kind::pointer, address));
 }
 
 }  // namespace deft::memory

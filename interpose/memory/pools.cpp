@@ -1,10 +1,12 @@
 // Stream-ordered memory under a cap. Whether a pool will grow for a request shows only afterwards.
 #include <chrono>
+#include <optional>
 #include <thread>
 
 #include "interpose/memory/admission.hpp"
 #include "interpose/memory/calls.hpp"
 #include "interpose/memory/retention.hpp"
+#include "interpose/memory/sizes.hpp"
 
 namespace deft::memory {
 namespace {
@@ -24,6 +26,11 @@ Pool note_pool(Cap& cap, CUmemoryPool handle, Device* device) {
     });
 }
 
+/// Its memory can move to any device with no further call.
+bool is_managed_on_no_device(const Device* device, CUmemAllocationType type) {
+    return device == nullptr && type == CU_MEM_ALLOCATION_TYPE_MANAGED;
+}
+
 /// What is allocated there belongs to the graph, and counts when that is instantiated.
 bool is_capturing(CUstream stream) {
     CUstreamCaptureStatus status = CU_STREAM_CAPTURE_STATUS_NONE;
@@ -31,10 +38,10 @@ bool is_capturing(CUstream stream) {
            status != CU_STREAM_CAPTURE_STATUS_NONE;
 }
 
-Pool find_pool(Cap& cap, CUmemoryPool handle) {
+std::optional<Pool> find_pool(Cap& cap, CUmemoryPool handle) {
     return cap.pools.with([handle](const auto& pools) {
         const auto found = pools.find(handle);
-        return found != pools.end() ? found->second : Pool{};
+        return found != pools.end() ? std::optional(found->second) : std::nullopt;
     });
 }
 
@@ -70,27 +77,45 @@ CUresult allocate_from(Cap& cap, const DriverCall& call, CUdeviceptr* address, s
     Budget& budget = pool.device->budget;
     // The wait after a first failure also completes the application's own frees, which may make room.
     for (int attempt = 0; attempt < 2; ++attempt) {
-        SharedCharge charge = budget.charge(bytes, pool.source);
-        if (charge == nullptr) {
+        Grant grant = ask_for(*pool.device, bytes, pool.source);
+        if (grant.charge == nullptr) {
             break;
         }
-        Holdings::Record record = Holdings::prepare(std::move(charge));
+        Holdings::Record record = Holdings::prepare(std::move(grant.charge));
         const Budget::Trial trial(budget);
+        const std::uint64_t held = budget.held_by(*pool.source);
         if (const CUresult result = call(); result != CUDA_SUCCESS) {
             return result;
         }
-        if (budget.enforce()) {
+        if (budget.enforce() &&
+            (budget.held_by(*pool.source) <= held || leaves_what_is_reserved(*pool.device))) {
             cap.holdings.add(Kind::pointer, *address, std::move(record));
             return CUDA_SUCCESS;
         }
         take_back(*address, stream);
         record = {};
-        budget.enforce();
+        budget.trim();
     }
     const auto undo = [&](CUdeviceptr given) {
         take_back(given, stream);
-        budget.enforce();
+        budget.trim();
     };
+    return refuse(!driver::runs_work(stream), call, address, undo);
+}
+
+/// It counts like other managed memory, on the stream's device.
+CUresult allocate_managed_in_stream(Cap& cap, const DriverCall& call, CUdeviceptr* address, std::size_t bytes,
+                                    CUstream stream) {
+    CUcontext context = nullptr;
+    Device* const device =
+        driver::stream_context(stream, &context) == CUDA_SUCCESS ? cap.device_of(context) : nullptr;
+    if (device == nullptr || bytes == 0) {
+        return call();
+    }
+    if (Grant grant = ask_for(*device, footprint(bytes)); grant.charge) {
+        return admit(cap, call, Kind::pointer, address, std::move(grant.charge));
+    }
+    const auto undo = [stream](CUdeviceptr given) { take_back(given, stream); };
     return refuse(!driver::runs_work(stream), call, address, undo);
 }
 
@@ -98,16 +123,20 @@ CUresult allocate_from(Cap& cap, const DriverCall& call, CUdeviceptr* address, s
 
 CUresult create_pool(Cap& cap, const DriverCall& call, CUmemoryPool* pool, const CUmemPoolProps* properties) {
     Device* const device = properties != nullptr ? cap.device_at(properties->location) : nullptr;
-    if (device == nullptr) {
+    if (device == nullptr &&
+        (properties == nullptr || !is_managed_on_no_device(device, properties->allocType))) {
         return call();
     }
     // Made first, so that a lack of host memory cannot leave a pool that the cap does not know.
-    std::map<CUmemoryPool, Pool> made{{nullptr, {device, device->budget.add_source({})}}};
+    std::map<CUmemoryPool, Pool> made{
+        {nullptr, {device, device != nullptr ? device->budget.add_source({}) : nullptr}}};
     auto record = made.extract(made.begin());
     const CUresult result = call();
     if (result == CUDA_SUCCESS) {
         record.key() = *pool;
-        device->budget.open(*record.mapped().source, retention_of_pool(*pool));
+        if (device != nullptr) {
+            device->budget.open(*record.mapped().source, retention_of_pool(*pool));
+        }
         cap.pools.with([&record](auto& pools) { pools.insert(std::move(record)); });
     }
     return result;
@@ -122,10 +151,14 @@ CUresult get_device_pool(Cap& cap, const DriverCall& call, CUmemoryPool* pool, C
 }
 
 CUresult get_location_pool(Cap& cap, const DriverCall& call, CUmemoryPool* pool, CUmemLocation* location,
-                           CUmemAllocationType /*type*/) {
+                           CUmemAllocationType type) {
     const CUresult result = call();
     if (result == CUDA_SUCCESS && location != nullptr) {
-        note_pool(cap, *pool, cap.device_at(*location));
+        Device* const device = cap.device_at(*location);
+        if (is_managed_on_no_device(device, type)) {
+            cap.pools.with([pool](auto& pools) { pools.try_emplace(*pool); });
+        }
+        note_pool(cap, *pool, device);
     }
     return result;
 }
@@ -136,13 +169,21 @@ CUresult destroy_pool(Cap& cap, const DriverCall& call, CUmemoryPool pool) {
     if (known.empty()) {
         return call();
     }
-    Budget& budget = known.mapped().device->budget;
-    Retention retention = budget.close(*known.mapped().source);
+    const Pool& ended = known.mapped();
+    Retention retention = ended.device != nullptr ? ended.device->budget.close(*ended.source) : Retention{};
     const CUresult result = call();
     if (result != CUDA_SUCCESS) {
-        budget.open(*known.mapped().source, std::move(retention));
+        if (ended.device != nullptr) {
+            ended.device->budget.open(*ended.source, std::move(retention));
+        }
         cap.pools.with([&known](auto& pools) { pools.insert(std::move(known)); });
     }
+    return result;
+}
+
+CUresult trim_pool(Cap& /*cap*/, const DriverCall& call, CUmemoryPool /*pool*/, std::size_t /*keep*/) {
+    const CUresult result = call();
+    remeasure();
     return result;
 }
 
@@ -162,7 +203,7 @@ CUresult allocate_in_stream(Cap& cap, const DriverCall& call, CUdeviceptr* addre
     }
     // A created pool is known already, unless it has just been destroyed, which makes the default one
     // current.
-    Pool pool = find_pool(cap, current);
+    Pool pool = find_pool(cap, current).value_or(Pool{});
     if (pool.source == nullptr && by_default != nullptr) {
         pool = note_pool(cap, by_default, device);
     }
@@ -171,8 +212,13 @@ CUresult allocate_in_stream(Cap& cap, const DriverCall& call, CUdeviceptr* addre
 
 CUresult allocate_from_pool(Cap& cap, const DriverCall& call, CUdeviceptr* address, std::size_t bytes,
                             CUmemoryPool pool, CUstream stream) {
-    return is_capturing(stream) ? call()
-                                : allocate_from(cap, call, address, bytes, find_pool(cap, pool), stream);
+    if (is_capturing(stream)) {
+        return call();
+    }
+    const std::optional<Pool> known = find_pool(cap, pool);
+    return known && known->source == nullptr
+               ? allocate_managed_in_stream(cap, call, address, bytes, stream)
+               : allocate_from(cap, call, address, bytes, known.value_or(Pool{}), stream);
 }
 
 }  // namespace deft::memory

@@ -11,8 +11,8 @@ CUresult create_handle(Cap& cap, const DriverCall& call, CUmemGenericAllocationH
     if (device == nullptr) {
         return call();
     }
-    if (SharedCharge charge = device->budget.charge(bytes)) {
-        return admit(cap, call, Kind::handle, handle, std::move(charge));
+    if (Grant grant = ask_for(*device, bytes); grant.charge) {
+        return admit(cap, call, Kind::handle, handle, std::move(grant.charge));
     }
     std::size_t unit = 0;
     const bool in_doubt =

@@ -8,6 +8,7 @@
 #include <thread>
 
 #include "interpose/driver/api.hpp"
+#include "interpose/memory/presence.hpp"
 #include "interpose/parking/host_memory.hpp"
 #include "interpose/parking/interruptible_sleep.hpp"
 #include "shm/file/clock.hpp"
@@ -47,6 +48,7 @@ bool Checkpoint::enter_driver(State from) {
 }
 
 void Checkpoint::become_resident() {
+    memory::note_resident();
     runtime::unblock_calls();
     state_.store(State::resident);
 }
@@ -71,6 +73,7 @@ void Checkpoint::make(runtime::CallCount quiet, runtime::Wake wake) {
         }
         return;
     }
+    memory::note_leaving();
     const std::uint64_t resident_before = resident_host_memory();
     const bool needed_again = runtime::call_count().has_open_call();
     const CUresult result = needed_again ? CUDA_SUCCESS : driver::process_checkpoint(::getpid(), nullptr);

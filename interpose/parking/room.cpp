@@ -7,6 +7,7 @@
 #include <utility>
 
 #include "interpose/driver/api.hpp"
+#include "interpose/memory/presence.hpp"
 #include "interpose/parking/footprint.hpp"
 #include "interpose/parking/host_memory.hpp"
 #include "interpose/parking/nvidia_smi.hpp"
@@ -104,10 +105,11 @@ bool Room::may_guess(Guess guess) {
 bool Room::claim(const Need& need, Guess guess) {
     // The others' claims first: one that ends before the memory is read then shows in that figure.
     const std::uint64_t claimed = need.slot.claim_room();
+    const std::uint64_t reserved = need.slot.reserved_for_others();
     std::optional<std::uint64_t> free = free_memory(need.before);
     // Bounded, since others may take the room as fast as it is made.
-    for (int asks = 0; asks < 8 && free && claimed == 0 && need.slot.ask_for_room(need.bytes, *free);
-         ++asks) {
+    for (int asks = 0;
+         asks < 8 && free && claimed == 0 && need.slot.ask_for_room(need.bytes + reserved, *free); ++asks) {
         free = free_memory(need.before);
     }
     if (!free) {
@@ -121,7 +123,7 @@ bool Room::claim(const Need& need, Guess guess) {
         }
         return guesses;
     }
-    const std::uint64_t available = *free - std::min(*free, claimed);
+    const std::uint64_t available = *free - std::min(*free, claimed + reserved);
     if (available >= need.bytes) {
         return true;
     }
@@ -137,7 +139,8 @@ bool Room::claim(const Need& need, Guess guess) {
 }
 
 bool Room::claim(Guess guess) {
-    const bool has_room = std::ranges::all_of(needs_, [&](const Need& need) { return claim(need, guess); });
+    const bool has_room = memory::take_devices_back() &&
+                          std::ranges::all_of(needs_, [&](const Need& need) { return claim(need, guess); });
     if (!has_room) {
         withdraw_claim();
     }

@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <stdexcept>
 
+#include "interpose/memory/presence.hpp"
+#include "interpose/memory/room.hpp"
 #include "interpose/scheduling/captures.hpp"
 #include "interpose/scheduling/gpus.hpp"
 #include "interpose/swapping/asking.hpp"
@@ -26,6 +28,7 @@ TableSlot::TableSlot(CUdevice device) : gpu_(scheduling::find_gpu(device)) {
 }
 
 void TableSlot::mark_parked(std::uint64_t needed_bytes) const {
+    memory::note_parked(gpu_->device(), needed_bytes);
     gpu_->member().keeper().set_parked(needed_bytes);
 }
 
@@ -39,6 +42,10 @@ std::uint64_t TableSlot::claim_room() const {
 
 bool TableSlot::ask_for_room(std::uint64_t needed_bytes, std::uint64_t free_bytes) const {
     return swapping::ask_for_room(gpu_->device(), needed_bytes, free_bytes);
+}
+
+std::uint64_t TableSlot::reserved_for_others() const {
+    return memory::kept_for_others_on(gpu_->device());
 }
 
 }  // namespace deft::parking

@@ -26,6 +26,7 @@ public:
 
     /// Announces a restore, and returns the bytes that other processes have claimed for theirs.
     [[nodiscard]] std::uint64_t claim_room() const;
+    [[nodiscard]] std::uint64_t reserved_for_others() const;
 
     /// Has one member with DEFT_SWAP make room. False if there is none that would.
     [[nodiscard]] bool ask_for_room(std::uint64_t needed_bytes, std::uint64_t free_bytes) const;

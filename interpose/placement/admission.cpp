@@ -6,6 +6,7 @@
 #include <exception>
 
 #include "interpose/driver/api.hpp"
+#include "interpose/memory/shared_device.hpp"
 #include "interpose/placement/start.hpp"
 #include "interpose/runtime/settings.hpp"
 #include "placement/environment.hpp"
@@ -19,13 +20,61 @@ namespace {
 constinit std::atomic<std::uint64_t> admitted{0};
 constinit std::array<WarnOnce, 64> refusals{};
 
-std::optional<policy::Owner> exclusive_holder(CUdevice device, const Started& start, const Options& options) {
-    const policy::Claims claims = shm::read_claims(options.dir);
-    for (const policy::Claim& holder : claims.holders) {
-        if (holder.need.exclusive && holder.id != start.entry &&
-            holder.covers(key_of(driver::uuid_of(device)))) {
+/// The first of the device's exclusive holders that does not lend it to that priority.
+std::optional<policy::Owner> holder_in_the_way(std::vector<policy::Claim>& holders,
+                                               const memory::SharedDevice& device, int priority) {
+    find_lenders(holders, device.dir(), members_of(device.uuid(), device.dir()));
+    for (const policy::Claim& holder : holders) {
+        if (priority <= holder.lends_above.value_or(priority)) {
             return holder.owner;
         }
+    }
+    return std::nullopt;
+}
+
+/// For a device that the process has not reserved.
+std::optional<policy::Owner> exclusive_holder(memory::SharedDevice& device, const Options& options) {
+    std::vector<policy::Claim> holders = shm::read_claims(options.dir).holders;
+    std::erase_if(holders,
+                  [&](const auto& holder) { return !holder.need.exclusive || !holder.covers(device.key()); });
+    if (holders.empty()) {
+        return std::nullopt;
+    }
+    if (auto holder = holder_in_the_way(holders, device, options.priority)) {
+        return holder;
+    }
+    // A lender that wakes says so and then looks for borrowers, so one of the two sees the other.
+    if (!device.set_borrowing(true)) {
+        return holders.front().owner;
+    }
+    auto holder = holder_in_the_way(holders, device, options.priority);
+    device.set_borrowing(!holder);
+    return holder;
+}
+
+/// The other processes of a `deft run` may have parked, and lent the device.
+std::optional<std::uint32_t> borrower_of(memory::SharedDevice& device) {
+    device.set_presence(policy::Presence::resident);
+    device.arrive();
+    const std::optional<std::uint32_t> borrower = borrower_of_own_devices();
+    if (borrower) {
+        device.set_presence(policy::Presence::parked);
+    }
+    return borrower;
+}
+
+/// Why the process may not use the device, if so.
+std::optional<std::string> obstacle_to(CUdevice ordinal, const Options& options) {
+    memory::SharedDevice& device = memory::SharedDevice::of(ordinal);
+    if (const policy::Claim* const own = own_reservation(); own != nullptr && own->covers(device.key())) {
+        if (const auto borrower = borrower_of(device)) {
+            return fmt::format(
+                "was lent to a more urgent process (PID {}) while this command was parked; try again once "
+                "that has ended",
+                *borrower);
+        }
+    } else if (const auto holder = exclusive_holder(device, options)) {
+        return fmt::format("is held exclusively by {}; DEFT_GPU=auto picks a free one", owner_text(*holder));
     }
     return std::nullopt;
 }
@@ -56,7 +105,7 @@ bool may_use(CUdevice device) {
     const std::size_t place = static_cast<unsigned>(device) % refusals.size();
     const std::uint64_t bit = std::uint64_t{1} << place;
     // Once admitted it is in the device's table, where nobody takes the device for free.
-    if (start == nullptr || !start->picked.empty() || (admitted.load(std::memory_order_relaxed) & bit) != 0) {
+    if (start == nullptr || (admitted.load(std::memory_order_relaxed) & bit) != 0) {
         return true;
     }
     try {
@@ -66,18 +115,34 @@ bool may_use(CUdevice device) {
             admitted.fetch_or(bit, std::memory_order_relaxed);
             return true;
         }
-        if (const auto holder = exclusive_holder(device, *start, options)) {
-            refusals[place].error("CUDA device {} is held exclusively by {}; DEFT_GPU=auto picks a free one",
-                                  device, owner_text(*holder));
+        if (const auto obstacle = obstacle_to(device, options)) {
+            refusals[place].error("CUDA device {} {}", device, *obstacle);
             return false;
         }
-        warn_if_outside_reservation(device);
+        if (start->picked.empty()) {
+            warn_if_outside_reservation(device);
+        }
     } catch (const std::exception& error) {
         log(LogLevel::debug, "cannot tell whether CUDA device {} is held exclusively: {}", device,
             error.what());
     }
     admitted.fetch_or(bit, std::memory_order_relaxed);
     return true;
+}
+
+std::optional<std::uint32_t> borrower_of_own_devices() {
+    const policy::Claim* const own = own_reservation();
+    const memory::SharedDevice* const device = memory::SharedDevice::first();
+    if (own == nullptr || !own->need.exclusive || device == nullptr) {
+        return std::nullopt;
+    }
+    try {
+        return policy::borrower_from(*own, shm::read_claims(device->dir()).holders,
+                                     shm::read_memory_uses(device->dir()));
+    } catch (const std::exception& error) {
+        log(LogLevel::debug, "cannot tell whether a device is lent: {}", error.what());
+        return std::nullopt;
+    }
 }
 
 }  // namespace deft::placement

@@ -24,23 +24,21 @@
 namespace deft::placement {
 namespace {
 
-constexpr std::uint32_t no_entry = UINT32_MAX;
-
 /// Release and acquire, for what it points to. A forked child keeps it: CUDA does not start there again.
 constinit std::atomic<const Started*> outcome{nullptr};
 
 /// The reservation of `deft run` that this process shares. The hold on it is never given up.
-std::optional<std::uint32_t> inherited_entry() {
-    static constinit std::atomic<std::uint32_t> entry{no_entry};
-    if (entry.load() == no_entry) {
+std::optional<policy::Claim> inherited_claim() {
+    static constinit std::atomic<const policy::Claim*> claim{nullptr};
+    if (claim.load() == nullptr) {
         if (auto inherited = join_inherited()) {
-            const std::uint32_t joined = inherited->id.entry;
+            auto joined = std::make_unique<const policy::Claim>(inherited->claim);
             note_reservation(std::move(*inherited));
-            entry = joined;
+            claim = joined.release();
         }
     }
-    const std::uint32_t found = entry.load();
-    return found != no_entry ? std::optional(found) : std::nullopt;
+    const policy::Claim* const found = claim.load();
+    return found != nullptr ? std::optional(*found) : std::nullopt;
 }
 
 /// Python's subprocess closes the descriptor through which a child would hold the reservation, and the parent
@@ -48,14 +46,14 @@ std::optional<std::uint32_t> inherited_entry() {
 [[gnu::constructor]] void join_at_load() noexcept {
     const int saved_errno = errno;
     try {
-        inherited_entry();
+        inherited_claim();
     } catch (const std::exception&) {  // NOLINT(bugprone-empty-catch): cuInit tries again.
     }
     errno = saved_errno;
 }
 
 bool picks(const Options& options) {
-    return options.gpus != 0 && options.mode != Mode::off && (!inherited_entry() || asks_for_more(options));
+    return options.gpus != 0 && options.mode != Mode::off && (!inherited_claim() || asks_for_more(options));
 }
 
 /// Does what needs the dynamic loader's lock. It comes before Deft's own lock, since a library's constructor
@@ -101,7 +99,7 @@ bool driver_shows(const std::vector<DeviceKey>& picked) {
 CUresult start_unplaced(PFN_cuInit_v2000 real) {
     const CUresult result = real(0);
     if (result == CUDA_SUCCESS) {
-        auto made = std::make_unique<Started>(Started{{}, inherited_entry()});
+        auto made = std::make_unique<Started>(Started{{}, inherited_claim()});
         if (const Started* none = nullptr; outcome.compare_exchange_strong(none, made.get())) {
             std::ignore = made.release();
             start_keeping_reservation();
@@ -248,7 +246,7 @@ private:
             if (!pick_->reservation) {
                 return CUDA_SUCCESS;  // Another thread was first.
             }
-            auto made = std::make_unique<Started>(Started{pick_->devices, pick_->reservation->id().entry});
+            auto made = std::make_unique<Started>(Started{pick_->devices, pick_->reservation->claim()});
             note_reservation(std::move(*pick_->reservation).reservation());
             pick_->reservation.reset();
             pick_->shown.reset();
@@ -298,6 +296,11 @@ CUresult start_cuda(PFN_cuInit_v2000 real, unsigned flags) {
 
 const Started* started() {
     return outcome.load(std::memory_order_acquire);
+}
+
+const policy::Claim* own_reservation() {
+    const Started* const start = started();
+    return start != nullptr && start->reservation ? &*start->reservation : nullptr;
 }
 
 std::uint32_t devices_to_pick() {

@@ -20,7 +20,10 @@ std::span<const Listener> listeners() {
         Listener{
             .begins = lean::context_begins, .survived = lean::context_survived, .ended = lean::context_ended},
         Listener{.ended = lean::forget_modules_of},
-        Listener{.begins = memory::context_begins, .ended = memory::context_ended},
+        Listener{.begins = memory::context_begins,
+                 .about_to_end = memory::context_about_to_end,
+                 .survived = memory::context_survived,
+                 .ended = memory::context_ended},
         Listener{.begins = scheduling::context_begins,
                  .about_to_end = scheduling::context_about_to_end,
                  .ended = scheduling::context_ended},

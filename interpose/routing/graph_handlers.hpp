@@ -54,11 +54,32 @@ struct UpdateGraph {
     template <typename... Rest>
     static CUresult call(Real<CUgraphExec, CUgraph, Rest...> real, CUgraphExec executable, CUgraph graph,
                          Rest... rest) {
-        const CUresult result = real.function(executable, graph, rest...);
+        bool reached_driver = false;
+        const auto update = [&] {
+            reached_driver = true;
+            return real.function(executable, graph, rest...);
+        };
+        const CUresult result = memory::through_cap(memory::Counting::ignored, memory::update_executable,
+                                                    update, executable, CUgraphNode{}, graph);
         if (result == CUDA_SUCCESS) {
             graphs::graph_updated(executable, graph);
+        } else if (!reached_driver) {
+            (report_refusal(rest), ...);
         }
         return result;
+    }
+
+    template <typename Detail>
+    static void report_refusal(Detail* detail) {
+        if (detail == nullptr) {
+            return;
+        }
+        *detail = {};
+        if constexpr (std::is_same_v<Detail, CUgraphExecUpdateResultInfo>) {
+            detail->result = CU_GRAPH_EXEC_UPDATE_ERROR;
+        } else if constexpr (std::is_same_v<Detail, CUgraphExecUpdateResult>) {
+            *detail = CU_GRAPH_EXEC_UPDATE_ERROR;
+        }
     }
 };
 
@@ -72,13 +93,32 @@ struct UpdateNode {
         const auto set = [&](CUgraphExec target, CUgraphNode in_target) {
             return real.function(target, in_target, parameters, context...);
         };
-        const CUresult result = set(executable, node);
+        const auto update = [&] { return set(executable, node); };
+        CUgraph child = child_in(parameters);
+        const CUresult result =
+            child == nullptr ? update()
+                             : memory::through_cap(memory::Counting::ignored, memory::update_executable,
+                                                   update, executable, node, child);
         if (result == CUDA_SUCCESS) {
             graphs::node_updated(
                 executable, node,
                 {[parameters](CUgraphNode copy) { return SetInGraph(copy, parameters); }, std::cref(set)});
         }
         return result;
+    }
+
+    /// A child graph may allocate memory.
+    template <typename Parameters>
+    static CUgraph child_in([[maybe_unused]] Parameters parameters) {
+        if constexpr (std::is_same_v<Parameters, CUgraph>) {
+            return parameters;
+        } else if constexpr (std::is_same_v<Parameters, CUgraphNodeParams*>) {
+            return parameters != nullptr && parameters->type == CU_GRAPH_NODE_TYPE_GRAPH
+                       ? parameters->graph.graph
+                       : nullptr;
+        } else {
+            return nullptr;
+        }
     }
 };
 
@@ -101,7 +141,7 @@ struct EnableNode {
 struct DestroyExecutable {
     static CUresult call(Real<CUgraphExec> real, CUgraphExec executable) {
         const auto destroy = [&] { return graphs::destroy(executable, real.function); };
-        return memory::through_cap(memory::Counting::ignored, memory::destroy_executable, destroy,
+        return memory::through_cap(memory::Counting::counted, memory::destroy_executable, destroy,
                                    executable);
     }
 };

@@ -132,12 +132,14 @@
     BOTH(cuMemAllocAsync, , 11020, _ptsz, 11020, With<swapping::from_pool>::In<Uncountable<memory::allocate_in_stream>>) \
     BOTH(cuMemAllocFromPoolAsync, , 11020, _ptsz, 11020, With<swapping::from_pool>::In<Uncountable<memory::allocate_from_pool>>) \
     BOTH(cuMemFreeAsync, , 11020, _ptsz, 11020, With<swapping::free_in_stream>::In<Counted<memory::free_in_stream>>) \
-    ONE(cuMemPoolCreate, , 11020, Capped<memory::create_pool>) \
-    ONE(cuMemPoolDestroy, , 11020, Capped<memory::destroy_pool>) \
-    ONE(cuDeviceGetDefaultMemPool, , 11020, Capped<memory::get_device_pool>) \
-    ONE(cuDeviceGetMemPool, , 11020, Capped<memory::get_device_pool>) \
-    ONE(cuMemGetDefaultMemPool, , 13000, Capped<memory::get_location_pool>) \
-    ONE(cuMemGetMemPool, , 13000, Capped<memory::get_location_pool>) \
+    ONE(cuMemPoolCreate, , 11020, Counted<memory::create_pool>) \
+    ONE(cuMemPoolDestroy, , 11020, Counted<memory::destroy_pool>) \
+    ONE(cuMemPoolTrimTo, , 11020, Capped<memory::trim_pool>) \
+    ONE(cuDeviceGraphMemTrim, , 11040, Capped<memory::trim_graph_memory>) \
+    ONE(cuDeviceGetDefaultMemPool, , 11020, Counted<memory::get_device_pool>) \
+    ONE(cuDeviceGetMemPool, , 11020, Counted<memory::get_device_pool>) \
+    ONE(cuMemGetDefaultMemPool, , 13000, Counted<memory::get_location_pool>) \
+    ONE(cuMemGetMemPool, , 13000, Counted<memory::get_location_pool>) \
     ONE(cuMemCreate, , 10020, With<swapping::create_handle>::In<Counted<memory::create_handle>>) \
     ONE(cuMemRetainAllocationHandle, , 11000, With<swapping::retain_handle>::In<Counted<memory::retain_handle>>) \
     ONE(cuMemRelease, , 10020, With<swapping::release_handle>::In<Counted<memory::release_handle>>) \

@@ -50,7 +50,10 @@ template <auto& Begin, typename Handle, typename... Args>
 CUresult begin_context(CUdevice device, Real<Handle*, Args...> real, Handle* handle, Args... args) {
     const auto call = [&] { return real.function(handle, args...); };
     const CUresult refusal = refusal_of_context(device);
-    return refusal != CUDA_SUCCESS ? refusal : Begin(std::cref(call), handle, device);
+    const auto begin = [&] { return Begin(std::cref(call), handle, device); };
+    constexpr bool retains = std::is_same_v<Handle, CUgreenCtx> || sizeof...(Args) == 1;
+    return refusal != CUDA_SUCCESS ? refusal
+                                   : memory::with_room_for_context(device, retains, std::cref(begin));
 }
 
 struct CreateContext {

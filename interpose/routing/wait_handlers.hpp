@@ -5,6 +5,7 @@
 #include <functional>
 #include <span>
 
+#include "interpose/memory/cap.hpp"
 #include "interpose/routing/handlers.hpp"
 #include "interpose/scheduling/shared_events.hpp"
 
@@ -16,8 +17,12 @@ struct AskAboutWork {
     static CUresult call(Real<Args...> real, Args... args) {
         const auto ask = [&] { return real.function(args...); };
         constexpr bool of_a_stream = (std::is_same_v<Args, CUstream> || ...);
-        return scheduling::ask_about_work(How, of_a_stream ? stream_of(real, args...) : nullptr,
-                                          std::cref(ask));
+        const CUresult result =
+            scheduling::ask_about_work(How, of_a_stream ? stream_of(real, args...) : nullptr, std::cref(ask));
+        if constexpr (How == scheduling::Asking::wait) {
+            memory::remeasure();
+        }
+        return result;
     }
 };
 

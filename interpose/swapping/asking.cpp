@@ -4,6 +4,7 @@
 #include <stdexcept>
 
 #include "interpose/driver/api.hpp"
+#include "interpose/memory/room.hpp"
 #include "interpose/parking/interruptible_sleep.hpp"
 #include "interpose/runtime/call_counter.hpp"
 #include "interpose/runtime/lifecycle.hpp"
@@ -79,14 +80,14 @@ public:
             // In this order, so that memory which a victim frees meanwhile counts twice, and is not missed.
             const shm::Tenants tenants = shm::read_tenants(member_);
             const std::optional<std::uint64_t> free = free_memory_on(device_);
-            const std::uint64_t kept = kept_for_others_on(device_);
+            const std::uint64_t kept = memory::kept_for_others_on(device_, own);
             if (const CUresult result = call(); result != CUDA_ERROR_OUT_OF_MEMORY || gave_up_) {
                 return result;
             }
             if (free ? *free >= own + kept : (was_served || own == 0)) {
                 own = bytes + (unit_on(device_) << ++raises);
             }
-            if (raises > most_raises || bytes > room_under_limits_on(device_)) {
+            if (raises > most_raises || bytes > memory::room_under_limits_on(device_)) {
                 return CUDA_ERROR_OUT_OF_MEMORY;
             }
             const std::uint64_t needed = own + kept;

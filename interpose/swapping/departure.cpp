@@ -5,6 +5,7 @@
 
 #include "interpose/driver/api.hpp"
 #include "interpose/driver/imports.hpp"
+#include "interpose/memory/presence.hpp"
 #include "interpose/parking/bypasses.hpp"
 #include "interpose/parking/host_memory.hpp"
 #include "interpose/parking/scheduler_link.hpp"
@@ -236,9 +237,12 @@ void Departure::round() {
         answer(*gpu);
     }
     if (is_due_to_park()) {
+        memory::note_leaving();
         if (hand_all_back([this] { return !residence_.stop().has_waiting_call(); })) {
             residence_.set_parked(true);
             log(LogLevel::info, "parked");
+        } else {
+            memory::note_resident();
         }
         quiet_since_ = shm::now();
     } else if (release_is_asked()) {

@@ -1,7 +1,6 @@
 #include "interpose/swapping/devices.hpp"
 
 #include "interpose/driver/api.hpp"
-#include "interpose/memory/cap.hpp"
 #include "policy/eviction.hpp"
 #include "support/log.hpp"
 
@@ -49,16 +48,6 @@ std::optional<std::uint64_t> free_memory_on(CUdevice device) {
     std::size_t free = 0;
     std::size_t total = 0;
     return driver::memory_info(&free, &total) == CUDA_SUCCESS ? std::optional(free) : std::nullopt;
-}
-
-std::uint64_t room_under_limits_on(CUdevice device) {
-    memory::Cap* const cap = memory::Cap::get(memory::Counting::ignored);
-    memory::Device* const capped = cap != nullptr ? cap->device(device) : nullptr;
-    return capped != nullptr ? capped->budget.room() : UINT64_MAX;
-}
-
-std::uint64_t kept_for_others_on(CUdevice /*device*/) {
-    return 0;
 }
 
 std::uint64_t unit_on(CUdevice device) {

@@ -17,12 +17,6 @@ std::optional<contexts::Context> context_on(CUdevice device);
 /// As the driver sees it. Empty if the process has no context there.
 std::optional<std::uint64_t> free_memory_on(CUdevice device);
 
-/// What the process's own cap leaves it. No victim can help with more.
-std::uint64_t room_under_limits_on(CUdevice device);
-
-/// The free memory that is guaranteed to other processes.
-std::uint64_t kept_for_others_on(CUdevice device);
-
 /// policy::swap_unit() for the device.
 std::uint64_t unit_on(CUdevice device);
 

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <utility>
 
+#include "interpose/memory/presence.hpp"
 #include "interpose/scheduling/gpus.hpp"
 #include "interpose/swapping/inventory.hpp"
 #include "shm/table/room.hpp"
@@ -25,6 +26,7 @@ bool Residence::leave() {
 
 void Residence::come_back() {
     set_parked(false);
+    memory::note_resident();
     swapped_ = false;
     since_ = shm::now();
     publish();
@@ -54,6 +56,9 @@ void Residence::set_parked(bool parked) {
     for (scheduling::Gpu* gpu : scheduling::gpus()) {
         const Totals totals =
             with_inventory([gpu](const Inventory& all) { return all.totals(gpu->device()); });
+        if (parked) {
+            memory::note_parked(gpu->device(), totals.swapped);
+        }
         gpu->member().keeper().set_parked(parked ? std::optional(totals.swapped) : std::nullopt);
     }
 }

@@ -3,6 +3,8 @@
 #include <algorithm>
 
 #include "interpose/driver/api.hpp"
+#include "interpose/memory/presence.hpp"
+#include "interpose/memory/room.hpp"
 #include "interpose/scheduling/gpus.hpp"
 #include "interpose/swapping/devices.hpp"
 #include "interpose/swapping/mover.hpp"
@@ -27,7 +29,7 @@ std::uint64_t room_on(CUdevice device) {
         gpu != nullptr ? shm::read_tenants(gpu->member().membership()).spoken_for() : 0;
     // If the driver cannot tell, the attempt will say why.
     const std::uint64_t free = free_memory_on(device).value_or(UINT64_MAX);
-    return free - std::min(free, others + kept_for_others_on(device));
+    return free - std::min(free, others + memory::kept_for_others_on(device));
 }
 
 }  // namespace
@@ -46,7 +48,8 @@ bool Return::has_room_or_asks(CUdevice device) {
         return has_room;
     }
     const shm::Tenants tenants = shm::read_tenants(gpu->member().membership());
-    const std::uint64_t needed = bytes + kept_for_others_on(device) + (needs_margin_ ? unit_on(device) : 0);
+    const std::uint64_t needed =
+        bytes + memory::kept_for_others_on(device) + (needs_margin_ ? unit_on(device) : 0);
     const std::uint64_t free = free_memory_on(device).value_or(needed);
     const policy::Eviction eviction =
         free < needed && tenants.spoken_for() == 0
@@ -130,14 +133,18 @@ void Return::round() {
         stop.set_hindrance(waits && paused ? CUDA_ERROR_OUT_OF_MEMORY : CUDA_SUCCESS);
         return;
     }
-    residence_.set_parked(false);
-    const CUresult result = try_to_return();
+    CUresult result = CUDA_ERROR_OUT_OF_MEMORY;
+    if (memory::take_devices_back()) {
+        residence_.set_parked(false);
+        result = try_to_return();
+    }
     if (result == CUDA_SUCCESS) {
         needs_margin_ = false;
         residence_.come_back();
         log(LogLevel::info, "all memory is back on the GPU");
         return;
     }
+    memory::note_staying_away();
     if (result != CUDA_ERROR_OUT_OF_MEMORY && result != CUDA_ERROR_DEINITIALIZED) {
         tell_of_failure_.error(
             "the driver cannot take this process's memory back ({}), so its CUDA calls fail",

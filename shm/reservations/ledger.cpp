@@ -1,5 +1,6 @@
 #include "shm/reservations/ledger.hpp"
 
+#include <fcntl.h>
 #include <fmt/format.h>
 #include <unistd.h>
 
@@ -53,12 +54,16 @@ void store(LedgerEntry& entry, const policy::Need& need) {
     entry.count.store(need.count, relaxed);
     entry.exclusive.store(need.exclusive ? 1 : 0, relaxed);
     entry.priority.store(static_cast<std::uint16_t>(need.priority), relaxed);
+    entry.borrowing_depth.store(need.borrowing_depth, relaxed);
     store(entry.memory, need.memory);
     store(entry.memory_ceiling, need.memory_ceiling);
 }
 
-void enrol(Ledger& ledger, std::uint32_t index, const policy::Owner& owner) {
+void enrol(Ledger& ledger, std::uint32_t index, const policy::Claim& claim) {
+    const policy::Owner& owner = claim.owner;
     LedgerEntry& own = ledger.entries[index];
+    own.extended_for.store(claim.counts_memory ? claim.serial : 0, relaxed);
+    own.account.store(owner.account, relaxed);
     own.arrival.store(0, relaxed);
     own.pid_namespace.store(owner.pid_namespace, relaxed);
     own.pid.store(owner.pid, relaxed);
@@ -74,17 +79,22 @@ bool holds(EntryState state, ReservationId id) {
     return state.stage() == Stage::held && state.generation() == id.generation;
 }
 
-policy::Claim describe(const LedgerEntry& entry, std::uint32_t index, bool held) {
+policy::Claim describe(const LedgerEntry& entry, std::uint32_t index, EntryState state, bool held) {
+    const bool extended = entry.extended_for.load(relaxed) == state.generation();
     const auto time = now();
     const auto silence = age(entry.heartbeat.load(relaxed), time);
     return {.id = index,
             .owner = {entry.pid.load(relaxed), entry.pid_namespace.load(relaxed), entry.uid.load(relaxed),
-                      entry.name.load(), entry.with_children.load(relaxed) != 0},
+                      entry.name.load(), entry.with_children.load(relaxed) != 0,
+                      extended ? entry.account.load(relaxed) : 0},
             .need = {entry.count.load(relaxed), entry.exclusive.load(relaxed) != 0,
-                     entry.priority.load(relaxed), load(entry.memory), load(entry.memory_ceiling)},
+                     entry.priority.load(relaxed), load(entry.memory), load(entry.memory_ceiling),
+                     extended ? entry.borrowing_depth.load(relaxed) : 0},
             .devices = held ? load(entry.chosen) : load(entry.allowed),
             .age = std::max(age(entry.since.load(relaxed), time), std::chrono::nanoseconds(0)),
-            .stopped = !held && (silence > queue_silence || silence < -queue_silence)};
+            .stopped = !held && (silence > queue_silence || silence < -queue_silence),
+            .serial = state.generation(),
+            .counts_memory = extended};
 }
 
 bool is_proposal(EntryState state, Commit commit) {
@@ -120,10 +130,10 @@ policy::Claims scan(const SharedFile& file, Ledger& ledger, Access access, std::
         const EntryState state = living_state(file, ledger, index, access);
         const LedgerEntry& entry = ledger.entries[index];
         if (state.stage() == Stage::held || (index == latest.entry() && is_proposal(state, latest))) {
-            claims.holders.push_back(describe(entry, index, true));
+            claims.holders.push_back(describe(entry, index, state, true));
         } else if (const std::uint64_t place = entry.arrival.load(relaxed);
                    state.stage() != Stage::vacant && place != 0 && place < arrival) {
-            queue.emplace(place, describe(entry, index, false));
+            queue.emplace(place, describe(entry, index, state, false));
         }
     }
     for (auto& [place, claim] : queue) {
@@ -162,6 +172,17 @@ policy::Claims read_claims(const std::string& dir) {
     return scan(file, *file.map_as<Ledger>(Forks::excluded), Access::read, UINT64_MAX);
 }
 
+std::uint64_t stamp_of_ledger(const std::string& path) {
+    const int fd = ::open(path.c_str(), O_RDONLY | O_CLOEXEC | O_NOFOLLOW | O_NONBLOCK | O_NOCTTY);
+    if (fd < 0) {
+        return 0;
+    }
+    std::array<char, offsetof(LedgerHeader, reserved)> header{};
+    const bool read = ::pread(fd, header.data(), header.size(), 0) > 0;
+    ::close(fd);
+    return read ? stable_hash({header.data(), header.size()}) : 0;
+}
+
 std::optional<Reservation> join_reservation(const std::string& dir, ReservationId id) {
     if (id.entry >= entry_count) {
         return std::nullopt;
@@ -173,7 +194,7 @@ std::optional<Reservation> join_reservation(const std::string& dir, ReservationI
     for (EntryState state{entry.state.load()};
          holds(state, id) && file.try_lock(entry_offset(id.entry), Lock::shared);) {
         // Copied before the swap, which fails if the entry has been wiped meanwhile.
-        policy::Claim claim = describe(entry, id.entry, true);
+        policy::Claim claim = describe(entry, id.entry, state, true);
         // The new stamp defeats anyone who found no lock a moment ago and is about to vacate the entry.
         if (entry.state.compare_exchange_strong(
                 state.word, EntryState::of(id.generation, Stage::held, state.stamp() + 1).word)) {
@@ -242,7 +263,7 @@ bool ReservationKeeper::enter_present_file() {
 void ReservationKeeper::record(Ledger& ledger) const {
     note_loss(ledger);  // Other holders may not be back yet.
     LedgerEntry& own = ledger.entries[held_.id.entry];
-    enrol(ledger, held_.id.entry, held_.claim.owner);
+    enrol(ledger, held_.id.entry, held_.claim);
     store(own, held_.claim.need);
     store(own.chosen, held_.claim.devices);
     own.since.store(to_word(now()), relaxed);
@@ -270,9 +291,11 @@ Claimant::Claimant(const std::string& dir, const policy::Owner& owner)
 }
 
 void Claimant::occupy() {
-    enrol(*own_.ledger, own_.id.entry, own_.claim.owner);
     // Not a count, which would start again in a new ledger while old environments still name it.
-    own_.id.generation = static_cast<std::uint32_t>(to_word(now()));
+    own_.id.generation = std::max(static_cast<std::uint32_t>(to_word(now())), 1U);
+    own_.claim.serial = own_.id.generation;
+    own_.claim.counts_memory = true;
+    enrol(*own_.ledger, own_.id.entry, own_.claim);
     entry().state.store(EntryState::of(own_.id.generation, Stage::choosing).word);
 }
 

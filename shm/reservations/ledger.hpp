@@ -28,6 +28,9 @@ struct ReservationId {
 /// The claims of living processes. Needs only read access, and creates nothing.
 policy::Claims read_claims(const std::string& dir);
 
+/// Changes with each new reservation, and is 0 without a ledger. Far quicker than reading the claims.
+std::uint64_t stamp_of_ledger(const std::string& path);
+
 /// A process's hold on a reservation, which lasts as long as the mapping does.
 struct Reservation {
     std::string dir;
@@ -93,6 +96,7 @@ public:
     [[nodiscard]] std::chrono::nanoseconds recovery_left(bool suspects) const;
 
     [[nodiscard]] ReservationId id() const { return own_.id; }
+    [[nodiscard]] const policy::Claim& claim() const { return own_.claim; }
 
     /// After reserve(). This object is of no more use once the result has been moved from.
     [[nodiscard]] Reservation&& reservation() && { return std::move(own_); }

@@ -88,7 +88,12 @@ struct alignas(cache_line) LedgerEntry {
     KeyList<128> allowed;
     KeyList<64> chosen;
 
-    std::array<std::byte, 296> reserved;
+    /// The owner's generation, if the next two are its own. Release 0.1.0 leaves all three as they were.
+    std::atomic<std::uint32_t> extended_for;
+    std::atomic<std::uint32_t> borrowing_depth;
+    std::atomic<std::uint64_t> account;
+
+    std::array<std::byte, 280> reserved;
 };
 
 struct alignas(cache_line) LedgerHeader {

@@ -57,6 +57,8 @@ MemberInfo describe(const Slot& slot, Status status) {
     info.recent_use = std::min(statistics.recent_use_ppm.load(relaxed) / parts_per_million, 1.0);
     info.priority = status.priority();
     info.state = state_of(control, status, time);
+    info.restoring_bytes =
+        status.is(Status::restoring) ? std::uint64_t{control.parked_mib.load(relaxed)} << 20U : 0;
     info.sync_mode = statistics.sync_mode.load(relaxed) != 0;
     info.outranked = Gate{control.gate.load()}.outranked();
     info.min_share = min_share_of(control);

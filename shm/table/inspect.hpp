@@ -33,8 +33,9 @@ struct MemberInfo {
     double recent_use = 0;  ///< Its part of the GPU's time in the last 2 s.
     int priority = 0;
     MemberState state = MemberState::idle;
-    bool sync_mode = false;  ///< Its points are sync points, not gates.
-    bool outranked = false;  ///< Someone may hold it, so it places points.
+    std::uint64_t restoring_bytes = 0;  ///< The room that it has announced for its restore from a checkpoint.
+    bool sync_mode = false;             ///< Its points are sync points, not gates.
+    bool outranked = false;             ///< Someone may hold it, so it places points.
     double min_share = 0;
     std::uint64_t launches = 0;  ///< Kernels launched outside graphs.
     std::uint64_t graph_launches = 0;

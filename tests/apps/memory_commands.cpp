@@ -162,7 +162,8 @@ Json retain_handle(const Request& request) {
 
 Json create_pool(const Request& request) {
     CUmemPoolProps properties{};
-    properties.allocType = CU_MEM_ALLOCATION_TYPE_PINNED;
+    properties.allocType =
+        request.get("managed", false) ? CU_MEM_ALLOCATION_TYPE_MANAGED : CU_MEM_ALLOCATION_TYPE_PINNED;
     properties.location = location_of(request);
     CUmemoryPool pool = nullptr;
     cuuint64_t threshold = std::numeric_limits<cuuint64_t>::max();

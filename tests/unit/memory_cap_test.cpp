@@ -1,3 +1,4 @@
+#include <algorithm>
 #include <atomic>
 #include <future>
 #include <limits>
@@ -95,6 +96,47 @@ TEST_CASE_METHOD(Pooled, "A destroyed pool counts until its last allocation is f
     CHECK(budget.room() == 90);
     charge.reset();
     CHECK(budget.room() == 100);
+}
+
+TEST_CASE_METHOD(Pooled, "Memory that outlives its charge does not hide a later charge's") {
+    auto first = budget.charge(60, pool);
+    held = after_trim = 60;
+    first->leave_behind();
+    first.reset();
+    CHECK(budget.charge(60, pool) == nullptr);
+    after_trim = 0;
+    CHECK(budget.charge(60, pool) != nullptr);
+}
+
+struct QuotaOf80 final : Neighbours {
+    bool may_raise_to(std::uint64_t charged) override { return others + charged <= 80; }
+    std::uint64_t room() override { return 80 - std::min<std::uint64_t>(80, others + last.charged); }
+    void publish(const Amounts& amounts) override { last = amounts; }
+
+    std::uint64_t others = 0;
+    Amounts last;
+};
+
+TEST_CASE("A quota refuses only growth, and hears of memory before it leaves") {
+    QuotaOf80 quota;
+    Budget budget(100, &quota);
+    std::uint64_t held = 0;
+    const auto pool = budget.add_source({[&held] { return held; }});
+    auto direct = budget.charge(30);
+    auto pooled = budget.charge(40, pool);
+    CHECK((quota.last.charged == 70 && quota.last.resident == 30));
+    held = 40;
+    CHECK(budget.room() == 10);
+    pooled.reset();
+    CHECK(budget.room_once_trimmed() == 50);
+
+    quota.others = 50;
+    CHECK(budget.charge(1) == nullptr);
+    CHECK(budget.charge(40, pool) != nullptr);
+    direct->set_leaving(true);
+    CHECK((quota.last.charged == 70 && quota.last.resident == 0 && quota.last.leaving == 30));
+    direct.reset();
+    CHECK((quota.last.charged == 40 && quota.last.leaving == 0));
 }
 
 TEST_CASE("A holding counts during its free, and again if that fails") {

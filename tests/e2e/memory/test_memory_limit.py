@@ -212,6 +212,32 @@ def test_a_graph_that_does_not_fit_is_not_instantiated(rig):
     assert fits(client, FITTING * BLOCK)
 
 
+@pytest.mark.sim_only  # A real driver keeps what these graphs never free.
+def test_an_update_of_a_graph_is_charged_before_it_is_made(rig):
+    def update(size, **arguments):
+        return client.result_of("update_graph", nodes=[{"allocate": size}], **arguments)
+
+    client = start(rig)
+    client.do("build_graph", graph="parent", nodes=[{"child": [{}]}])
+    assert update(4 * BLOCK, graph="parent", path=[0]) == cuda.OUT_OF_MEMORY
+    client.do("build_graph", nodes=[{"allocate": 2 * MIB}])
+    assert update(4 * BLOCK) == cuda.OUT_OF_MEMORY
+    client.do("launch_graph", sync=True)
+    for _ in range(3):
+        assert update(FITTING * BLOCK) == 0
+        assert not fits(client, BLOCK)
+        client.do("launch_graph", sync=True)
+    client.do("destroy_graph")
+    assert fits(client, FITTING * BLOCK)
+
+
+@pytest.mark.sim_only
+def test_a_managed_pool_that_is_on_no_device_counts(capped):
+    pool = capped.do("create_pool", host=True, managed=True)["pool"]
+    check_route(capped, "pool", pool=pool)
+    capped.do("destroy_pool", pool=pool)
+
+
 @pytest.mark.parametrize("mode", cuda.CAPTURE_MODES)
 def test_a_capture_is_not_disturbed(rig, mode):
     client = start(rig)
