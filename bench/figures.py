@@ -170,10 +170,15 @@ class MeterReading:
     case: str
     metered_ms: float  # For one step.
     profiled_ms: float
+    recorded_ms: float | None  # By `deft usage`.
 
     @property
     def error(self) -> float:
         return self.metered_ms / self.profiled_ms - 1
+
+    @property
+    def usage_error(self) -> float | None:
+        return None if self.recorded_ms is None else self.recorded_ms / self.profiled_ms - 1
 
 
 def meter_readings(results: Results) -> list[MeterReading]:
@@ -183,6 +188,7 @@ def meter_readings(results: Results) -> list[MeterReading]:
             + (", with points" if key.background and key.method == DEFT else ""),
             1000 * cell["metered"] / cell["steps"],
             1000 * cell["profiled"] / cell["steps"],
+            1000 * cell["recorded"] / cell["steps"] if "recorded" in cell else None,
         )
         for key, cell in cells(results, "meter").items()
     ]

@@ -37,6 +37,12 @@ def deft_status(build_dir: Path, table: Path) -> list[dict[str, Any]]:
     return [process for gpu in status["gpus"] for process in gpu["processes"]]
 
 
+def deft_usage(build_dir: Path, table: Path) -> dict[str, float]:
+    """The GPU time of each name in the record beside a table, as `deft usage` gives it."""
+    command = [str(build_dir / "deft"), "usage", "--json", "--by", "name", "--dir", str(table)]
+    return {row["name"]: row["gpu_seconds"] for row in json.loads(_output(command))["rows"]}
+
+
 def free_device_memory(build_dir: Path, environment: Mapping[str, str]) -> int:
     """On all devices together, by NVML."""
     command = [str(build_dir / "deft"), "gpus", "--json"]

@@ -248,11 +248,19 @@ def _footprint(results: Results) -> Iterator[str]:
 
 def _meter(results: Results) -> Iterator[str]:
     lines = [
-        [each.case, f"{each.profiled_ms:.3f}", f"{each.metered_ms:.3f}", f"{each.error:+.1%}"]
+        [
+            each.case,
+            f"{each.profiled_ms:.3f}",
+            f"{each.metered_ms:.3f}",
+            f"{each.error:+.1%}",
+            "" if each.usage_error is None else f"{each.usage_error:+.1%}",
+        ]
         for each in figures.meter_readings(results)
     ]
     if lines:
-        yield text.table(["Workload", "Profiler, ms a step", "Meter, ms a step", "Error"], lines)
+        yield text.table(
+            ["Workload", "Profiler, ms a step", "Meter, ms a step", "Error", "Error of `deft usage`"], lines
+        )
 
 
 def _recovery(results: Results) -> Iterator[str]:

@@ -13,7 +13,7 @@ from typing import Any
 
 from .console import say
 from .environment import plain_environment, prepend_path
-from .machine import deft_set, deft_status
+from .machine import deft_set, deft_status, deft_usage
 from .methods import MPS, Method
 from .mps import MPS_ERRORS, MpsDaemon
 from .process import NATIVE_CLIENT, NativeWorker, Worker, WorkerError, WorkloadError, worker_command
@@ -254,6 +254,15 @@ class Rig:
         except (OSError, subprocess.SubprocessError, ValueError) as error:
             say(f"deft status failed: {error}")
             return []
+
+    def recorded_seconds(self, method: str, workload: str) -> float:
+        """The GPU time that `deft usage` gives the worker that runs the workload."""
+        table = self._teams[method, WORKLOADS[workload].framework].table
+        try:
+            return deft_usage(self._build_dir, table).get(WORKLOADS[workload].role, 0.0)
+        except (OSError, subprocess.SubprocessError, ValueError) as error:
+            self._retire(method, f"deft usage failed: {getattr(error, 'stderr', None) or error}")
+            raise MethodError from error
 
     def tune(self, method: str, workload: str, flags: list[str], target: list[str] | None = None) -> None:
         """Gives these flags of `deft set` to the worker that runs the workload, or to another target."""

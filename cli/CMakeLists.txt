@@ -17,7 +17,7 @@ add_executable(deft_cli ${sources})
 set_target_properties(deft_cli PROPERTIES OUTPUT_NAME deft RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})
 target_compile_definitions(deft_cli PRIVATE DEFT_VERSION="${PROJECT_VERSION}")
 target_link_libraries(deft_cli PRIVATE
-  deft_cli_logic deft_placement deft_report deft_shm cuda_headers nvml_headers boost_headers CLI11::CLI11)
+  deft_cli_logic deft_placement deft_report deft_shm deft_usage cuda_headers nvml_headers boost_headers CLI11::CLI11)
 # The server has one thread, so it needs none of Asio's locks.
 set_source_files_properties(metrics/http_server.cpp PROPERTIES
   COMPILE_DEFINITIONS BOOST_ASIO_DISABLE_THREADS SKIP_UNITY_BUILD_INCLUSION ON)

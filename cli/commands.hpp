@@ -21,6 +21,7 @@ void add_pause_commands(CLI::App& app);
 void add_predict_command(CLI::App& app);
 void add_top_command(CLI::App& app);
 void add_metrics_command(CLI::App& app);
+void add_usage_command(CLI::App& app);
 void add_doctor_command(CLI::App& app);
 void add_setup_command(CLI::App& app);
 

@@ -23,6 +23,7 @@ void dispatch(std::vector<std::string> arguments) {
     add_predict_command(app);
     add_top_command(app);
     add_metrics_command(app);
+    add_usage_command(app);
     add_report_command(app, arguments);
     add_doctor_command(app);
     add_setup_command(app);

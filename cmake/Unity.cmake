@@ -2,7 +2,7 @@
 # compile many files at a time. The libraries' entry points, whose symbols and stack frames matter, are built file by
 # file, except for scripts/lint.sh, which sets CMAKE_UNITY_BUILD.
 set_target_properties(
-  deft_support deft_config deft_policy deft_predictor deft_report deft_shm deft_placement deft_scheduler
+  deft_support deft_config deft_policy deft_predictor deft_report deft_shm deft_placement deft_scheduler deft_usage
   deft_interpose_logic deft_scheduling deft_recording deft_cli deft_cli_logic simcuda cuda_client unit_tests
   PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 16)
 set_target_properties(loader_lookup PROPERTIES UNITY_BUILD OFF)

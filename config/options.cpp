@@ -30,7 +30,11 @@ void fill_in_folders(Options& options) {
         options.dir = is_folder(system_table_dir) ? system_table_dir : fallback_table_dir;
     }
     if (!options.usage_dir_given) {
-        options.usage_dir = is_folder(system_usage_dir) ? system_usage_dir : options.dir + "/usage";
+        // Whoever has tables of their own, as a test or a tenant does, stays out of the machine's record.
+        const std::string dir = options.dir.substr(0, options.dir.find_last_not_of('/') + 1);
+        const bool is_machines = dir == system_table_dir || dir == fallback_table_dir;
+        options.usage_dir =
+            is_machines && is_folder(system_usage_dir) ? system_usage_dir : dir + "/" + usage_folder_name;
     }
 }
 

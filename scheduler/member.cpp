@@ -43,7 +43,9 @@ Member::Member(const GpuDescription& gpu, const Options& options, Backend& backe
       poller_(membership_, backend, tracker_, meter_, shares_),
       keeper_(membership_, tracker_, options.dir, gpu.uuid, applicant),
       neighbours_(membership_, keeper_.dir(), gpu.uuid),
-      planner_(membership_, backend, tracker_, profiler_, ProfileStore(options, gpu.model)) {
+      planner_(membership_, backend, tracker_, profiler_, ProfileStore(options, gpu.model)),
+      backend_(backend),
+      usage_(options, applicant.name, gpu.uuid, shm::now()) {
     if (!options.trace.empty()) {
         tracer_.emplace(membership_, tracker_, options.trace, gpu.number);
     }
@@ -65,13 +67,7 @@ void Member::watchdog_round() {
     }
     const policy::Verdict verdict = membership_.beat(now);
 
-    meter_.read_reports();
-    // Tools take it for a counter, so a correction downwards waits until it has been made up.
-    auto& published = membership_.statistics().gpu_time_ns;
-    if (const nanoseconds total = meter_.gpu_time();
-        shm::age(published.load(std::memory_order_relaxed), total) > 0ns) {
-        published.store(shm::to_word(total), std::memory_order_relaxed);
-    }
+    publish_gpu_time();
     membership_.statistics().recent_use_ppm.store(
         shm::Terms::to_ppm(recent_use_.update(meter_.gpu_time(), now)), std::memory_order_relaxed);
     note_sharing(now);
@@ -93,6 +89,23 @@ void Member::watchdog_round() {
         poller_.wake();
     }
     shm::futex_wait(control.doorbell, rings, pause);
+}
+
+void Member::publish_gpu_time() {
+    meter_.read_reports();
+    // Tools take it for a counter, so a correction downwards waits until it has been made up.
+    auto& published = membership_.statistics().gpu_time_ns;
+    std::uint64_t seen = published.load(std::memory_order_relaxed);
+    for (const nanoseconds total = meter_.gpu_time();
+         shm::age(seen, total) > 0ns &&
+         !published.compare_exchange_weak(seen, shm::to_word(total), std::memory_order_relaxed);) {
+    }
+}
+
+void Member::finish_metering() {
+    poller_.finish();
+    publish_gpu_time();
+    metering_finished_.ring();
 }
 
 void Member::note_sharing(nanoseconds now) {
@@ -130,6 +143,30 @@ void Member::planner_round() {
         keeper_.check(shm::now());
         neighbours_.check(shm::now());
         planner_.step(shm::now());
+        UsageKeeper::Reading reading = read_usage();
+        reading.memory_bytes = membership_.status().is(shm::Status::parked) ? 0 : backend_.allocated_bytes();
+        usage_.step(reading);
+    }
+}
+
+UsageKeeper::Reading Member::read_usage() {
+    const nanoseconds now = shm::now();
+    return {.at = now,
+            .gpu_time = meter_.gpu_time(),
+            .held = shm::waits_of(membership_.control(), now).held(),
+            .misses = planner_.misses(),
+            .has_table = !membership_.locked().is_private()};
+}
+
+void Member::finish_planning() {
+    // The record comes first, and does not wait long: the others may need a lock that the exit has
+    // interrupted.
+    metering_finished_.sleep(200ms);
+    const UsageKeeper::Reading reading = read_usage();
+    usage_.finish(reading);
+    planner_.finish();
+    if (planner_.misses() != reading.misses) {
+        usage_.finish(read_usage());
     }
 }
 

@@ -16,6 +16,7 @@
 #include "scheduler/table_keeper.hpp"
 #include "scheduler/terms_keeper.hpp"
 #include "scheduler/tracing/tracer.hpp"
+#include "scheduler/usage_keeper.hpp"
 #include "scheduler/work_tracker.hpp"
 
 namespace deft::scheduler {
@@ -62,14 +63,18 @@ public:
     /// Leaves the table, opens the gate for good, and cuts the sleep of each thread short. It takes no lock.
     void leave();
 
-    // The last steps of those two threads.
-    void save_profile() { planner_.finish(); }
+    // The last steps of the threads.
+    void finish_metering();
+    void finish_planning();
     void finish_trace();
 
 private:
     Member(const GpuDescription& gpu, const Options& options, Backend& backend,
            const shm::Applicant& applicant);
 
+    void publish_gpu_time();
+    /// Without the memory. It takes no lock.
+    UsageKeeper::Reading read_usage();
     void note_sharing(std::chrono::nanoseconds now);
     void count_waste(std::chrono::nanoseconds idle, std::chrono::nanoseconds now);
 
@@ -84,6 +89,9 @@ private:
     Profiler profiler_;
     Planner planner_;
     Doorbell planner_doorbell_;
+    Backend& backend_;
+    UsageKeeper usage_;
+    Doorbell metering_finished_;
     std::optional<Tracer> tracer_;
 
     // The watchdog's own.

@@ -1,7 +1,10 @@
 #include "scheduler/meter.hpp"
 
 #include <algorithm>
+#include <utility>
 
+#include "policy/liveness.hpp"
+#include "shm/file/clock.hpp"
 #include "support/relaxed.hpp"
 
 namespace deft::scheduler {
@@ -54,8 +57,67 @@ void Meter::close_queue(Queue& queue) {
 
 void Meter::finish(Queue& queue, nanoseconds total) {
     if (const std::int64_t more = raise_to(queue.finished_, total.count()); more != 0) {
+        if (overrun_ended_.load(relaxed) == nanoseconds(0)) [[unlikely]] {
+            overrun_ended_.store(shm::now(), relaxed);
+        }
         whole_work_.fetch_add(more, relaxed);
     }
+}
+
+void Meter::correct(nanoseconds by) {
+    std::int64_t overrun = overrun_.load();
+    while (by.count() > 0 &&
+           !overrun_.compare_exchange_weak(overrun, std::max<std::int64_t>(overrun - by.count(), 0))) {
+    }
+    if (overrun > 0 && by.count() >= overrun) {
+        overrun_ended_.store(no_overrun, relaxed);  // Its end is explained too.
+    }
+    correction_.fetch_add(by.count());
+}
+
+void Meter::release_correction(nanoseconds progress, nanoseconds left) {
+    const double part = left.count() > 0 ? std::chrono::duration<double>(progress) / (progress + left) : 1;
+    const auto due = static_cast<std::int64_t>(part * static_cast<double>(backlog_correction_.load(relaxed)));
+    backlog_correction_.fetch_sub(due, relaxed);
+    const nanoseconds beyond_overrun(std::max<std::int64_t>(due - overrun_.load(), 0));
+    counted_early_ = left.count() > 0 ? counted_early_ + beyond_overrun : nanoseconds(0);
+    correct(nanoseconds(due));
+}
+
+void Meter::count_running(const Look& from, const Look& until) {
+    if (!until.gate_open) {
+        return;
+    }
+    const nanoseconds elapsed = until.at - from.at;
+    const nanoseconds waited = std::min(std::max(until.waited - from.waited, nanoseconds(0)), elapsed);
+    const Sharing shared = sharing();
+    const nanoseconds counted = std::max(silence_.ran, silence_.backlog);
+    silence_.ran += (elapsed - waited) / (shared.at > from.at - policy::late_after ? shared.others + 1 : 1);
+    raise_to(with_running_, (silence_.finished + std::min(silence_.ran, silence_.backlog)).count());
+    const nanoseconds over = std::max(silence_.ran - counted, nanoseconds(0));
+    const nanoseconds expected = std::min(over, counted_early_);
+    counted_early_ -= expected;
+    overrun_.fetch_add((over - expected).count());
+}
+
+void Meter::note_look(const Look& look) {
+    const Look last = std::exchange(last_look_, look);
+    const nanoseconds done = finished();
+    if (look.same_work && done == silence_.finished) {
+        count_running(last, look);
+        overrun_ended_.store(silence_.ran > silence_.backlog ? nanoseconds(0) : no_overrun, relaxed);
+        return;
+    }
+    if (const nanoseconds seen = overrun_ended_.exchange(no_overrun, relaxed); seen != no_overrun) {
+        // The application sees the end at once, if it waits. A look only finds it somewhere since the last.
+        Look end = look;
+        end.at = seen > last.at && seen < look.at ? seen : last.at + (look.at - last.at) / 2;
+        end.at = std::min(end.at, last.at + policy::stopped_after);
+        count_running(last, end);
+    }
+    const nanoseconds progress = done - silence_.finished;
+    silence_ = {done, backlog()};
+    release_correction(progress, silence_.backlog);
 }
 
 std::optional<Report> Meter::report_of(const Queue& queue) {
@@ -100,7 +162,9 @@ nanoseconds Meter::finished() {
 }
 
 nanoseconds Meter::gpu_time() {
-    return finished() + nanoseconds(correction_.load(relaxed));
+    const nanoseconds predicted = std::max(finished(), nanoseconds(with_running_.load(relaxed)));
+    const nanoseconds correction(correction_.load());
+    return predicted + correction + nanoseconds(overrun_.load());
 }
 
 nanoseconds Meter::backlog() const {

@@ -3,6 +3,9 @@
 // Each piece of work counts with its predicted duration. Work in one queue finishes in order, so a queue
 // needs only two running totals. The finished one moves when the back end sees the queue drain or a timed
 // launch end, and when the GPU passes a gate and writes the total there into the page of reports.
+//
+// A prediction can be far off, as for a kernel's first launch. Two things make up for that: a timing corrects
+// the launch that it has timed, and work that is seen to run past its predicted end counts as it runs.
 #pragma once
 
 #include <array>
@@ -57,10 +60,21 @@ public:
     /// All up to this total of the queue's has finished.
     void finish(Queue& queue, std::chrono::nanoseconds total);
 
-    /// For work that was counted at a guess, once its real duration is known.
-    void correct(std::chrono::nanoseconds by) {
-        correction_.fetch_add(by.count(), std::memory_order_relaxed);
+    /// For work whose real duration has turned out to differ from its cost.
+    void correct(std::chrono::nanoseconds by);
+    /// The same for work that may not have run yet. It counts bit by bit, as the backlog finishes.
+    void correct_backlog(std::chrono::nanoseconds by) {
+        backlog_correction_.fetch_add(by.count(), std::memory_order_relaxed);
     }
+
+    struct Look {
+        std::chrono::nanoseconds at{0};
+        std::chrono::nanoseconds waited{0};  ///< Behind a closed gate, in all.
+        bool same_work = false;  ///< Some is unfinished, and none was submitted since the last look.
+        bool gate_open = true;
+    };
+    /// For one thread, each time that it has asked the back end what has finished.
+    void note_look(const Look& look);
 
     /// A timing during which this count has changed includes a wait for another process. Relaxed: the
     /// GPU's progress comes in between.
@@ -93,7 +107,7 @@ public:
 
     /// For scheduling. It never goes back, and leaves corrections out, since they come in lumps.
     std::chrono::nanoseconds finished();
-    /// For people. A correction may take it back.
+    /// For people. It includes work that is seen to be running, and a correction may take it back.
     std::chrono::nanoseconds gpu_time();
     /// Submitted, and not known to have finished.
     [[nodiscard]] std::chrono::nanoseconds backlog() const;
@@ -102,17 +116,42 @@ private:
     /// Word 0 is for graphs.
     static constexpr std::uint32_t report_words = 256;
 
+    static constexpr std::chrono::nanoseconds no_overrun{-1};
+
+    /// Adds the time between two looks to the silence.
+    void count_running(const Look& from, const Look& until);
+    void release_correction(std::chrono::nanoseconds progress, std::chrono::nanoseconds left);
+
     std::array<Queue, report_words> queues_;
     std::atomic<std::uint32_t>* reports_;
     std::atomic<std::uint32_t> queues_used_{1};
     std::deque<Queue> more_queues_;
     std::vector<Queue*> closed_;
 
+    /// A time in which the same work was running, with no news of its progress.
+    struct Silence {
+        std::chrono::nanoseconds finished{0};  ///< At its start, as is the next.
+        std::chrono::nanoseconds backlog{0};
+        std::chrono::nanoseconds ran{0};
+    };
+    // For note_look() alone.
+    Silence silence_;
+    Look last_look_;
+    /// What correct_backlog() has added for work that may still be queued, and will then run past its cost.
+    std::chrono::nanoseconds counted_early_{0};
+
+    // Sequentially consistent: time moves from the second to the first, and must never show in both.
+    std::atomic<std::int64_t> correction_{0};
+    std::atomic<std::int64_t> overrun_{0};  ///< Run past predicted ends, and not yet explained by a timing.
+
     // Relaxed: they are sums, and order nothing.
     std::atomic<std::int64_t> whole_work_{0};
     std::atomic<std::int64_t> with_graph_{0};
-    std::atomic<std::int64_t> correction_{0};
+    std::atomic<std::int64_t> with_running_{0};
+    std::atomic<std::int64_t> backlog_correction_{0};
     std::atomic<std::uint32_t> stalls_{0};
+    /// While work runs past its predicted end: 0, and then the time at which some was first seen to finish.
+    std::atomic<std::chrono::nanoseconds> overrun_ended_{no_overrun};
     std::atomic<unsigned> shared_with_{0};
     std::atomic<std::chrono::nanoseconds> shared_at_{};
 };

@@ -83,6 +83,7 @@ nanoseconds Poller::poll() {
     const WorkTracker::Snapshot seen = tracker_.snapshot();
     // While submissions keep coming the answer is plain, and a query would only contend with them.
     const bool submitted_more = std::exchange(polled_, seen) != seen;
+    const nanoseconds asked_at = shm::now();
     if (!submitted_more || !awaited) {
         check_at(seen);
     }
@@ -92,6 +93,7 @@ nanoseconds Poller::poll() {
     if (!submitted_more || !awaited) {
         backend_.collect_timings();  // Only now, so that no gate waits for it.
     }
+    tell_meter(!submitted_more, asked_at);
     if (slot_changed_.load()) {
         next = std::min(next, now + 5ms);
     }
@@ -114,6 +116,17 @@ nanoseconds Poller::poll() {
         backend_.switch_in();
     }
     return std::min(next, switch_at_);
+}
+
+void Poller::finish() {
+    backend_.collect_timings();
+    tell_meter(true, shm::now());
+}
+
+void Poller::tell_meter(bool same, nanoseconds at) {
+    meter_.note_look({at, shm::waits_of(membership_.control(), at).total(),
+                      same && polled_.has_work() && !polled_.submitting() && tracker_.snapshot() == polled_,
+                      membership_.gate().open()});
 }
 
 nanoseconds Poller::predict_end(WorkTracker::Snapshot seen, bool submitted_more, nanoseconds now) {

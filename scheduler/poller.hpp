@@ -23,6 +23,10 @@ public:
     /// One look, and the sleep until the next.
     void round();
 
+    /// The thread's last step: tells the meter what can still be learnt without asking the application's
+    /// streams, which Deft no longer follows.
+    void finish();
+
     /// For the application's threads, when they have seen some work finish. Says whether all has, unless
     /// another thread is looking just now.
     std::optional<bool> check();
@@ -44,6 +48,8 @@ private:
     /// looking.
     std::optional<std::chrono::nanoseconds> check_at(WorkTracker::Snapshot seen);
     std::chrono::nanoseconds poll();
+    /// `same` says that the work was as at `polled_` at the look before, too.
+    void tell_meter(bool same, std::chrono::nanoseconds at);
     std::chrono::nanoseconds predict_end(WorkTracker::Snapshot seen, bool submitted_more,
                                          std::chrono::nanoseconds now);
     void expect_next_burst(std::chrono::nanoseconds now);

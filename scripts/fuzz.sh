@@ -1,6 +1,6 @@
 #!/usr/bin/env bash
-# Installs what is missing, then fuzzes the option, config, profile and table readers, one after another.
-# Usage: scripts/fuzz.sh [SECONDS [FUZZER...]]    SECONDS for each, default 10; options, config, profile, table
+# Installs what is missing, then fuzzes the option, config, profile, table and usage readers, one after another.
+# Usage: scripts/fuzz.sh [SECONDS [FUZZER...]]    SECONDS for each, default 10; options, config, profile, table, usage
 set -euo pipefail
 # shellcheck source=scripts/lib/setup.sh
 source "$(dirname "$0")/lib/setup.sh"
@@ -16,7 +16,7 @@ case $seconds in
 0* | *[!0-9]*) usage >&2 && exit 2 ;;
 esac
 fuzzers=("${@:2}")
-((${#fuzzers[@]})) || fuzzers=(options config profile table)
+((${#fuzzers[@]})) || fuzzers=(options config profile table usage)
 for fuzzer in "${fuzzers[@]}"; do
     [[ -f tests/fuzz/fuzz_$fuzzer.cpp ]] || { usage >&2 && exit 2; }
 done
@@ -35,6 +35,7 @@ seed() {
         iconv -f UTF-8 -t UTF-16 tests/fuzz/seeds/ceilings >"$2/utf16"
         ;;
     profile) cp tests/data/profile_v1.json "$2" ;;
+    usage) cp tests/data/usage_fields.tsv "$2" ;;
     esac
 }
 

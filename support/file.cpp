@@ -4,6 +4,7 @@
 #include <fmt/format.h>
 #include <sys/file.h>
 #include <sys/stat.h>
+#include <sys/syscall.h>
 #include <unistd.h>
 
 #include <algorithm>
@@ -45,41 +46,6 @@ std::string read_up_to(int descriptor, std::size_t size, std::size_t from = 0) {
     return text;
 }
 
-class File {
-public:
-    explicit File(int descriptor) : descriptor_(descriptor) {
-        if (descriptor < 0) {
-            throw SystemFault();
-        }
-    }
-    File(const File&) = delete;
-    File& operator=(const File&) = delete;
-    ~File() { close(descriptor_); }
-
-    [[nodiscard]] int descriptor() const { return descriptor_; }
-
-    void cut_to(std::size_t size) const {
-        if (ftruncate(descriptor_, static_cast<off_t>(size)) != 0) {
-            throw SystemFault();
-        }
-    }
-
-    void write_all(std::string_view text) const {
-        const auto step = [&](std::size_t done) { return write_quietly(descriptor_, text.substr(done)); };
-        if (transfer(text.size(), step) < text.size()) {
-            throw SystemFault(EIO);
-        }
-        // Network file systems report a full disk only when a descriptor is closed.
-        if (const int copy = fcntl(descriptor_, F_DUPFD_CLOEXEC, 0);
-            copy < 0 || (close(copy) != 0 && errno != EINTR)) {
-            throw SystemFault();
-        }
-    }
-
-private:
-    int descriptor_;
-};
-
 void check_size(std::size_t size, std::size_t most_bytes) {
     if (size > most_bytes) {
         throw std::runtime_error(
@@ -120,6 +86,54 @@ void make_parents(const std::string& path) {
 }
 
 }  // namespace
+
+File::File(int descriptor) : descriptor_(descriptor) {
+    if (descriptor < 0) {
+        throw SystemFault();
+    }
+}
+
+File::~File() {
+    close(descriptor_);
+}
+
+void File::cut_to(std::size_t size) const {
+    if (ftruncate(descriptor_, static_cast<off_t>(size)) != 0) {
+        throw SystemFault();
+    }
+}
+
+void File::write_all(std::string_view text) const {
+    const auto step = [&](std::size_t done) { return write_quietly(descriptor_, text.substr(done)); };
+    if (transfer(text.size(), step) < text.size()) {
+        throw SystemFault(EIO);
+    }
+    // Network file systems report a full disk only when a descriptor is closed.
+    if (const int copy = fcntl(descriptor_, F_DUPFD_CLOEXEC, 0);
+        copy < 0 || (close(copy) != 0 && errno != EINTR)) {
+        throw SystemFault();
+    }
+}
+
+int create_folder(std::string dir, mode_t mode) {
+    while (dir.size() > 1 && dir.back() == '/') {
+        dir.pop_back();
+    }
+    std::string draft = dir + ".XXXXXX";
+    if (mkdtemp(draft.data()) == nullptr) {
+        return errno;
+    }
+    if (chmod(draft.c_str(), mode) == 0 &&
+        syscall(SYS_renameat2, AT_FDCWD, draft.c_str(), AT_FDCWD, dir.c_str(), RENAME_NOREPLACE) == 0) {
+        return 0;
+    }
+    int error = errno;
+    rmdir(draft.c_str());
+    if (error == EINVAL) {  // The file system cannot rename like that, as NFS cannot.
+        error = mkdir(dir.c_str(), mode) == 0 && chmod(dir.c_str(), mode) == 0 ? 0 : errno;
+    }
+    return error != EEXIST ? error : 0;
+}
 
 std::optional<std::string> read_file(const std::string& path, std::size_t most_bytes) {
     if (!file_exists(path)) {

@@ -1,6 +1,8 @@
 // Files, read and written so that nothing at the path can block or kill the process.
 #pragma once
 
+#include <sys/types.h>
+
 #include <cerrno>
 #include <cstddef>
 #include <cstdint>
@@ -17,6 +19,26 @@ class SystemFault : public std::runtime_error {
 public:
     explicit SystemFault(int error = errno) : std::runtime_error(std::strerror(error)) {}
 };
+
+/// Owns a descriptor. Each method throws SystemFault, as does the constructor for that of a failed open().
+class File {
+public:
+    explicit File(int descriptor);
+    ~File();
+    File(const File&) = delete;
+    File& operator=(const File&) = delete;
+
+    [[nodiscard]] int descriptor() const { return descriptor_; }
+    void cut_to(std::size_t size) const;
+    void write_all(std::string_view text) const;
+
+private:
+    int descriptor_;
+};
+
+/// With that mode whatever the umask. It is set before the folder gets its name, so another user who starts
+/// at the same moment is never shut out. Returns 0, also if the folder exists, or an errno value.
+int create_folder(std::string dir, mode_t mode);
 
 /// Empty if there is no such file. Throws SystemFault, or std::runtime_error if it is no regular file or has
 /// over `most_bytes`, a whole number of MiB. Messages give the cause alone.

@@ -1,4 +1,4 @@
-"""Deft's meter against the kernel time that a profiler sees for the very same steps.
+"""Deft's meter, and `deft usage`, against the kernel time that a profiler sees for the very same steps.
 
 Another process's steps would not do: under a heavy load the GPU's clock drifts by several percent.
 """
@@ -17,7 +17,9 @@ WARM_UP_SECONDS = 0.5
 MEASURED_SECONDS = 0.4
 PROFILER_SECONDS = 1.5
 MOST_STEPS = 40  # The profiler takes long to go through more.
-PUBLISH_SECONDS = 0.1  # The meter shows in the table at each heartbeat.
+RECORD_SECONDS = 0.5  # A process writes its record once its work has paused.
+LATEST_RECORD_SECONDS = 16.0  # Unless it has done so too often.
+RECORD_LAG_SECONDS = 0.001  # Of GPU time. A record that lacks more is waited for.
 
 
 @dataclass
@@ -29,7 +31,7 @@ class Meter(Job):
         return super().needs(key) + [(DEFT, self.companion)] * (key.method == DEFT)
 
     def seconds(self, key: Key) -> float:
-        return WARM_UP_SECONDS + MEASURED_SECONDS + 2 * PUBLISH_SECONDS + PROFILER_SECONDS
+        return WARM_UP_SECONDS + MEASURED_SECONDS + 2 * RECORD_SECONDS + PROFILER_SECONDS
 
     def run(self, rig: Rig) -> Iterator[tuple[Key, Data]]:
         for key in self.cells:
@@ -37,21 +39,28 @@ class Meter(Job):
                 workload = key.background or key.urgent
                 nominal = WORKLOADS[workload].nominal_seconds
                 steps = min(max(round(MEASURED_SECONDS / nominal), 2), MOST_STEPS)
-                metered, profiled = _measure(rig, key.method, workload, steps)
-                yield key, {"samples": 1, "steps": steps, "metered": metered, "profiled": profiled}
+                yield key, {"samples": 1, "steps": steps, **_measure(rig, key.method, workload, steps)}
 
 
-def _measure(rig: Rig, method: str, workload: str, steps: int) -> tuple[float, float]:
-    def reading() -> float:
-        time.sleep(PUBLISH_SECONDS)
-        role = WORKLOADS[workload].role
-        return float(sum(row["gpu_seconds"] for row in rig.status(method, workload) if row["name"] == role))
+def _reading(rig: Rig, method: str, workload: str) -> tuple[float, float]:
+    """The GPU time by the meter and by the record, once the record has stopped catching up."""
+    role = WORKLOADS[workload].role
+    deadline = time.monotonic() + LATEST_RECORD_SECONDS
+    while True:
+        time.sleep(RECORD_SECONDS)
+        metered = sum(row["gpu_seconds"] for row in rig.status(method, workload) if row["name"] == role)
+        recorded = rig.recorded_seconds(method, workload)
+        if recorded > metered - RECORD_LAG_SECONDS or time.monotonic() > deadline:
+            return metered, recorded
 
+
+def _measure(rig: Rig, method: str, workload: str, steps: int) -> dict[str, float]:
     worker = rig.worker(method, workload)
     worker.call("steps", workload=workload, count=5, seconds=WARM_UP_SECONDS)
-    before = reading()
+    before = _reading(rig, method, workload)
     profiled = worker.call("profile", workload=workload, count=steps)["seconds"]
-    return reading() - before, profiled
+    after = _reading(rig, method, workload)
+    return {"profiled": profiled, "metered": after[0] - before[0], "recorded": after[1] - before[1]}
 
 
 def jobs(selection: Selection) -> Iterator[Job]:

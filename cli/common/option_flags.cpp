@@ -41,6 +41,11 @@ OptionFlags OptionFlags::only(CLI::App& command, std::string_view variable) {
     return {command, {find_option(variable), 1}, false};
 }
 
+OptionFlags OptionFlags::with(CLI::App& command, std::string_view variable) && {
+    flags_.push_back(only(command, variable).flags_.front());
+    return std::move(*this);
+}
+
 Options OptionFlags::apply() const {
     std::vector<std::string> errors;
     for (const auto& [option, flag] : flags_) {

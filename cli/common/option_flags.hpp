@@ -19,6 +19,9 @@ public:
     /// The flag of one option.
     static OptionFlags only(CLI::App& command, std::string_view variable);
 
+    /// These, and the flag of one more option.
+    OptionFlags with(CLI::App& command, std::string_view variable) &&;
+
     /// Copies each flag that was given over its variable in the environment and returns the outcome.
     /// Throws Failure if one of these options ends up with a wrong value. Wrong lines in the file of
     /// defaults are warnings.

@@ -81,7 +81,7 @@ void add_device(Collector& out, const DeviceUse& use) {
     out.add("deft_gpu_outside_processes", "Processes that use the device without Deft.", use.outsiders);
     for (const auto& [user, time] : use.users) {
         out.label({{"gpu_uuid", use.uuid}, {"user", user}});
-        out.add("deft_user_busy_seconds_total", "The user's share of the device's time.", time.busy_seconds);
+        out.add("deft_user_busy_seconds_total", "GPU time of the user's processes.", time.busy_seconds);
         out.add("deft_user_reserved_idle_seconds_total",
                 "Time in which the user had reserved the device and had no work for it.",
                 time.reserved_idle_seconds);
@@ -124,7 +124,7 @@ void add_member(Collector& out, const shm::MemberInfo& member) {
             in_seconds(member.held));
     out.add("deft_process_wasted_seconds_total", "Time in which it held others and left the GPU idle.",
             in_seconds(member.wasted));
-    out.add("deft_process_gpu_seconds_total", "GPU time of its finished work.", in_seconds(member.gpu_time));
+    out.add("deft_process_gpu_seconds_total", "GPU time of its work.", in_seconds(member.gpu_time));
     out.add("deft_process_idle_seconds", "Time since the last burst.", in_seconds(member.idle_for));
     out.add("deft_process_burst_age_seconds", "Length of the current burst so far.",
             in_seconds(member.active_for));
@@ -161,7 +161,7 @@ void add_process(Collector& out, const DeviceUse& device, const ProcessUse& proc
     out.add("deft_process_memory_bytes", "Device memory in use, by NVML.", process.memory);
     out.add("deft_process_context_memory_bytes", "The part of it that the application did not allocate.",
             process.context_memory());
-    out.add("deft_process_busy_seconds_total", "The process's share of the device's time.",
+    out.add("deft_process_busy_seconds_total", "Its GPU time since the exporter began.",
             process.busy_seconds);
     if (member != nullptr) {
         add_member(out, *member);

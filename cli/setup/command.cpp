@@ -1,4 +1,5 @@
-// deft setup: a folder for the tables that lasts across reboots and logouts, for all users or for one group.
+// deft setup: folders for the tables and the usage record that last across reboots and logouts, for all users
+// or for one group.
 #include <fcntl.h>
 #include <grp.h>
 #include <linux/magic.h>
@@ -82,6 +83,24 @@ bool take_over(const fs::path& path, mode_t kind, mode_t mode, gid_t group) {
     return expected;
 }
 
+gid_t id_of(const std::optional<Group>& group) {
+    return group ? group->id : ::getegid();
+}
+
+void make_folder(const fs::path& folder) {
+    std::error_code reported_below;
+    fs::create_directories(folder.parent_path(), reported_below);
+    if (::mkdir(folder.c_str(), S_IRWXU) != 0 && errno != EEXIST) {
+        fail("create", folder, SystemFault().what());
+    }
+}
+
+void set_folder_access(const fs::path& folder, const std::optional<Group>& group) {
+    if (!take_over(folder, S_IFDIR, folder_mode(group), id_of(group))) {
+        throw Failure(ExitCode::failure, fmt::format("{} is not a folder; remove it", folder.native()));
+    }
+}
+
 class Setup {
 public:
     explicit Setup(fs::path root) : root_(std::move(root)) {}
@@ -90,8 +109,10 @@ public:
         const bool had_rule = has_own_rule();
         write_rule(group);
         try {
-            make_folder();
+            make_folder(folder_);
             set_access(group);
+            make_folder(record_);
+            set_folder_access(record_, group);
         } catch (const std::exception&) {
             if (!had_rule) {
                 ::unlink(rule_.c_str());
@@ -101,13 +122,15 @@ public:
         fmt::print("{} is open to {}, and {} makes it again at each boot.\n", printable(folder_.native()),
                    group ? "root and the group " + printable(group->name) : "all users",
                    printable(rule_.native()));
+        fmt::print("{} is open to them too, and keeps the usage record.\n", printable(record_.native()));
+        tell_of_earlier_record();
         warn_of_processes_left_behind();
         if (root_ == "/") {
             warn_of_this_system();
         }
     }
 
-    /// The folder stays, since running processes and containers' mounts depend on it.
+    /// The folders stay, since running processes and containers' mounts depend on them.
     void undo() const {
         if (!has_own_rule()) {
             fmt::print("There is nothing to undo: {} does not exist.\n", printable(rule_.native()));
@@ -117,12 +140,20 @@ public:
         if (has_folder) {
             set_access(std::nullopt);
         }
+        const bool has_record = fs::exists(fs::symlink_status(record_));
+        if (has_record) {
+            set_folder_access(record_, std::nullopt);
+        }
         if (::unlink(rule_.c_str()) != 0) {
             fail("remove", rule_, SystemFault().what());
         }
         fmt::print("Removed {}.\n", printable(rule_.native()));
         if (has_folder) {
             fmt::print("{} is open to all users until the next boot.\n", printable(folder_.native()));
+        }
+        if (has_record) {
+            fmt::print("{} keeps the usage record, and is open to all users until you remove it.\n",
+                       printable(record_.native()));
         }
     }
 
@@ -146,8 +177,10 @@ private:
 
     void write_rule(const std::optional<Group>& group) const {
         // By number, since a directory service is not up yet when the rule runs.
-        const std::string text = fmt::format("{}d {} {:o} 0 {} -\n", rule_heading, system_table_dir,
-                                             folder_mode(group), group ? group->id : 0);
+        std::string text(rule_heading);
+        for (const char* folder : {system_table_dir, system_usage_dir}) {
+            text += fmt::format("d {} {:o} 0 {} -\n", folder, folder_mode(group), group ? group->id : 0);
+        }
         std::error_code reported_below;
         fs::create_directories(rule_.parent_path(), reported_below);
         try {
@@ -158,22 +191,16 @@ private:
         }
     }
 
-    void make_folder() const {
-        std::error_code reported_below;
-        fs::create_directories(folder_.parent_path(), reported_below);
-        if (::mkdir(folder_.c_str(), S_IRWXU) != 0 && errno != EEXIST) {
-            fail("create", folder_, SystemFault().what());
-        }
-    }
-
     void set_access(const std::optional<Group>& group) const {
-        const gid_t id = group ? group->id : ::getegid();
-        if (!take_over(folder_, S_IFDIR, folder_mode(group), id)) {
-            throw Failure(ExitCode::failure, fmt::format("{} is not a folder; remove it", folder_.native()));
+        set_folder_access(folder_, group);
+        // Containers that mount only the tables' folder keep their record there.
+        if (const fs::path record = folder_ / usage_folder_name;
+            fs::is_directory(fs::symlink_status(record))) {
+            set_folder_access(record, group);
         }
         for (const fs::path& file : fs::directory_iterator(folder_)) {
             if ((file.extension() == shm::table_suffix || file.filename() == shm::ledger_name) &&
-                !take_over(file, S_IFREG, folder_mode(group) & DEFFILEMODE, id)) {
+                !take_over(file, S_IFREG, folder_mode(group) & DEFFILEMODE, id_of(group))) {
                 warn(fmt::format("{} is a link or no plain file, and is left as it is; remove it",
                                  file.native()));
             }
@@ -192,6 +219,17 @@ private:
         }
     }
 
+    /// It is not moved, since running processes still add to it.
+    void tell_of_earlier_record() const {
+        const fs::path earlier = under_root(fallback_table_dir) / usage_folder_name;
+        if (std::error_code unknown; fs::is_directory(earlier, unknown)) {
+            fmt::print(
+                "The record so far stays in {0} until the next boot; `deft usage --usage-dir {0}` shows "
+                "it.\n",
+                printable(earlier.native()));
+        }
+    }
+
     void warn_of_this_system() const {
         if (const std::string dir = load_options(environ).options.dir; fs::path(dir) / "" != folder_ / "") {
             warn(fmt::format("DEFT_DIR is {}, so processes do not use this folder; unset it", dir));
@@ -206,18 +244,19 @@ private:
 
     fs::path root_;
     fs::path folder_ = under_root(system_table_dir);
+    fs::path record_ = under_root(system_usage_dir);
     fs::path rule_ = under_root(rule_path);
 };
 
 }  // namespace
 
 void add_setup_command(CLI::App& app) {
-    CLI::App* subcommand = app.add_subcommand(
-        "setup", "Make /run/deft, a folder for the tables that outlasts logouts and reboots");
+    CLI::App* subcommand =
+        app.add_subcommand("setup", "Make lasting folders for the tables and the usage record");
     CLI::Option* group = subcommand->add_option("--group")->type_name("GROUP");
     group->description("Only root and this group, a name or a number, may join. Default: all users");
     CLI::Option* undo = subcommand->add_flag("--undo")->excludes(group);
-    undo->description("Lift the restriction, and stop making the folder at boot");
+    undo->description("Lift the restriction, and stop making the folders at boot");
     CLI::Option* root = subcommand->add_option("--root")->type_name("DIR");
     root->description("Change the system image in this folder, and not the running system");
     subcommand->callback([group, undo, root] {

@@ -117,8 +117,11 @@ void context_begins(const contexts::Context& context) {
 }
 
 void context_about_to_end(const contexts::Context& context) {
-    if (Gpu* gpu = find_gpu(context.device); gpu != nullptr && context.kind == contexts::Kind::green) {
-        gpu->contexts().destroy_handles_in(context.life);
+    if (Gpu* gpu = find_gpu(context.device)) {
+        gpu->contexts().collect_timings_in(context.life);
+        if (context.kind == contexts::Kind::green) {
+            gpu->contexts().destroy_handles_in(context.life);
+        }
     }
 }
 

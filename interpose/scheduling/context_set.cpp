@@ -37,6 +37,14 @@ Context* ContextSet::adopt(const contexts::Context& known) {
     return &context;
 }
 
+void ContextSet::collect_timings_in(const contexts::Life& life) {
+    const std::lock_guard lock(mutex_);
+    const runtime::OptionalCall call;
+    if (Context* context = call.allowed() ? find(life) : nullptr) {
+        context->sampler.collect();
+    }
+}
+
 void ContextSet::destroy_handles_in(const contexts::Life& life) {
     const std::lock_guard lock(mutex_);
     if (Context* context = find(life)) {

@@ -17,6 +17,8 @@ public:
 
     /// For a green context, whose streams and events would outlive it.
     void destroy_handles_in(const contexts::Life& life);
+    /// Call only while the context is about to end, which takes its timings with it.
+    void collect_timings_in(const contexts::Life& life);
     void forget(const contexts::Life& life);
 
     /// It does not wait for the lock.

@@ -50,9 +50,10 @@ void start_threads(scheduler::Member& member) {
                                                 member.leave();
                                                 std::this_thread::sleep_for(policy::heartbeat_interval);
                                             }});
-    start_helper_loop("deft-poller", {.round = [&member] { member.poller_round(); }, .last_step = [] {}});
+    start_helper_loop("deft-poller", {.round = [&member] { member.poller_round(); },
+                                      .last_step = [&member] { member.finish_metering(); }});
     start_helper_loop("deft-planner", {.round = [&member] { member.planner_round(); },
-                                       .last_step = [&member] { member.save_profile(); }});
+                                       .last_step = [&member] { member.finish_planning(); }});
     if (member.traces()) {
         start_helper_loop("deft-tracer", {.round = [&member] { member.tracer_round(); },
                                           .last_step = [&member] { member.finish_trace(); }});

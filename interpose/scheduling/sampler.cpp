@@ -112,17 +112,13 @@ Sampler::Sample* Sampler::begin_launch(CUstream stream, const Launch& launch) {
         budget_ -= sample_price;
         ++samples_taken_;
         sample->key = launch.key;
-        sample->stalls_before = meter_.stalls();
         sample->function = launch.function;
+        sample->basis = duration ? Basis::timing : Basis::other_shapes;
         durations_.kernels.expect_sample(launch.key);
     }
     lock.unlock();
     end_point(start(nothing), true);
-    sample = start(sample);
-    if (sample != nullptr) {
-        sample->started_at = shm::now();
-    }
-    return sample;
+    return start(sample);
 }
 
 bool Sampler::can_afford(const Launch& launch, std::uint64_t launches) {
@@ -134,18 +130,20 @@ bool Sampler::can_afford(const Launch& launch, std::uint64_t launches) {
     return budget_ >= (launch.estimate.duration ? full_budget / 2 : 0) + sample_price;
 }
 
-void Sampler::end_launch(Sample& sample, scheduler::Queue* queue, bool runs_at_once) const {
+void Sampler::end_launch(Sample& sample, scheduler::Queue* queue, nanoseconds cost, bool runs_at_once) const {
     const nanoseconds call = shm::now() - sample.started_at;
     const driver::Scope scope(context_.load(relaxed));
     // Before the event, or it could include another thread's later work.
     sample.queue_total = queue != nullptr ? queue->submitted() : 0ns;
     const bool recorded = queue != nullptr && sample.timer.stop(sample.stream);
     if (recorded) {
-        // In an idle stream the timer starts before the work is there. A longer call than this was held up
-        // for some other reason, perhaps after it had submitted.
-        constexpr nanoseconds longest_call = 20us;
-        sample.idle_time = runs_at_once && sample.timer.has_started() ? std::min(call, longest_call) : 0ns;
+        // In an idle stream the timer starts before the work is there.
+        sample.idle_call = runs_at_once && sample.timer.has_started() ? call : 0ns;
         sample.queue = queue;
+        sample.cost = cost;
+        if (sample.basis != Basis::timing && cost == scheduler::typical_kernel) {
+            sample.basis = durations_.withdraw_guess(sample.function) ? Basis::nothing : Basis::made_good;
+        }
     }
     sample.phase = recorded ? Sample::Phase::recorded : Sample::Phase::failed;
 }
@@ -184,6 +182,7 @@ Sampler::Sample* Sampler::claim(CUstream stream, std::optional<Probe> probe) {
     pending_.store(pending + 1, relaxed);
     sample.stream = stream;
     sample.probe = probe;
+    sample.stalls_before = meter_.stalls();
     sample.phase = Sample::Phase::open;
     return &sample;
 }
@@ -196,6 +195,7 @@ Sampler::Sample* Sampler::start(Sample* sample) const {
         sample->phase = Sample::Phase::failed;
         return nullptr;
     }
+    sample->started_at = shm::now();
     return sample;
 }
 
@@ -233,24 +233,53 @@ void Sampler::collect() {
 
 void Sampler::learn_from(const Sample& sample) {
     const auto time = sample.timer.time();
-    if (time && sample.probe) {
+    if (!time) {
+        return;
+    }
+    if (sample.probe) {
         durations_.add_probe(*sample.probe, *time);
-    } else if (time) {
-        meter_.finish(*sample.queue, sample.queue_total);
-        if (meter_.stalls() != sample.stalls_before) {
-            return;
-        }
-        nanoseconds duration = *time - sample.idle_time;
-        const auto known = durations_.kernels.estimate(sample.key).duration;
-        const auto sharing = meter_.sharing();
-        if (sharing.at > sample.started_at - policy::late_after) {
+        return;
+    }
+    meter_.finish(*sample.queue, sample.queue_total);
+    const auto sharing = meter_.sharing();
+    const unsigned others = sharing.at > sample.started_at - policy::late_after ? sharing.others : 0;
+    if (meter_.stalls() == sample.stalls_before) {
+        // A longer call than this was held up for some other reason, perhaps after it had submitted.
+        constexpr nanoseconds longest_call = 20us;
+        nanoseconds duration = *time - std::min(sample.idle_call, longest_call);
+        if (others > 0) {
             // Far over what was expected, it has probably met another process's time slice.
+            const auto known = durations_.kernels.estimate(sample.key).duration;
             const nanoseconds expected = known ? *known : durations_.longest_likely(sample.function);
             if (duration > expected + policy::switch_time) {
-                duration = std::max(expected, without_time_slices(duration, sharing.others));
+                duration = std::max(expected, without_time_slices(duration, others));
             }
         }
-        meter_.correct(durations_.add_sample(sample.key, sample.function, duration));
+        meter_.correct_backlog(durations_.add_sample(sample.key, sample.function, duration));
+    }
+    correct_cost(sample, *time, others);
+}
+
+void Sampler::correct_cost(const Sample& sample, nanoseconds time, unsigned others) {
+    if (sample.basis == Basis::made_good) {
+        return;
+    }
+    // The sample bounds the duration, and the prediction decides within those bounds.
+    const nanoseconds most = std::max<nanoseconds>(time - durations_.timing_overhead(), 1us);
+    nanoseconds least = meter_.stalls() == sample.stalls_before ? most - sample.idle_call : 0ns;
+    least = others > 0 ? without_time_slices(least, others) : least;
+    nanoseconds predicted = sample.cost;
+    if (sample.basis == Basis::nothing && durations_.has_timed(sample.function)) {
+        predicted = durations_.guess_cost(sample.function);
+    } else if (sample.basis == Basis::nothing && least <= sample.cost) {
+        durations_.guess_cost(sample.function);  // It stays a guess, which a fair sample will make good.
+        return;
+    }
+    const nanoseconds error = std::clamp(predicted, least, most) - sample.cost;
+    // Work that has been timed before has a better figure than one sample, unless it has changed.
+    constexpr nanoseconds noise = 10ms;
+    if (sample.basis != Basis::timing || std::chrono::abs(error) > noise) {
+        meter_.correct(error);
     }
 }
 

@@ -18,6 +18,14 @@ namespace deft::scheduling {
 /// waits for it.
 class Sampler {
 public:
+    /// Where the cost of a launch came from.
+    enum class Basis : std::uint8_t {
+        timing,        ///< Of the same work.
+        other_shapes,  ///< Of its function.
+        nothing,
+        made_good  ///< Nothing, but another sample of its function has corrected it since.
+    };
+
     struct Sample {
         enum class Phase : std::uint8_t { open, recorded, failed };
 
@@ -29,8 +37,10 @@ public:
         // For a launch.
         predictor::WorkKey key = 0;
         predictor::WorkKey function = 0;
+        std::chrono::nanoseconds cost{0};  ///< As the meter has counted it.
+        Basis basis = Basis::timing;
         std::chrono::nanoseconds started_at{0};
-        std::chrono::nanoseconds idle_time{0};  ///< In which the GPU waited for the host to submit it.
+        std::chrono::nanoseconds idle_call{0};  ///< The host's call, if the GPU may have waited for that.
         std::uint32_t stalls_before = 0;
         scheduler::Queue* queue = nullptr;
         std::chrono::nanoseconds queue_total{0};  ///< All up to here has finished when the sample has.
@@ -57,8 +67,9 @@ public:
 
     // Each begin gives null or a sample, which goes to its end after the call.
     Sample* begin_launch(CUstream stream, const Launch& launch);
-    /// `queue` has counted the launch. It is null if the launch failed.
-    void end_launch(Sample& sample, scheduler::Queue* queue, bool runs_at_once) const;
+    /// `queue` has counted the launch at `cost`. It is null if the launch failed.
+    void end_launch(Sample& sample, scheduler::Queue* queue, std::chrono::nanoseconds cost,
+                    bool runs_at_once) const;
     Sample* begin_point(CUstream stream, scheduler::Probe kind);
     void end_point(Sample* sample, bool succeeded) const;
 
@@ -79,6 +90,8 @@ private:
     Sample* claim(CUstream stream, std::optional<scheduler::Probe> probe);
     Sample* start(Sample* sample) const;
     void learn_from(const Sample& sample);
+    /// `time` is the sample's, and `others` the number of processes that it was time-sliced with.
+    void correct_cost(const Sample& sample, std::chrono::nanoseconds time, unsigned others);
 
     scheduler::Durations& durations_;
     scheduler::Meter& meter_;

@@ -46,7 +46,9 @@ Submission::~Submission() {
     if (stream_ != nullptr) {
         member_->tracker().submission_ends();
         // Only now, so that the system call overlaps the work on the GPU.
-        if (change_ != Change::none) {
+        if (unnamed_ != nullptr) {
+            member_->poller().wake();  // A first launch is not timed, so the meter watches it from the start.
+        } else if (change_ != Change::none) {
             member_->poller().hurry(change_ == Change::burst_resumed ? 1ms : 0ms);
         }
     }
@@ -121,7 +123,9 @@ void Submission::predict_and_place(const Work& work) {
         return;
     }
     if (!function) {
-        unnamed_ = work.function;  // Its first launch may load it, and is no fair sample anyway.
+        // Its first launch may load it, and is no fair sample. It may also run for good, and an event behind
+        // it would then hold up its work queue.
+        unnamed_ = work.function;
         return;
     }
     const auto placed = logged ? shm::now() : entered;
@@ -156,7 +160,7 @@ void Submission::count(bool succeeded) {
     }
     if (Sampler::Sample* sample = std::exchange(sample_, nullptr)) {
         // A copy may do its work within the call.
-        stream_->context.sampler.end_launch(*sample, succeeded ? &stream_->queue : nullptr,
+        stream_->context.sampler.end_launch(*sample, succeeded ? &stream_->queue : nullptr, cost_,
                                             kind_ != WorkKind::copy);
     }
     if (succeeded && logging_) {

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "policy/liveness.hpp"
 #include "support/relaxed.hpp"
 
 namespace deft::scheduler {
@@ -72,13 +73,24 @@ nanoseconds Durations::guess_cost(predictor::WorkKey function) {
     return typical_kernel;
 }
 
+bool Durations::withdraw_guess(predictor::WorkKey function) {
+    std::atomic<std::uint32_t>& count = cost_for(function).counted_as_typical;
+    std::uint32_t seen = count.load(relaxed);
+    while (seen > 0 && !count.compare_exchange_weak(seen, seen - 1, relaxed)) {
+    }
+    return seen > 0;
+}
+
 nanoseconds Durations::add_sample(predictor::WorkKey key, predictor::WorkKey function, nanoseconds time) {
     learn_pace(kernels.estimate(key).duration.value_or(0ns), time);
     kernels.add_sample(key, time);
     FunctionCost& cost = cost_for(function);
     const nanoseconds mean = cost.mean.load(relaxed);
     cost.mean.store(mean == 0ns ? cost_of(time) : mean + (cost_of(time) - mean) / 8, relaxed);
-    return cost.counted_as_typical.exchange(0, relaxed) * (cost_of(time) - typical_kernel);
+    const std::uint32_t guessed = cost.counted_as_typical.exchange(0, relaxed);
+    // If its first launch was as long as this, the meter has seen it run. It may as well have been a warm-up.
+    const std::uint32_t seen = guessed > 0 && time > 2 * policy::heartbeat_interval ? 1 : 0;
+    return (guessed - seen) * (cost_of(time) - typical_kernel);
 }
 
 }  // namespace deft::scheduler

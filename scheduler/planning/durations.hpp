@@ -60,6 +60,10 @@ public:
     /// For work whose shape has not been timed: the mean of its function's latest samples, if there are any.
     std::chrono::nanoseconds guess_cost(predictor::WorkKey function);
 
+    /// A launch that was counted as typical gets a timing of its own, so add_sample() must leave it out.
+    /// False if that has made it good already.
+    bool withdraw_guess(predictor::WorkKey function);
+
     /// Returns what the meter must add for earlier launches of the function that were counted as typical.
     std::chrono::nanoseconds add_sample(predictor::WorkKey key, predictor::WorkKey function,
                                         std::chrono::nanoseconds time);

@@ -83,6 +83,8 @@ Planner::Planner(const shm::Membership& membership, Backend& backend, WorkTracke
 void Planner::finish() {
     if (store_.enabled()) {
         step(shm::now(), true);
+    } else if (profile_.slo != Deadline{}) {
+        publish_traffic(profile_.slo, shm::now());  // For the last misses.
     }
 }
 

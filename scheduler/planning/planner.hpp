@@ -27,6 +27,9 @@ public:
     /// The last step, which saves the profile.
     void finish();
 
+    /// Of the deadline. For the planner's thread.
+    [[nodiscard]] std::uint64_t misses() const { return estimator_.misses(); }
+
     /// For any thread. Relaxed: an old value only moves a point.
     [[nodiscard]] Spacing spacing() const {
         const auto& word = profiler_.planned_work().outdated() ? setting_ : spacing_;

@@ -5,7 +5,6 @@
 #include <sys/mman.h>
 #include <sys/resource.h>
 #include <sys/stat.h>
-#include <sys/syscall.h>
 #include <unistd.h>
 
 #include <cerrno>
@@ -16,6 +15,8 @@
 #include <system_error>
 #include <tuple>
 #include <utility>
+
+#include "support/file.hpp"
 
 namespace deft::shm {
 namespace {
@@ -55,26 +56,6 @@ bool within_file_size_limit(std::size_t size) {
 bool exists(const std::string& path) {
     struct stat info {};
     return ::lstat(path.c_str(), &info) == 0;
-}
-
-/// Open to all users, like /tmp, whatever the umask. The mode is set before the folder gets its name, so
-/// another user who starts at the same moment is never shut out.
-void create_folder(std::string dir) {
-    while (dir.size() > 1 && dir.back() == '/') {
-        dir.pop_back();
-    }
-    std::string draft = dir + ".XXXXXX";
-    if (::mkdtemp(draft.data()) == nullptr) {
-        fail("create", dir, errno);
-    }
-    if (::chmod(draft.c_str(), S_ISVTX | ACCESSPERMS) != 0 ||
-        ::syscall(SYS_renameat2, AT_FDCWD, draft.c_str(), AT_FDCWD, dir.c_str(), RENAME_NOREPLACE) != 0) {
-        const int error = errno;
-        ::rmdir(draft.c_str());
-        if (error != EEXIST) {
-            fail("create", dir, error);
-        }
-    }
 }
 
 /// Returns 0 or an errno value. The space is allocated now: a full tmpfs would otherwise raise SIGBUS later.
@@ -305,8 +286,9 @@ void SharedFile::keep_across_exec() const {
 
 std::string ensure_file(const std::string& dir, std::string_view name, const FileFormat& format) {
     std::string path = fmt::format("{}/{}", dir, name);
-    if (!exists(dir)) {
-        create_folder(dir);
+    // Open to all users, like /tmp.
+    if (const int error = exists(dir) ? 0 : create_folder(dir, S_ISVTX | ACCESSPERMS); error != 0) {
+        fail("create", dir, error);
     }
     if (!exists(path)) {
         create_table(dir, path, format);

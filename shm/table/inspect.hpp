@@ -45,7 +45,7 @@ struct MemberInfo {
     std::uint64_t points = 0;
     std::uint64_t bursts = 0;
     std::chrono::nanoseconds wasted{0};      ///< It held someone, and left the GPU idle.
-    std::chrono::nanoseconds gpu_time{0};    ///< Of the work that has finished, by its meter.
+    std::chrono::nanoseconds gpu_time{0};    ///< By its meter.
     std::chrono::nanoseconds held{0};        ///< In total.
     std::chrono::nanoseconds active_for{0};  ///< The length of the current burst; 0 when idle.
     std::chrono::nanoseconds idle_for{0};    ///< To within a heartbeat; 0 in a burst.

@@ -128,7 +128,7 @@ struct alignas(cache_line) Statistics {
     std::atomic<std::uint64_t> anticipated;
     std::atomic<std::uint32_t> sync_mode;
     std::atomic<std::uint32_t> graph_limit;  ///< The latest GraphLimit that a launch met.
-    std::atomic<std::uint64_t> gpu_time_ns;  ///< Its watchdog, from the meter.
+    std::atomic<std::uint64_t> gpu_time_ns;  ///< From the meter. It stays when the owner leaves.
     BurstHistogram burst_lengths;
 
     // The owner, before it becomes a member.

@@ -2,6 +2,7 @@
 
 #include "policy/liveness.hpp"
 #include "shm/file/clock.hpp"
+#include "shm/table/gates.hpp"
 #include "shm/table/room.hpp"
 #include "shm/table/table_file.hpp"
 
@@ -9,19 +10,23 @@ namespace deft::shm {
 
 TableWatch::TableWatch(const std::string& path) : table_(OpenTable(path, Access::read).map()) {}
 
-std::vector<ActiveMember> TableWatch::active_members() const {
+std::vector<SlotSample> TableWatch::sample() const {
     constexpr auto relaxed = std::memory_order_relaxed;  // A sample is a statistic, and orders nothing.
     const std::chrono::nanoseconds time = now();
-    std::vector<ActiveMember> members;
+    std::vector<SlotSample> slots;
     for (std::uint32_t index = 0; index < table_->slots_used(); ++index) {
-        const Control& slot = table_->controls[index];
-        const Status status{slot.status.load(relaxed)};
-        if (status.is(Status::member) && status.is(Status::in_burst) &&
-            policy::heard_within(age(slot.heartbeat.load(relaxed), time), policy::stopped_after)) {
-            members.push_back({index, status.generation(), Gate{slot.gate.load(relaxed)}.open()});
-        }
+        const Control& control = table_->controls[index];
+        const Statistics& statistics = table_->statistics[index];
+        const Status status{control.status.load(relaxed)};
+        const bool active =
+            status.is(Status::member) && status.is(Status::in_burst) &&
+            policy::heard_within(age(control.heartbeat.load(relaxed), time), policy::stopped_after);
+        slots.push_back({index, status.generation(), active,
+                         active && Gate{control.gate.load(relaxed)}.open(),
+                         stored_time(statistics.gpu_time_ns.load(relaxed)), statistics.pid.load(relaxed),
+                         statistics.pid_namespace.load(relaxed), statistics.uid.load(relaxed)});
     }
-    return members;
+    return slots;
 }
 
 bool TableWatch::has_member_that_swaps() const {

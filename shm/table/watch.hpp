@@ -1,6 +1,7 @@
-// A look at who has work, cheap enough to take hundreds of times a second.
+// A look at who has work, and who has had, cheap enough to take hundreds of times a second.
 #pragma once
 
+#include <chrono>
 #include <cstdint>
 #include <string>
 #include <vector>
@@ -10,10 +11,17 @@
 
 namespace deft::shm {
 
-struct ActiveMember {
+/// A slot's latest owner, who may have left. For a moment, a new generation may show the earlier owner.
+struct SlotSample {
     std::uint32_t slot = 0;
     std::uint32_t generation = 0;
-    bool may_run = false;  ///< Its gate is open.
+    bool active = false;  ///< It goes by heartbeats, so one that was killed stays so for a tenth of a second.
+    bool may_run = false;  ///< It is active, and its gate is open.
+    std::chrono::nanoseconds gpu_time{0};
+    // As in MemberInfo.
+    std::uint32_t pid = 0;
+    std::uint64_t pid_namespace = 0;
+    std::uint32_t uid = 0;
 };
 
 class TableWatch {
@@ -21,8 +29,7 @@ public:
     /// Needs only read access. Throws std::runtime_error.
     explicit TableWatch(const std::string& path);
 
-    /// It goes by heartbeats, so one that was killed stays for a tenth of a second.
-    [[nodiscard]] std::vector<ActiveMember> active_members() const;
+    [[nodiscard]] std::vector<SlotSample> sample() const;
 
     [[nodiscard]] bool has_member_that_swaps() const;
 

@@ -184,7 +184,7 @@ void show_status(Machine& machine) {
     const cli::Survey survey = cli::read_tables(machine.dir);
     require_safe_lines(cli::status_text(survey));
     require_safe_lines(cli::status_json(survey));
-    static_cast<void>(shm::TableWatch(machine.table).active_members());
+    static_cast<void>(shm::TableWatch(machine.table).sample());
 }
 
 void join_and_set(Machine& machine) {

@@ -7,6 +7,6 @@ target_compile_definitions(unit_tests PRIVATE DEFT_SOURCE_DIR="${PROJECT_SOURCE_
 # Optimising Catch2's macros costs more build time than it saves in running them.
 target_compile_options(unit_tests PRIVATE -O0)
 
-target_link_libraries(unit_tests PRIVATE deft_report deft_interpose_logic deft_cli_logic Catch2::Catch2)
+target_link_libraries(unit_tests PRIVATE deft_report deft_usage deft_interpose_logic deft_cli_logic Catch2::Catch2)
 
 add_test(NAME unit_tests COMMAND unit_tests)

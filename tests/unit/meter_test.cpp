@@ -75,6 +75,40 @@ TEST_CASE_METHOD(Metered,
     CHECK(Meter::report_of(meter.open_queue()).has_value());
 }
 
+TEST_CASE_METHOD(Metered, "Work counts as it runs, also past its predicted end, and once when it is timed") {
+    first.add(100ms);
+    meter.note_look({1s});
+    meter.note_look({1060ms, 0ms, true});
+    CHECK(meter.gpu_time() == 60ms);
+    meter.note_look({1300ms, 40ms, true});
+    CHECK(meter.gpu_time() == 260ms);
+    meter.note_look({1400ms, 40ms, true, false});
+    meter.note_sharing({1450ms, 1});
+    meter.note_look({1480ms, 40ms, true});
+    CHECK(meter.gpu_time() == 300ms);
+    CHECK(meter.finished() == 0ms);
+
+    meter.finish(first, 100ms);
+    meter.note_look({1500ms, 40ms, true});
+    CHECK(meter.gpu_time() == 310ms);
+    meter.note_look({2s, 40ms, true, false});
+    meter.correct(220ms);
+    CHECK(meter.gpu_time() == 320ms);
+}
+
+TEST_CASE_METHOD(Metered, "A correction of queued work counts as that runs, and not beside its overrun") {
+    first.add(4ms);
+    meter.correct_backlog(396ms);
+    meter.finish(first, 1ms);
+    meter.note_look({1s});
+    CHECK(meter.gpu_time() == 100ms);
+    meter.note_look({1350ms, 0ms, true});
+    CHECK(meter.gpu_time() == 351ms);
+    meter.finish(first, 4ms);
+    meter.note_look({1400ms});
+    CHECK(meter.gpu_time() == 400ms);
+}
+
 TEST_CASE("Launches that were counted at a guess are made good by their function's first sample") {
     const auto durations = std::make_unique<Durations>();
     const auto guessed = durations->guess_cost(7) + durations->guess_cost(7);

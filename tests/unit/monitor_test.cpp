@@ -11,7 +11,7 @@ namespace deft::cli {
 namespace {
 
 namespace fs = std::filesystem;
-using namespace std::string_literals;
+using namespace std::literals;
 
 DeviceUse device_with(std::initializer_list<const char*> users, std::uint32_t generation = 0) {
     DeviceUse use;
@@ -25,44 +25,60 @@ DeviceUse device_with(std::initializer_list<const char*> users, std::uint32_t ge
     return use;
 }
 
+void sample(Accounts& accounts, std::chrono::nanoseconds elapsed, const std::vector<shm::SlotSample>& slots) {
+    accounts.add_sample(slots, elapsed,
+                        [](const shm::SlotSample& slot) { return slot.uid == 0 ? "first" : "second"; });
+}
+
 TEST_CASE("Members share each moment, and one that is held is neither busy nor idle") {
     Accounts accounts;
-    accounts.add_sample(std::vector<shm::ActiveMember>{{0, 0, true}, {1, 0, true}});
-    accounts.add_sample(std::vector<shm::ActiveMember>{{0, 0, true}, {1, 0, false}});
-    accounts.add_sample({});
-    accounts.add_sample({});
+    accounts.set_holders({"absent", "second"});
+    sample(accounts, 2s, {{0, 0, true, true, 1s}, {1, 0, true, true, 1s, 0, 0, 1}});
+    sample(accounts, 2s, {{0, 0, true, true, 3s}, {1, 0, true, false, 1s, 0, 0, 1}});
+    sample(accounts, 2s, {});
+    sample(accounts, 2s, {});
     DeviceUse use = device_with({"first", "second"});
-    use.holders = {"absent", "second"};
     accounts.settle(use, 8);
     CHECK(use.processes[0].share == 0.375);
+    CHECK(use.processes[0].busy_seconds == 3);
     CHECK(use.compute == 0.5);
     CHECK(use.users["second"].busy_seconds == 1);
     CHECK(use.users["second"].reserved_idle_seconds == 4);
     CHECK(use.users["absent"].reserved_idle_seconds == 8);
 }
 
-TEST_CASE("The last work of a process goes to its user, and not to the next owner of its slot") {
+TEST_CASE("A process that no reading has seen is booked to its user, and not to the next owner of its slot") {
     Accounts accounts;
-    DeviceUse use = device_with({"first"});
-    accounts.settle(use, 0);
-    CHECK_FALSE(use.processes[0].share);
-    accounts.add_sample(std::vector<shm::ActiveMember>{{0, 0, true}});
-    use = device_with({"second"}, 1);
-    accounts.settle(use, 2);
+    sample(accounts, 1s, {{0, 1, true, true}});
+    sample(accounts, 1s, {{0, 1, false, false, 2s}});
+    sample(accounts, 1s, {{0, 2, false, false, 0s, 0, 0, 1}});
+    DeviceUse use = device_with({"second"}, 2);
+    accounts.settle(use, 3);
     CHECK(use.users["first"].busy_seconds == 2);
     CHECK(use.users["second"].busy_seconds == 0);
     CHECK_FALSE(use.processes[0].bursts_per_second);
 }
 
+TEST_CASE("Earlier GPU time, and a damaged figure, are not booked") {
+    Accounts accounts;
+    sample(accounts, 0s, {{0, 0, true, true, 1h}});
+    sample(accounts, 1s, {{0, 0, true, true, 1000h}});
+    sample(accounts, 1s, {{0, 0, true, true, 1h + 2s}});
+    sample(accounts, 1s, {{0, 0, true, true, 1h + 3s}});
+    DeviceUse use = device_with({"first"});
+    accounts.settle(use, 3);
+    CHECK(use.users["first"].busy_seconds == 2);
+}
+
 TEST_CASE("In a new table, a process does not inherit the totals of the one that had its place") {
     Accounts accounts;
     DeviceUse use = device_with({"first"});
-    use.processes[0].under_deft.emplace().member.held = std::chrono::seconds(5);
-    accounts.add_sample(std::vector<shm::ActiveMember>{{0, 0, true}});
+    use.processes[0].under_deft.emplace().member.held = 5s;
+    sample(accounts, 2s, {{0, 0, true, true, 2s}});
     accounts.settle(use, 2);
     use = device_with({"second"});
     use.processes[0].under_deft.emplace().member.pid = 7;
-    accounts.add_sample({});
+    sample(accounts, 2s, {});
     accounts.settle(use, 2);
     CHECK(use.processes[0].member()->held.count() == 0);
     CHECK(use.processes[0].busy_seconds == 0);

@@ -1,33 +1,61 @@
 #include "cli/common/monitor/accounts.hpp"
 
 #include <algorithm>
+#include <set>
+
+#include "cli/common/value_text.hpp"
 
 namespace deft::cli {
 
-void Accounts::add_sample(std::span<const shm::ActiveMember> members) {
-    const auto running = static_cast<double>(std::ranges::count_if(members, &shm::ActiveMember::may_run));
+Accounts::Account& Accounts::account_of(std::uint32_t slot, const Owner& owner) {
+    Account& account = members_[slot];
+    if (account.owner != owner) {
+        account = {.owner = owner};
+    }
+    return account;
+}
+
+void Accounts::add_sample(std::span<const shm::SlotSample> slots, std::chrono::nanoseconds elapsed,
+                          const UserOf& user_of) {
+    const auto running = static_cast<double>(std::ranges::count_if(slots, &shm::SlotSample::may_run));
     ++samples_;
-    for (const shm::ActiveMember& member : members) {
-        Account& account = members_[{member.slot, member.generation}];
-        account.running += member.may_run ? 1 / running : 0;
-        ++account.active;
+    running_samples_ += running > 0 ? 1 : 0;
+    std::set<std::string> with_work;
+    for (const shm::SlotSample& slot : slots) {
+        Account& account = account_of(slot.slot, {slot.generation, slot.pid_namespace, slot.pid});
+        account.running += slot.may_run ? 1 / running : 0;
+        // No more than the time that has passed. That leaves out what a meter had counted before the monitor
+        // began or the table was replaced, damage, and the overlap of streams.
+        account.unbooked += elapsed;
+        const auto more =
+            std::clamp(slot.gpu_time - std::exchange(account.gpu_time, slot.gpu_time), {}, account.unbooked);
+        account.unbooked -= more;
+        if (account.user.empty() && (slot.active || more.count() > 0)) {
+            account.user = user_of(slot);
+        }
+        if (more.count() > 0) {
+            account.busy_seconds += in_seconds(more);
+            users_[account.user].busy_seconds += in_seconds(more);
+        }
+        if (slot.active) {
+            with_work.insert(account.user);
+        }
+    }
+    for (const std::string& holder : holders_) {
+        idle_samples_[holder] += with_work.contains(holder) ? 0 : 1;
     }
 }
 
 void Accounts::settle_member(ProcessUse& process, shm::MemberInfo& member, double seconds) {
-    Account& account = members_[{member.slot, member.generation}];
-    // A table that takes another's place counts its generations afresh.
-    if (const Owner owner{member.pid_namespace, member.pid}; std::exchange(account.owner, owner) != owner) {
-        account = {.running = account.running, .active = account.active, .owner = owner};
-    }
-    account.alive = true;
+    Account& account = account_of(member.slot, {member.generation, member.pid_namespace, member.pid});
     account.user = process.user;
     // The table's two words for it are read apart, and a counter must never go back.
     member.held = account.held = std::max(account.held, member.held);
     const auto earlier = std::exchange(account.bursts, member.bursts);
     if (samples_ > 0) {
         process.share = share_of(account.running);
-        process.busy_seconds = account.busy_seconds += *process.share * seconds;
+        process.busy_seconds = account.busy_seconds;
+        users_.try_emplace(process.user);
     }
     if (earlier && *earlier <= member.bursts && seconds > 0) {
         process.bursts_per_second = static_cast<double>(member.bursts - *earlier) / seconds;
@@ -35,40 +63,29 @@ void Accounts::settle_member(ProcessUse& process, shm::MemberInfo& member, doubl
 }
 
 void Accounts::settle(DeviceUse& use, double seconds) {
-    std::map<std::string, double> active;  // By user.
-    const auto charge = [&](const std::string& user, double running_share, double active_share) {
-        if (!user.empty() && seconds > 0) {
-            users_[user].busy_seconds += running_share * seconds;
-            active[user] += active_share;
-        }
-    };
+    std::map<std::string, double> outside;  // The shares of each user's processes without Deft.
     for (ProcessUse& process : use.processes) {
         if (process.under_deft) {
             settle_member(process, process.under_deft->member, seconds);
-        } else if (process.share && !process.may_be_a_member) {
-            charge(process.user, *process.share, *process.share);
+        } else if (process.share && !process.may_be_a_member && !process.user.empty() && seconds > 0) {
+            outside[process.user] += *process.share;
+            users_[process.user].busy_seconds += *process.share * seconds;
         }
     }
-    double busy = 0;
-    for (auto next = members_.begin(); next != members_.end();) {
-        Account& account = next->second;
-        busy += share_of(account.running);
-        charge(account.user, share_of(account.running), share_of(account.active));
-        account.running = account.active = 0;
-        next = std::exchange(account.alive, false) ? std::next(next) : members_.erase(next);
-    }
-    if (seconds > 0) {
-        for (const std::string& holder : use.holders) {
-            users_[holder].reserved_idle_seconds += std::max(1 - active[holder], 0.0) * seconds;
-        }
+    for (const auto& [holder, samples] : std::exchange(idle_samples_, {})) {
+        users_[holder].reserved_idle_seconds += std::max(share_of(samples) - outside[holder], 0.0) * seconds;
     }
     // With only outsiders there, a sum of nothing would pass for an idle GPU.
-    if (!use.compute && (members_.empty() ? use.outsiders == 0U && use.processes.empty() : samples_ > 0)) {
-        use.compute = std::min(busy, 1.0);
+    const bool has_members = std::ranges::any_of(use.processes, &ProcessUse::member);
+    if (!use.compute && (has_members ? samples_ > 0 : use.outsiders == 0U && use.processes.empty())) {
+        use.compute = share_of(running_samples_);
         use.compute_is_defts = true;
     }
     use.users = users_;
-    samples_ = 0;
+    samples_ = running_samples_ = 0;
+    for (auto& [slot, account] : members_) {
+        account.running = 0;
+    }
 }
 
 }  // namespace deft::cli

@@ -50,12 +50,54 @@ bool is_unmatched(const ProcessUse& process, const std::set<std::uint32_t>& list
 
 }  // namespace
 
-nanoseconds Monitor::sample(nanoseconds mean_pause) {
-    const shm::BusUnblocked unblocked;
-    for (auto& [key, followed] : followed_) {
-        if (followed.watch) {
-            followed.accounts.add_sample(followed.watch->active_members());
+template <typename Reporter>
+std::string Monitor::user_of(const Reporter& process) {
+    const auto [known, is_new] = known_users_.try_emplace({process.pid_namespace, process.pid, process.uid});
+    if (is_new) {
+        known->second = user_text((view_ ? *view_ : view_.emplace()).identify(process).uid);
+    }
+    return known->second;
+}
+
+void Monitor::search() {
+    const auto unless_unreadable = [](const auto& action) {
+        try {
+            action();
+        } catch (const std::runtime_error&) {  // NOLINT(bugprone-empty-catch): the next reading reports it.
         }
+    };
+    unless_unreadable([&] {
+        for (const shm::TableFile& table : shm::find_tables(dir_)) {
+            if (auto& watch = followed_[key_of(table.gpu_uuid)].watch; !watch) {
+                unless_unreadable([&] { watch.emplace(table.path); });
+            }
+        }
+    });
+    unless_unreadable([&] {
+        const policy::Claims claims = shm::read_claims(dir_);
+        for (auto& [key, followed] : followed_) {
+            followed.accounts.set_holders(holders_of(key, claims));
+        }
+    });
+}
+
+nanoseconds Monitor::sample(nanoseconds mean_pause) {
+    constexpr std::chrono::milliseconds search_interval{100};
+    const shm::BusUnblocked unblocked;
+    const Clock::time_point now = Clock::now();
+    const Clock::time_point searched_before = searched_at_;
+    view_.reset();
+    if (now - searched_at_ >= search_interval) {
+        searched_at_ = now;
+        search();
+    }
+    for (auto& [key, followed] : followed_) {
+        // A table that is new may have been in use since the search before.
+        const nanoseconds elapsed = now - followed.watched_at.value_or(searched_before);
+        followed.watched_at = followed.watch ? std::optional(now) : std::nullopt;
+        followed.accounts.add_sample(
+            followed.watch ? followed.watch->sample() : std::vector<shm::SlotSample>{}, elapsed,
+            [this](const shm::SlotSample& slot) { return user_of(slot); });
     }
     // At random, since a fixed pause could keep step with periodic requests.
     return nanoseconds(
@@ -113,17 +155,22 @@ void Monitor::add_outsiders(DeviceUse& use, const std::vector<DeviceProcess>& li
     use.outsiders = others - std::min(others, unmatched);
 }
 
-void Monitor::add_holders(Usage& usage, const ProcessView& view) {
+std::vector<std::string> Monitor::holders_of(DeviceKey device, const policy::Claims& claims) {
+    std::set<std::string> holders;
+    for (const policy::Claim& claim : claims.holders) {
+        if (claim.covers(device)) {
+            holders.insert(user_of(claim.owner));
+        }
+    }
+    return {holders.begin(), holders.end()};
+}
+
+void Monitor::add_holders(Usage& usage) {
     const policy::Claims claims = shm::read_claims(dir_);
     usage.queued = claims.queue.size();
     for (DeviceUse& use : usage.devices) {
-        std::set<std::string> holders;
-        for (const policy::Claim& claim : claims.holders) {
-            if (claim.covers(key_of(use.uuid))) {
-                holders.insert(user_text(view.identify(claim.owner).uid));
-            }
-        }
-        use.holders.assign(holders.begin(), holders.end());
+        use.holders = holders_of(key_of(use.uuid), claims);
+        followed_[key_of(use.uuid)].accounts.set_holders(use.holders);
     }
 }
 
@@ -142,8 +189,8 @@ Usage Monitor::read() {
     }
     try {
         Survey survey = read_tables(dir_);
-        const ProcessView view;
-        identify_processes(survey, view, user_names_);
+        known_users_.clear();
+        identify_processes(survey, view_.emplace(), user_names_);
         usage.problems = std::move(survey.problems);
         for (Gpu& gpu : survey.gpus) {
             DeviceUse& use = use_for(gpu.table, usage.devices);
@@ -151,7 +198,7 @@ Usage Monitor::read() {
             std::ranges::transform(gpu.processes, std::back_inserter(use.processes), member_use);
             followed_[key_of(use.uuid)].watch.emplace(use.table);
         }
-        add_holders(usage, view);
+        add_holders(usage);
     } catch (const std::runtime_error& error) {
         usage.problems.emplace_back(error.what());
     }
@@ -168,6 +215,7 @@ Usage Monitor::read() {
     });
 
     const auto now = std::chrono::steady_clock::now();
+    searched_at_ = read_at_ ? searched_at_ : now;
     usage.seconds = in_seconds(now - std::exchange(read_at_, now).value_or(now));
     for (DeviceUse& use : usage.devices) {
         if (use.device && use.device->processes) {

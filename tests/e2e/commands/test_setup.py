@@ -13,6 +13,7 @@ pytestmark = pytest.mark.sim_only
 
 GROUP = 4242 if os.geteuid() == 0 else os.getegid()
 FOLDER = "run/deft"
+RECORD = "var/lib/deft"
 RULE = "etc/tmpfiles.d/deft.conf"
 
 
@@ -30,20 +31,25 @@ def access(path):
     return stat.S_IMODE(path.stat().st_mode), path.stat().st_gid
 
 
+def files_in(folder):
+    return [path for path in folder.iterdir() if path.is_file()]
+
+
 def test_a_group_gets_the_folder_and_its_tables_until_that_is_undone(rig, image):
     folder = image / FOLDER
     assert "open to all users" in setup(rig, image).stdout
     rig.start(dir=folder, gpu="auto")
-    assert (access(folder)[0], [access(file)[0] for file in folder.iterdir()]) == (0o1777, [0o666] * 2)
+    assert (access(folder)[0], [access(file)[0] for file in files_in(folder)]) == (0o1777, [0o666] * 2)
 
     assert setup(rig, image, "--group", GROUP).stderr == ""
     rig.start(dir=folder, devices=(1,), env={"SIMCUDA_DEVICES": "2"})
-    assert access(folder) == (0o3770, GROUP)
-    assert [access(file) for file in folder.iterdir()] == [(0o660, GROUP)] * 3
+    assert access(folder) == access(image / RECORD) == (0o3770, GROUP)
+    assert [access(file) for file in files_in(folder)] == [(0o660, GROUP)] * 3
 
     setup(rig, image, "--undo")
     assert not (image / RULE).exists()
-    assert (access(folder)[0], [access(file)[0] for file in folder.iterdir()]) == (0o1777, [0o666] * 3)
+    assert access(image / RECORD)[0] == 0o1777
+    assert (access(folder)[0], [access(file)[0] for file in files_in(folder)]) == (0o1777, [0o666] * 3)
     assert "nothing to undo" in setup(rig, image, "--undo").stdout
 
 
@@ -53,10 +59,11 @@ def test_a_group_gets_the_folder_and_its_tables_until_that_is_undone(rig, image)
 @pytest.mark.parametrize(("flags", "expected"), [([], (0o1777, 0)), (["--group", GROUP], (0o3770, GROUP))])
 def test_systemd_makes_the_same_folder_at_boot(rig, image, flags, expected):
     setup(rig, image, *flags)
-    assert access(image / FOLDER) == expected
+    assert access(image / FOLDER) == access(image / RECORD) == expected
     (image / FOLDER).rmdir()
+    (image / RECORD).rmdir()
     subprocess.run(["systemd-tmpfiles", "--create", "--boot", f"--root={image}"], check=True, timeout=TIMEOUT)
-    assert access(image / FOLDER) == expected
+    assert access(image / FOLDER) == access(image / RECORD) == expected
 
 
 def test_processes_in_the_earlier_folder_are_pointed_out(rig, image):
@@ -99,11 +106,14 @@ def test_a_refusal_changes_nothing(rig, image):
 
 
 def test_on_the_running_system_it_changes_the_default_and_says_what_is_amiss(rig):
-    prefix = container(*(f"mount -t tmpfs tmpfs {folder}" for folder in ("/run", "/etc", "/dev/shm")))
-    script = '"$0" setup && DEFT_DIR= "$0" status'
+    prefix = container(
+        *(f"mount -t tmpfs tmpfs {folder}" for folder in ("/run", "/etc", "/dev/shm", "/var/lib"))
+    )
+    script = '"$0" setup && DEFT_DIR= "$0" status && DEFT_DIR= "$0" usage && "$0" usage'
     done = subprocess.run(
         [*prefix, "sh", "-c", script, DEFT], env=rig.env, capture_output=True, text=True, timeout=TIMEOUT
     )
     assert "No process is using Deft in /run/deft" in done.stdout
+    assert f"recorded in /var/lib/deft.\nNo usage is recorded in {rig.dir}/usage." in done.stdout
     assert f"DEFT_DIR is {rig.dir}, so processes do not use this folder" in done.stderr
     assert "systemd is not running" in done.stderr

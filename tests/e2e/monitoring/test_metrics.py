@@ -8,6 +8,7 @@ import re
 import resource
 import signal
 import socket
+import time
 import urllib.error
 import urllib.parse
 from pathlib import Path
@@ -112,6 +113,19 @@ def test_a_users_time_is_idle_then_busy_and_outlasts_the_process(rig, exporter):
     client.kill()
     wait_until(lambda: server.value("deft_process_state") == 0)
     assert busy() > busy_before + 0.5
+
+
+def test_jobs_that_end_between_two_readings_are_booked_as_busy(rig, exporter):
+    server = exporter()
+    started = time.monotonic()
+    for _ in range(6):
+        client = rig.start(gpu="auto")
+        client.do("launch", us=150_000, sync_every=1)
+        client.exit()
+    not_busy = time.monotonic() - started - 0.9
+    wait_until(lambda: server.value("deft_user_busy_seconds_total", user=USER) > 0.8)
+    assert server.value("deft_user_busy_seconds_total", user=USER) < 1.05
+    assert server.value("deft_user_reserved_idle_seconds_total", user=USER) < not_busy + 0.3
 
 
 def test_the_examples_are_valid_and_use_only_metrics_that_exist(rig, exporter, tmp_path):

@@ -106,11 +106,11 @@ def test_a_process_runs_on_beside_a_table_that_it_cannot_join_and_joins_once_it_
     with (rig.root / "full" / TABLE).open("r+b") as full:
         fcntl.lockf(full, fcntl.LOCK_EX)  # Every slot.
         for name, (_, cause) in causes.items():
-            clients[name] = client = rig.start(dir=rig.root / name, name=name)
+            clients[name] = client = rig.start(dir=rig.root / name, name=name, min_share="0")
             assert runs(client)
             assert "running without scheduling" in warning(client)
             assert cause in warning(client)
-            assert os.listdir(rig.root / name) == [TABLE]
+            assert set(os.listdir(rig.root / name)) - {"usage"} == {TABLE}
             if name != "full":
                 (rig.root / name / TABLE).unlink()
     assert sound.read_bytes() == content
@@ -144,7 +144,7 @@ def test_a_process_runs_on_where_no_table_can_be_written(rig, step, cause):
     client = rig.start(prefix=prefix, env={"SIMCUDA_DIR": ""})
     assert runs(client)
     assert cause in warning(client)
-    assert set(os.listdir(f"/proc/{client.pid}/root{rig.dir}")) <= {TABLE}
+    assert set(os.listdir(f"/proc/{client.pid}/root{rig.dir}")) <= {TABLE, "usage"}
     assert client.exit() == 0
 
 
@@ -208,7 +208,7 @@ def test_priorities_hold_again_after_a_fault_in_use(rig, fault, cause):
     for client in (urgent, background):
         assert cause in warning(client)
         assert client.exit() == 0
-    assert os.listdir(rig.dir) == [TABLE]
+    assert set(os.listdir(rig.dir)) - {"usage"} == {TABLE}
 
 
 @pytest.mark.parametrize("fault", [empty, keep_the_header, write_a_newline])

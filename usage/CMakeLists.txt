@@ -1,0 +1,1 @@
+add_layer(deft_usage USES deft_support)
