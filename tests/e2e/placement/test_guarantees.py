@@ -34,20 +34,25 @@ def unreserved(contexts):
     return (4096 - REQUEST_MIB - contexts * CONTEXT_MIB) * MIB // BLOCK * BLOCK // MIB
 
 
-@pytest.mark.parametrize("form", ["plain", "array", "handle", "async", "pool"])
-def test_a_process_that_asks_for_nothing_leaves_a_later_request_alone(rig, form):
+def test_a_process_that_asks_for_nothing_leaves_a_later_request_alone(rig):
     student = rig.start()
     pool = student.do("create_pool")["pool"]
     service = start_service(rig)
     assert round(student.do("memory_info")["free"] / MIB) == 4096 - REQUEST_MIB - 2 * CONTEXT_MIB
-    assert len(student.do("take_all", form=form, bytes=BLOCK, pool=pool)["ids"]) * 64 == unreserved(2)
+    for form in ("plain", "array", "handle", "async", "pool"):
+        ids = student.do("take_all", form=form, bytes=BLOCK, pool=pool)["ids"]
+        assert len(ids) * 64 == unreserved(2), form
+        service.do("give_back", id=service.do("take", bytes=REQUEST_MIB * MIB)["id"])
+        for each in ids:
+            student.do("give_back", form=form, id=each)
+        student.do("sync")
+    assert fill(student) == unreserved(2)  # Its pool gives back what it kept.
     assert student.stderr().count("2.0 GiB is reserved for other processes") == 1
-    assert fill(service) == REQUEST_MIB
 
 
 def test_a_graph_and_a_context_are_refused_too(rig):
-    student = rig.start()
     start_service(rig)
+    student = rig.start()
     fill(student)
     assert student.result_of("build_graph", nodes=[{"allocate": BLOCK}]) == cuda.OUT_OF_MEMORY
     student.do("retain")
@@ -144,8 +149,8 @@ def test_a_new_context_leaves_the_room_of_a_restore_that_has_been_announced(rig)
 
 
 def test_a_neighbour_that_fits_is_not_refused_while_the_holder_parks(rig):
-    student = rig.start()
     service = start_service(rig, park_after="500ms", env={"SIMCUDA_CHECKPOINT_LOADS": "1"})
+    student = rig.start()
     service.do("take", bytes=REQUEST_MIB * MIB)
     wait_until(lambda: "about to load" in service.stderr())
     student.do("take", bytes=768 * MIB)
@@ -154,13 +159,14 @@ def test_a_neighbour_that_fits_is_not_refused_while_the_holder_parks(rig):
 def test_a_victim_makes_room_beside_a_request_and_still_counts_against_its_quota(rig):
     (rig.root / "deft.conf").write_text("DEFT_MEMORY_QUOTA=100MiB\n")
     rig.env |= {"SIMCUDA_MEMORY_MIB": "1124", "SIMNVML_PROCESS_MIB": "2"}
+    service = rig.start(gpu="auto", memory_request="512MiB")
     batch = rig.start(priority="low", swap=1, config=rig.root / "deft.conf")
     urgent = rig.start(priority="high")
-    service = rig.start(gpu="auto", memory_request="1GiB")
+    rig.start(deft=False).do("take", bytes=512 * MIB)
     batch.do("take", bytes=BLOCK)
     urgent.do("take", bytes=BLOCK)
     assert gpus(rig)["devices"][0]["quotas"][0]["used_bytes"] >= BLOCK
-    service.do("take", bytes=1024 * MIB)
+    service.do("take", bytes=512 * MIB)
 
 
 def parked_notebook(rig, **options):
