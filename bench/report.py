@@ -259,7 +259,7 @@ def _meter(results: Results) -> Iterator[str]:
     ]
     if lines:
         yield text.table(
-            ["Workload", "Profiler, ms a step", "Meter, ms a step", "Error", "Error of `deft usage`"], lines
+            ["Workload", "Profiler, ms a step", "Meter, ms a step", "Error", "Error of deft usage"], lines
         )
 
 

@@ -214,7 +214,7 @@ def _meter(results: Results) -> Iterator[Target]:
         yield judge("The meter is within 3% of a profiler", each.case, each.error, "{:+.1%}", 0.03, -0.03)
     for each in figures.meter_readings(results):
         if (error := each.usage_error) is not None:
-            yield judge("`deft usage` is within 3% of a profiler", each.case, error, "{:+.1%}", 0.03, -0.03)
+            yield judge("Recorded usage is within 3% of a profiler", each.case, error, "{:+.1%}", 0.03, -0.03)
 
 
 def _recoveries(results: Results) -> Iterator[Target]:

@@ -47,19 +47,19 @@ std::optional<Entry> parse_line(std::string_view line) {
         return std::nullopt;
     }
     const std::vector<std::string_view> fields = split(line.substr(0, last_tab), '\t');
-    auto field = fields.begin();
     Entry entry;
     unsigned version = 0;
     std::uint64_t start = 0;
     std::uint64_t end = 0;
-    if (fields.size() != 4 + name_fields.size() + amount_fields.size() || !parse_number(*field++, version) ||
-        !parse_number(*field++, start) || !parse_number(*field++, end) ||
-        !parse_number(*field++, entry.subject.uid) || version != format_version || start > end ||
+    if (fields.size() != 4 + name_fields.size() + amount_fields.size() || !parse_number(fields[0], version) ||
+        !parse_number(fields[1], start) || !parse_number(fields[2], end) ||
+        !parse_number(fields[3], entry.subject.uid) || version != format_version || start > end ||
         end > latest_time) {
         return std::nullopt;
     }
     entry.start = Time(std::chrono::milliseconds(start));
     entry.end = Time(std::chrono::milliseconds(end));
+    auto field = fields.begin() + 4;
     for (const auto name : name_fields) {
         entry.subject.*name = as_field(*field++);
     }

@@ -135,7 +135,8 @@ std::string usage_text(const UsageReport& report) {
 }
 
 std::string usage_json(const UsageReport& report) {
-    const auto row_json = [keys = keys_of(report.by)](const UsageRow& row) {
+    const std::vector<UsageBy> keys = keys_of(report.by);
+    const auto row_json = [&keys](const UsageRow& row) {
         Json json = Json::object();
         for (const UsageBy key : keys) {
             json[std::string(key_name(key))] = text_or_null(name_under(key, row.subject));

@@ -76,7 +76,7 @@ def test_the_meter_is_compared_with_the_time_of_the_kernels(tmp_path):
     assert len(cells) == 4
     assert all(cell["metered"] == pytest.approx(cell["profiled"], rel=0.5) for cell in cells)
     assert all(cell["recorded"] == pytest.approx(cell["profiled"], rel=0.5) for cell in cells)
-    assert "`deft usage` is within 3%" in (tmp_path / "report.md").read_text()
+    assert "Recorded usage is within 3%" in (tmp_path / "report.md").read_text()
 
 
 def test_tokens_copies_and_crowds_get_rows_and_verdicts(tmp_path):

@@ -1,5 +1,7 @@
 #include <fcntl.h>
+#include <fmt/format.h>
 #include <sys/file.h>
+#include <unistd.h>
 
 #include <filesystem>
 #include <fstream>
@@ -103,7 +105,8 @@ TEST_CASE_METHOD(Record, "Writers at once lose nothing, also across a roll-up") 
     writer.append(entry);
     const std::string line = to_line(entry);
     const std::size_t earlier = roll_up_at_bytes / line.size();
-    for (std::ofstream out(file(0)); std::cmp_less(std::streamoff(out.tellp()), earlier * line.size());) {
+    for (std::ofstream out(file(0));
+         std::cmp_less(static_cast<std::streamoff>(out.tellp()), earlier * line.size());) {
         out << line;
     }
     {
