@@ -52,7 +52,7 @@ std::vector<policy::MemoryUse> find_lenders(std::vector<policy::Claim>& holders,
     return uses;
 }
 
-Snapshot::Snapshot(const Nvml& nvml, const std::string& folder) : dir(folder) {
+Snapshot::Snapshot(const Nvml& nvml, std::string folder) : dir(std::move(folder)) {
     Inventory inventory = nvml.inventory();
     devices = std::move(inventory.devices);
     failures = std::move(inventory.failures);

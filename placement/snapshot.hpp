@@ -28,7 +28,7 @@ struct Snapshot {
     std::vector<policy::Occupancy> occupancies;  ///< For each device.
 
     /// Has no claims yet.
-    Snapshot(const Nvml& nvml, const std::string& folder);
+    Snapshot(const Nvml& nvml, std::string folder);
 
     /// The quick part, which is repeated after losing a race. What is lent to `priority` counts as free.
     void apply(policy::Claims latest, int priority = 0);
