@@ -8,7 +8,7 @@ import pytest
 from cluster import NODE, container, pod
 from control_plane import PATIENCE
 from deployed import assert_holds, priorities
-from harness import TIMEOUT, wait_until
+from harness import TIMEOUT, CudaError, wait_until
 from held_work import finishes, submit
 from sandbox import OTHER_PRELOAD, OWN_PRELOAD, has_loaded
 
@@ -107,7 +107,7 @@ def test_another_preload_survives(cluster, kubelet, rig, tmp_path, owner):
     assert (priorities(rig), client.stderr()) == ([50], "")
 
 
-@pytest.mark.parametrize("namespace", ["open", "baseline"])
+@pytest.mark.parametrize("namespace", ["open", "restricted"])
 @pytest.mark.parametrize("fault", ["nothing installed", "empty library", "no library", "tables closed"])
 def test_a_pod_runs_on_a_node_where_deft_is_missing_or_broken(cluster, kubelet, namespace, fault):
     if fault != "nothing installed":
@@ -122,6 +122,18 @@ def test_a_pod_runs_on_a_node_where_deft_is_missing_or_broken(cluster, kubelet, 
     submit(client, 5)
     assert finishes(client, 5)
     assert ("/run/deft" if fault == "tables closed" else "cannot be preloaded") in client.stderr()
+
+
+def test_a_pod_under_a_quota_gets_no_memory_until_the_tables_are_open(cluster, kubelet, rig):
+    kubelet.install()
+    kubelet.reboot()
+    scheduled = cluster.schedule("baseline", pod())
+    with pytest.raises(CudaError, match="cuMemAlloc"):
+        kubelet.start(scheduled)
+    assert "DEFT_MEMORY_QUOTA cannot be kept" in rig.clients[-1].stderr()
+    kubelet.install()
+    kubelet.start(scheduled)
+    assert priorities(rig) == [50]
 
 
 def test_a_table_that_a_pod_made_too_early_is_opened_to_all(cluster, kubelet, rig):

@@ -74,11 +74,12 @@ def test_from_installing_to_uninstalling_with_pods_running(cluster, kubelet, rig
     urgent, background = map(kubelet.start, pods)
     assert priorities(rig) == [75, 25]
     assert_holds(rig, urgent, background)
-    (status,) = (
+    status, usage = (
         kubelet.exec(*shlex.split(line.removeprefix("kubectl -n deft exec daemonset/deft --")))
         for line in look.splitlines()
     )
     assert str(urgent.pid) in status
+    assert "NAMESPACE" in usage
     assert "cuda_client" in kubelet.container(pods[0]).run(rig, ["/opt/deft/bin/deft", "status"]).stdout
 
     (upgrade,) = blocks("Upgrade")
