@@ -34,7 +34,5 @@ while IFS= read -r -d '' file; do
     grep -qF "$repo_root/$file\"" "$build_dir/compile_commands.json" "${units[@]}" ||
         die "$file is in no CMake target, so clang-tidy would miss it; add it to one"
 done < <(files '*.c' '*.cpp')
-# The analyzer explores fewer paths of each function than by default, which would take twice as long.
 printf '%s\0' "${units[@]}" | xargs -0 -n 1 -P "$(nproc)" clang-tidy-22 -p "$build_dir" --quiet \
-    --config-file=.clang-tidy --extra-arg=-Wno-unknown-warning-option --extra-arg=-fno-caret-diagnostics \
-    --extra-arg={-Xclang,-analyzer-config,-Xclang,max-nodes=60000}
+    --config-file=.clang-tidy --extra-arg=-Wno-unknown-warning-option --extra-arg=-fno-caret-diagnostics

@@ -70,6 +70,12 @@ void check_settings(const LoadedOptions& loaded, Findings& findings) {
             findings.push_back({"settings", Verdict::warning, warning, "correct it, or remove it"});
         }
     }
+    if (const Options& options = loaded.options;
+        options.bound && options.shares.on && options.ceilings.priority == Ceilings().priority) {
+        findings.push_back({"settings", Verdict::warning,
+                            "this user has a share, but may take any priority, which beats a share",
+                            fmt::format("add DEFT_MAX_PRIORITY=normal to {}", system_config_path)});
+    }
     if (loaded.options.mode == Mode::off) {
         findings.push_back(
             {"settings", Verdict::warning, "DEFT_MODE is off, so Deft does nothing", "unset it"});

@@ -94,7 +94,6 @@ struct Gate {
 };
 
 /// The owner is whoever holds the file lock on its first byte, which the kernel drops when the process ends.
-// NOLINTNEXTLINE(clang-analyzer-optin.performance.Padding): each group of fields has its own cache line.
 struct alignas(cache_line) Control {
     // What the arbiter reads. policy::Contender explains each.
     std::atomic<std::uint64_t> status;        ///< A Status. Owner; `deft set` changes the priority.

@@ -4,6 +4,7 @@
 #include <algorithm>
 #include <array>
 #include <bit>
+#include <cmath>
 #include <cstdint>
 
 #include "shm/file/fields.hpp"
@@ -37,9 +38,8 @@ struct Terms {
     std::uint32_t handed_on = 0;  ///< Those that later processes of its job or account take over.
     std::uint32_t seal = 0;
 
-    static constexpr std::uint32_t to_ppm(double fraction) {
-        return static_cast<std::uint32_t>(std::clamp(fraction, 0.0, 1.0) * parts_per_million +
-                                          0.5);  // NOLINT(*-roundings)
+    static std::uint32_t to_ppm(double fraction) {
+        return static_cast<std::uint32_t>(std::lround(std::clamp(fraction, 0.0, 1.0) * parts_per_million));
     }
 
     // Whatever is stored, these are above zero, and a limit is at most 1.
