@@ -38,10 +38,14 @@ std::uint64_t own_process() {
     return identify("process", ::getpid());
 }
 
+std::uint64_t job_with_label(std::string_view label, std::uint32_t uid) {
+    return stable_hash(fmt::format("job {} {}", uid, label));
+}
+
 std::uint64_t own_job() {
     // NOLINTNEXTLINE(concurrency-mt-unsafe): the options are read at this moment too.
     if (const char* label = std::getenv(job_variable); label != nullptr && *label != '\0') {
-        return stable_hash(label);
+        return job_with_label(label, ::geteuid());
     }
     pid_t first = ::getpid();
     for (pid_t parent = ::getppid(); parent > 0 && runs_this_program(parent); parent = parent_of(parent)) {

@@ -2,11 +2,15 @@
 #pragma once
 
 #include <cstdint>
+#include <string_view>
 
 namespace deft {
 
 /// `deft run` sets it to a label for its command, which all descendants inherit.
 inline constexpr const char* job_variable = "DEFT_JOB_ID";
+
+/// Two users may choose the same label.
+std::uint64_t job_with_label(std::string_view label, std::uint32_t uid);
 
 /// The same in all processes of one job.
 ///

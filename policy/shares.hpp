@@ -88,6 +88,7 @@ public:
     void update(std::chrono::nanoseconds had, std::chrono::nanoseconds used, double fraction,
                 std::chrono::nanoseconds deadline);
 
+    [[nodiscard]] bool has_lead() const { return lead_.count() > 0; }
     [[nodiscard]] bool over_share() const { return lead_ > allowance_; }
 
 private:

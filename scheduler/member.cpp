@@ -39,7 +39,7 @@ Member::Member(const GpuDescription& gpu, const Options& options, Backend& backe
                const shm::Applicant& applicant)
     : membership_(first_slot(options.dir, gpu.uuid), applicant),
       shares_(membership_, meter_, options.min_share),
-      terms_(membership_, applicant.terms, gpu.runs_beside),
+      terms_(membership_, applicant, account_of(AccountKind::user, options)),
       poller_(membership_, backend, tracker_, meter_, shares_),
       keeper_(membership_, tracker_, options.dir, gpu.uuid, applicant),
       neighbours_(membership_, keeper_.dir(), gpu.uuid),
@@ -52,7 +52,7 @@ Member::Member(const GpuDescription& gpu, const Options& options, Backend& backe
 }
 
 void Member::prepare() {
-    terms_.take_over(keeper_.dir());
+    terms_.take_over(keeper_.dir(), keeper_.uuid());
     planner_.step(shm::now());
     neighbours_.check(shm::now());
 }

@@ -213,11 +213,15 @@ nanoseconds ShareKeeper::step(const policy::Verdict& verdict, nanoseconds now) {
     const Status status = membership_.status();
     const bool contends = status.is(Status::in_burst) && (verdict.outranked || verdict.outranks);
 
-    const policy::Share share = contends || ran != books.ran ? own_share(now) : policy::Share{};
+    // Also while a process with a deadline is idle, since it pays off its lead only at the rate of its share.
+    const policy::Share share =
+        contends || ran != books.ran || books.budget.has_lead() ? own_share(now) : policy::Share{};
     if (contends) {
         weight_.store(share.weight, relaxed);
     }
-    bool changed = keep_slices(verdict, ran, now);
+    // The slot's totals may start anew, or miss a wait for a moment.
+    ran_ += std::clamp(ran - books.ran, 0ns, std::max(now - books.at, 0ns));
+    bool changed = keep_slices(verdict, ran_, now);
     changed = (contends && stay_near_equals(now)) || changed;
 
     const nanoseconds had =

@@ -121,6 +121,7 @@ private:
 
     // The watchdog's own.
     std::optional<Books> books_;
+    std::chrono::nanoseconds ran_{0};  ///< As time_run(), but it never jumps.
     policy::Spending spending_;
     policy::HostPace pace_;
     std::array<policy::Stake, shm::slot_count> stakes_;  ///< Here, since the watchdog must not allocate.

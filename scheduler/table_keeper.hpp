@@ -25,6 +25,7 @@ public:
                 shm::Applicant applicant);
 
     [[nodiscard]] const std::string& dir() const { return folder_.path(); }
+    [[nodiscard]] const std::string& uuid() const { return uuid_; }
 
     /// For the planner's thread, since the watchdog must never wait for a file system or for stderr.
     void check(std::chrono::nanoseconds now);

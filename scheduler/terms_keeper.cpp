@@ -3,11 +3,16 @@
 #include <unistd.h>
 
 #include <algorithm>
+#include <span>
+#include <stdexcept>
 #include <utility>
+#include <vector>
 
 #include "scheduler/interrupts.hpp"
 #include "shm/table/gates.hpp"
+#include "shm/table/inspect.hpp"
 #include "shm/table/paused_users.hpp"
+#include "shm/table/table_file.hpp"
 #include "support/log.hpp"
 #include "support/relaxed.hpp"
 
@@ -24,33 +29,47 @@ using std::chrono::nanoseconds;
 struct HandedOn {
     std::uint32_t setting;
     std::uint32_t Terms::*value;
-    std::atomic<std::uint64_t> Control::*group;
+    bool by_user;  ///< Or else by job.
 };
 
 constexpr std::array handed_on{
-    HandedOn{Setting::pause, &Terms::paused, &Control::job},
-    HandedOn{Setting::job_limit, &Terms::job_limit_ppm, &Control::job},
-    HandedOn{Setting::account_limit, &Terms::account_limit_ppm, &Control::limited_account},
-    HandedOn{Setting::account_weight, &Terms::account_weight_thousandths, &Control::account},
+    HandedOn{Setting::pause, &Terms::paused, false},
+    HandedOn{Setting::job_limit, &Terms::job_limit_ppm, false},
+    HandedOn{Setting::account_weight, &Terms::account_weight_thousandths, false},
+    HandedOn{Setting::account_limit, &Terms::account_limit_ppm, true},
+    HandedOn{Setting::user_weight, &Terms::account_weight_thousandths, true},
 };
 
 }  // namespace
 
-void TermsKeeper::take_over(const std::string& dir) {
-    read_terms(shm::now());
-    const Control& own = membership_.control();
-    membership_.for_each_other(shm::now(), policy::forgotten_after, [&](const shm::Slot& slot, Status) {
-        const Terms other = slot.statistics.terms.load();
-        for (const auto& [setting, value, group] : handed_on) {
-            if (other.is_sealed() && (other.handed_on & setting) != 0 &&
-                (slot.control.*group).load(relaxed) == (own.*group).load(relaxed)) {
-                terms_.*value = other.*value;
-                terms_.shares |= setting == Setting::account_weight ? 1 : 0;
+void TermsKeeper::take_over_from_members(const std::string& table) {
+    const std::uint64_t job = membership_.control().job.load(relaxed);
+    // Parked and stopped ones count too, so it asks who holds a slot, and not who was heard from.
+    const std::vector<shm::MemberInfo> members = shm::read_members(table);
+    for (const auto& [setting, value, by_user] : handed_on) {
+        for (const shm::MemberInfo& other : members) {
+            if (other.terms.is_sealed() && (other.terms.handed_on & setting) != 0 &&
+                (by_user ? other.uid == ::geteuid() : other.job == job)) {
+                terms_.*value = other.terms.*value;
+                terms_.shares |= value == &Terms::account_weight_thousandths ? 1 : 0;
                 terms_.handed_on |= setting;
-                terms_.by_root |= other.by_root & setting;
+                terms_.by_root |= other.terms.by_root & setting;
             }
         }
-    });
+    }
+}
+
+void TermsKeeper::take_over(const std::string& dir, const std::string& uuid) {
+    read_terms(shm::now());
+    const auto hands_on = [](const shm::Statistics& slot) { return slot.terms.load().handed_on != 0; };
+    const shm::Table& table = membership_.table();
+    try {
+        if (std::ranges::any_of(std::span(table.statistics).first(table.slots_used()), hands_on)) {
+            take_over_from_members(dir + "/" + shm::table_file_name(uuid));
+        }
+    } catch (const std::runtime_error& error) {  // The table's keeper reports such faults.
+        log(LogLevel::debug, "cannot read the other members: {}", error.what());
+    }
     // After joining, while `deft pause` marks the user before it looks for members. So one sees the other.
     if (const shm::PausedBy who = shm::who_paused(dir, ::geteuid()); who != shm::PausedBy::nobody) {
         terms_.paused = 1;
@@ -83,17 +102,37 @@ bool TermsKeeper::stays_paused(nanoseconds now) {
     constexpr unsigned most_reprieves = 3;
     const unsigned interrupts = interrupts_counted();
     const bool interrupted = std::exchange(interrupts_seen_, interrupts) != interrupts;
+    const nanoseconds elapsed = now - std::exchange(stepped_at_, now);
     if (terms_.paused == 0) {
         reprieves_ = 0;
-        reprieved_until_ = 0ns;
+        reprieve_left_ = 0ns;
         return false;
     }
     count_interrupts();
-    if (interrupted && now >= reprieved_until_ && reprieves_ < most_reprieves) {
-        ++reprieves_;
-        reprieved_until_ = now + reprieve;
+    // Time in which it waits for something else, such as its limit, does not count for a while.
+    if (membership_.gate().open() || now - reprieved_at_ > 1min) {
+        reprieve_left_ = std::max(reprieve_left_ - elapsed, 0ns);
     }
-    return now >= reprieved_until_;
+    if (interrupted && reprieve_left_ == 0ns && reprieves_ < most_reprieves) {
+        ++reprieves_;
+        reprieved_at_ = now;
+        reprieve_left_ = reprieve;
+    }
+    return reprieve_left_ == 0ns;
+}
+
+void TermsKeeper::publish_account() const {
+    Control& control = membership_.control();
+    control.account_weight_thousandths.store(terms_.account_weight_thousandths, relaxed);
+    control.weight_thousandths.store(terms_.weight_thousandths, relaxed);
+    if ((terms_.handed_on & Setting::account_limit) != 0) {
+        control.limited_account.store(user_.id, relaxed);
+    }
+    if ((terms_.handed_on & Setting::user_weight) != 0 &&
+        control.account.exchange(user_.id, relaxed) != user_.id) {
+        membership_.statistics().account_name.store(user_.name);
+        membership_.statistics().account_kind.store(static_cast<std::uint32_t>(user_.kind), relaxed);
+    }
 }
 
 nanoseconds TermsKeeper::pay(Word group, Word paid_until, double limit, nanoseconds cost,
@@ -134,9 +173,7 @@ nanoseconds TermsKeeper::pay(Word group, Word paid_until, double limit, nanoseco
 
 nanoseconds TermsKeeper::step(nanoseconds spent, nanoseconds now) {
     read_terms(now);
-    Control& control = membership_.control();
-    control.account_weight_thousandths.store(terms_.account_weight_thousandths, relaxed);
-    control.weight_thousandths.store(terms_.weight_thousandths, relaxed);
+    publish_account();
     const nanoseconds cost = spent - std::exchange(spent_, spent);
     const nanoseconds until = std::max(
         pay(&Control::job, &Control::job_paid_until, terms_.job_limit(), cost, now),

@@ -4,7 +4,9 @@
 #include <chrono>
 #include <cstdint>
 #include <string>
+#include <utility>
 
+#include "config/account.hpp"
 #include "shm/table/membership.hpp"
 
 namespace deft::scheduler {
@@ -13,11 +15,14 @@ namespace deft::scheduler {
 /// All but take_over() is for the watchdog, and takes no lock.
 class TermsKeeper {
 public:
-    TermsKeeper(const shm::Membership& membership, const shm::Terms& terms, bool overlaps_others)
-        : membership_(membership), terms_(terms.sealed()), overlaps_others_(overlaps_others) {}
+    TermsKeeper(const shm::Membership& membership, const shm::Applicant& applicant, Account user)
+        : membership_(membership),
+          terms_(applicant.terms.sealed()),
+          user_(std::move(user)),
+          overlaps_others_(applicant.runs_beside) {}
 
-    /// Before the first launch: takes on what was set for its whole job, account or user.
-    void take_over(const std::string& dir);
+    /// Before the first launch: takes on what was set for its whole job or user. `uuid` is the GPU's.
+    void take_over(const std::string& dir, const std::string& uuid);
 
     /// `spent` is the total of policy::Spending. Returns how soon it should be called again.
     std::chrono::nanoseconds step(std::chrono::nanoseconds spent, std::chrono::nanoseconds now);
@@ -25,6 +30,8 @@ public:
 private:
     using Word = std::atomic<std::uint64_t> shm::Control::*;
 
+    void take_over_from_members(const std::string& table);
+    void publish_account() const;
     void read_terms(std::chrono::nanoseconds now);
     bool stays_paused(std::chrono::nanoseconds now);
     /// Into the `paid_until` of the members that have the same `group`. Returns its new value.
@@ -34,6 +41,7 @@ private:
 
     const shm::Membership& membership_;
     shm::Terms terms_;  ///< The last sealed ones.
+    Account user_;
     bool overlaps_others_;
     std::chrono::nanoseconds sealed_at_{0};
 
@@ -43,7 +51,9 @@ private:
 
     unsigned interrupts_seen_ = 0;
     unsigned reprieves_ = 0;  ///< In this pause.
-    std::chrono::nanoseconds reprieved_until_{0};
+    std::chrono::nanoseconds reprieved_at_{0};
+    std::chrono::nanoseconds reprieve_left_{0};
+    std::chrono::nanoseconds stepped_at_{0};
 };
 
 }  // namespace deft::scheduler

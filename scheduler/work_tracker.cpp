@@ -176,7 +176,7 @@ void WorkTracker::note_company(nanoseconds now) {
         const bool held_later =
             history_.left_open_at && history_.grace == 0ns &&
             predictor::preempts(own.priority(), other.priority(), own.is(Status::has_deadline));
-        burst.contended = burst.contended || other.is(Status::in_burst);
+        burst.contended = burst.contended || (other.is(Status::in_burst) && !other.is(Status::paused));
         burst.time_sliced = burst.time_sliced || (other.is(Status::has_work) && !held_later &&
                                                   shm::Gate{slot.control.gate.load()}.open());
     });

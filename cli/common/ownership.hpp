@@ -16,9 +16,11 @@ inline void require_ownership(const Process& process, std::uint32_t settings) {
         throw std::runtime_error(fmt::format("{} belongs to user {}; only its owner or root may change it",
                                              describe(process), process.user_text()));
     }
-    if (geteuid() != 0 && (process.member.terms.by_root & settings) != 0) {
-        throw std::runtime_error(
-            fmt::format("root has set this for {}, so only root may change it", describe(process)));
+    // Wide spacing would undo any of root's settings.
+    const std::uint32_t concerned = (settings & shm::Setting::spacing) != 0 ? ~0U : settings;
+    if (geteuid() != 0 && (process.member.terms.by_root & concerned) != 0) {
+        throw std::runtime_error(fmt::format(
+            "this would undo what root has set for {}, so only root may do it", describe(process)));
     }
 }
 

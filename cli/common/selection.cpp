@@ -8,8 +8,8 @@
 #include "cli/common/failure.hpp"
 #include "cli/common/ownership.hpp"
 #include "cli/status/format.hpp"
+#include "config/job.hpp"
 #include "config/values.hpp"
-#include "support/hash.hpp"
 
 namespace deft::cli {
 namespace {
@@ -96,7 +96,7 @@ std::vector<Match> TargetFlags::find(const Survey& survey) const {
         return find_processes(survey, target);
     }
     const auto labelled = matching(survey, [&](const Process& process) {
-        return process.member.job == stable_hash(target) ||
+        return process.member.job == job_with_label(target, process.member.uid) ||
                fmt::format("{:016x}", process.member.job) == target;
     });
     return labelled.empty() ? whole_jobs(survey, find_processes(survey, target)) : labelled;
@@ -133,7 +133,12 @@ void change_each(const std::vector<Match>& matches,
     for (const Match& match : matches) {
         const std::string& gpu = match.gpu->table.gpu_uuid;
         try {
-            const auto outcome = change(match);
+            std::optional<std::string> outcome;
+            shm::change_member(
+                match.gpu->table.path, match.process->member, [&](const shm::MemberInfo& member) {
+                    const Process present{member, match.process->identity, match.process->user};
+                    outcome = change({match.gpu, &present});
+                });
             if (!outcome) {
                 throw std::runtime_error(fmt::format("{} has just left {}", describe(*match.process), gpu));
             }

@@ -20,8 +20,12 @@ void set_user_paused(const std::string& dir, std::uint32_t uid, bool paused) {
         throw Failure(ExitCode::failure, by_root ? "root has paused this user, so only root may change that"
                                                  : "only root may pause or resume another user");
     }
-    shm::mark_user(dir, uid, paused);
-    fmt::print("New processes of this user will {}.\n", paused ? "start paused" : "run");
+    try {
+        shm::mark_user(dir, uid, paused);
+        fmt::print("New processes of this user will {}.\n", paused ? "start paused" : "run");
+    } catch (const std::runtime_error& error) {
+        complain(fmt::format("warning: this reaches only the processes that run now: {}", error.what()));
+    }
 }
 
 std::optional<std::string> set_paused(const Match& match, Reach reach, bool paused) {

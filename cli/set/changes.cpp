@@ -40,13 +40,15 @@ Plan plan_for(const shm::MemberInfo& member, const Changes& changes, Reach reach
     plan.add(Setting::mode, "mode", member.tuning.wanted_mode(), changes.mode, mode_text);
     plan.add(Setting::spacing, "spacing", member.tuning.spacing(), changes.spacing, spacing_text);
     plan.add(Setting::slo, "deadline", member.tuning.slo(), changes.slo, deadline_text);
-    if (reach == Reach::user || !is_set_by_administrator(member.account_kind)) {
+    if (reach == Reach::user) {
+        plan.add(Setting::user_weight, "user's weight", terms.account_weight(), changes.weight, plain);
+    } else if (!is_set_by_administrator(member.account_kind)) {
         plan.add(Setting::account_weight, "weight", terms.account_weight(), changes.weight, plain);
     } else {
         plan.add(Setting::weight, "weight within its account", terms.weight(), changes.weight, plain);
     }
     if (reach == Reach::user) {
-        plan.add(Setting::account_limit, "account's compute limit", terms.account_limit(), changes.limit,
+        plan.add(Setting::account_limit, "user's compute limit", terms.account_limit(), changes.limit,
                  limit_text);
     } else {
         plan.add(Setting::job_limit, "compute limit", terms.job_limit(), changes.limit, limit_text);
@@ -54,29 +56,19 @@ Plan plan_for(const shm::MemberInfo& member, const Changes& changes, Reach reach
     return plan;
 }
 
-void check_account(const Process& process, const Changes& changes) {
-    if (::geteuid() != 0) {
-        throw std::runtime_error(
-            "only root may change the weight or compute limit of a user; name a job instead");
-    }
-    const AccountKind kind = process.member.account_kind;
-    if (changes.weight && is_set_by_administrator(kind) && kind != AccountKind::user) {
-        throw std::runtime_error(fmt::format("{} shares by {}, and not by user; change that weight in {}",
-                                             describe(process), name_of(kind), "/etc/deft.conf"));
-    }
-}
-
 }  // namespace
 
 std::optional<std::string> change_process(const Match& match, const Changes& changes, Reach reach) {
     const shm::MemberInfo& member = match.process->member;
-    if (reach == Reach::user && (changes.weight || changes.limit)) {
-        check_account(*match.process, changes);
+    if (reach == Reach::user && (changes.weight || changes.limit) && ::geteuid() != 0) {
+        throw std::runtime_error(
+            "only root may change the weight or compute limit of a user; name a job instead");
     }
     const Plan plan = plan_for(member, changes, reach);
     shm::Terms terms = claim_settings(*match.process, plan.settings);
-    terms.handed_on |=
-        plan.settings & (Setting::account_weight | Setting::job_limit | Setting::account_limit);
+    const bool weighs_job = reach == Reach::job || member.account_kind == AccountKind::job;
+    terms.handed_on |= plan.settings & (Setting::user_weight | Setting::job_limit | Setting::account_limit |
+                                        (weighs_job ? Setting::account_weight : 0));
     if (changes.weight) {
         terms.shares = 1;
         ((plan.settings & Setting::weight) != 0 ? terms.weight_thousandths

@@ -79,7 +79,9 @@ void change_target(const Options& options, const TargetFlags& target, const Chan
     const Changes for_job{.weight = weighs_jobs ? changes.weight : std::nullopt, .limit = changes.limit};
     const bool spreads = target.reach() == Reach::process && for_job != Changes{};
     change_each(spreads ? whole_jobs(survey, named) : named, [&](const Match& match) {
-        const bool is_named = std::ranges::count(named, match.process, &Match::process) != 0;
+        const bool is_named = std::ranges::any_of(named, [&](const Match& each) {
+            return each.gpu == match.gpu && each.process->member.slot == match.process->member.slot;
+        });
         return change_process(match, is_named ? changes : for_job, target.reach());
     });
 }

@@ -52,9 +52,12 @@ std::string PriorityPrompt::apply(const Usage& usage, const Ceilings& ceilings) 
         for (const ProcessUse& process : device.processes) {
             if (const shm::MemberInfo* member = process.member();
                 member != nullptr && same_process(*member, target_.member)) {
-                changed |= shm::set_terms(device.table, *member,
-                                          claim_settings(*process.under_deft, shm::Setting::priority)) &&
-                           shm::set_priority(device.table, *member, options.priority);
+                shm::change_member(device.table, *member, [&](const shm::MemberInfo& present) {
+                    const Process now{present, target_.identity, target_.user};
+                    changed |=
+                        shm::set_terms(device.table, present, claim_settings(now, shm::Setting::priority)) &&
+                        shm::set_priority(device.table, present, options.priority);
+                });
             }
         }
     }

@@ -63,6 +63,21 @@ shm::UsageNotice to_usage(std::span<const predictor::Burst> bursts, std::optiona
             allocated ? static_cast<std::uint32_t>((*allocated >> 20U) + 1) : 0};
 }
 
+/// A process could run past a pause, or past a weight or limit of root's, by placing hardly any points.
+shm::Tuning tuning_of(const shm::Statistics& statistics) {
+    using shm::Setting;
+    constexpr std::uint32_t most_kernels = 16;
+    constexpr std::uint32_t of_shares = Setting::weight | Setting::account_weight | Setting::user_weight |
+                                        Setting::job_limit | Setting::account_limit;
+    shm::Tuning tuning = statistics.tuning.load();
+    const shm::Terms terms = statistics.terms.load();
+    if ((terms.paused != 0 || (terms.by_root & of_shares) != 0) &&
+        (tuning.spacing_kernels > most_kernels || tuning.spacing().time > policy::slice)) {
+        tuning.spacing_kernels = tuning.spacing_us = 0;
+    }
+    return tuning;
+}
+
 }  // namespace
 
 Planner::Planner(const shm::Membership& membership, Backend& backend, WorkTracker& tracker,
@@ -89,7 +104,7 @@ void Planner::finish() {
 }
 
 void Planner::step(nanoseconds now, bool last) {
-    const shm::Tuning tuning = membership_.statistics().tuning.load();
+    const shm::Tuning tuning = tuning_of(membership_.statistics());
     profile_.kind = backend_.use_mode(tuning.wanted_mode());
     profiler_.set_wanted(store_.enabled() || tuning.slo() != Deadline{});
     publish_traffic(tuning.slo(), now);
@@ -181,7 +196,7 @@ nanoseconds Planner::note_company(nanoseconds now) {
     nanoseconds stopping_time{0};
     membership_.for_each_other(now, policy::stopped_after, [&](const shm::Slot& slot, shm::Status other) {
         const bool busy = shm::age(slot.control.worked_at.load(std::memory_order_relaxed), now) < 1s;
-        if (!busy ||
+        if (!busy || other.is(shm::Status::paused) ||
             !predictor::preempts(own.priority(), other.priority(), own.is(shm::Status::has_deadline))) {
             return;
         }

@@ -284,12 +284,16 @@ void SharedFile::keep_across_exec() const {
     }
 }
 
-std::string ensure_file(const std::string& dir, std::string_view name, const FileFormat& format) {
-    std::string path = fmt::format("{}/{}", dir, name);
+void ensure_folder(const std::string& dir) {
     // Open to all users, like /tmp.
     if (const int error = exists(dir) ? 0 : create_folder(dir, S_ISVTX | ACCESSPERMS); error != 0) {
         fail("create", dir, error);
     }
+}
+
+std::string ensure_file(const std::string& dir, std::string_view name, const FileFormat& format) {
+    std::string path = fmt::format("{}/{}", dir, name);
+    ensure_folder(dir);
     if (!exists(path)) {
         create_table(dir, path, format);
     }

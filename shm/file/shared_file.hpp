@@ -99,6 +99,9 @@ private:
     bool was_extended_ = false;
 };
 
+/// Makes it, open to all users, if it is missing.
+void ensure_folder(const std::string& dir);
+
 /// Makes the folder and the file if they are missing, and returns the file's path. Each appears complete or
 /// not at all, so there is no start-up lock.
 std::string ensure_file(const std::string& dir, std::string_view name, const FileFormat& format);

@@ -126,7 +126,7 @@ struct alignas(cache_line) Control {
     // result.
     alignas(cache_line) std::atomic<std::uint64_t> job_paid_until;
     std::atomic<std::uint64_t> account_paid_until;
-    std::atomic<std::uint64_t> limited_account;          ///< Owner, when it joins: whose limit the second is.
+    std::atomic<std::uint64_t> limited_account;          ///< Owner: whose limit the second is.
     std::array<std::atomic<std::uint64_t>, 1> reserved;  ///< Zeroed by each new owner.
     SwapWords swap;
 };

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <stdexcept>
+#include <thread>
 
 #include "shm/file/clock.hpp"
 #include "shm/table/gates.hpp"
@@ -157,6 +158,23 @@ std::vector<MemberInfo> read_members(const std::filesystem::path& table) {
         }
     }
     return members;
+}
+
+bool change_member(const std::filesystem::path& table, const MemberInfo& member,
+                   const std::function<void(const MemberInfo&)>& change) {
+    const OpenTable file(table.string(), Access::write);
+    // Not for long, since the other command may have been stopped.
+    for (const nanoseconds limit = now() + std::chrono::seconds(1);
+         !file.try_lock_for_changes() && now() < limit;) {
+        std::this_thread::sleep_for(std::chrono::microseconds(100));
+    }
+    const auto mapping = file.map();
+    const Status status{mapping->controls.at(member.slot).status.load()};
+    if (!still_there(file, member, status)) {
+        return false;
+    }
+    change(describe(mapping->slot(member.slot), status));
+    return true;
 }
 
 bool set_priority(const std::filesystem::path& table, const MemberInfo& member, int priority) {

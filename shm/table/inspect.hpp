@@ -4,6 +4,7 @@
 #include <chrono>
 #include <cstdint>
 #include <filesystem>
+#include <functional>
 #include <string>
 #include <vector>
 
@@ -76,6 +77,11 @@ std::string other_release_text(const TableFile& table);
 
 /// Needs only read access to the table.
 std::vector<MemberInfo> read_members(const std::filesystem::path& table);
+
+/// Calls `change` with the member as it is now, while other commands wait with their changes to the table.
+/// Returns false if the member has left since it was read.
+bool change_member(const std::filesystem::path& table, const MemberInfo& member,
+                   const std::function<void(const MemberInfo&)>& change);
 
 /// Takes effect at once. Returns false if the member has left since it was read.
 bool set_priority(const std::filesystem::path& table, const MemberInfo& member, int priority);

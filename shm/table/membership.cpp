@@ -195,6 +195,7 @@ void Membership::occupy(const LockedSlot& locked, const Applicant& applicant) {
     settle_gate(table, index);
     own.status.store(vacant.with_priority(applicant.priority).word | Status::member |
                      (applicant.min_share > 0 ? Status::has_min_share : 0) |
+                     (applicant.terms.paused != 0 ? Status::paused : 0) |
                      (applicant.terms.shares != 0 ? Status::wants_shares : 0) |
                      (applicant.runs_beside ? Status::runs_beside : 0));
     settle_all_gates(table);

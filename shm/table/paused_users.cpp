@@ -8,6 +8,8 @@
 #include <cerrno>
 #include <system_error>
 
+#include "shm/file/shared_file.hpp"
+
 namespace deft::shm {
 namespace {
 
@@ -34,6 +36,7 @@ void mark_user(const std::string& dir, std::uint32_t uid, bool paused) {
         throw std::system_error(errno, std::generic_category(), "cannot remove " + path);
     }
     if (paused) {
+        ensure_folder(dir);
         const int file = ::open(path.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0444);
         if (file < 0) {
             throw std::system_error(errno, std::generic_category(), "cannot make " + path);

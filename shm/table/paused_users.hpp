@@ -11,7 +11,7 @@ enum class PausedBy : std::uint8_t { nobody, user, root };
 
 PausedBy who_paused(const std::string& dir, std::uint32_t uid);
 
-/// Throws std::system_error.
+/// Throws std::runtime_error.
 void mark_user(const std::string& dir, std::uint32_t uid, bool paused);
 
 }  // namespace deft::shm

@@ -29,6 +29,8 @@ public:
     [[nodiscard]] bool slot_has_owner(std::uint32_t slot) const {
         return file_.locked_by_another(control_offset(slot));
     }
+    /// Its first byte stands for the right to change members from outside.
+    [[nodiscard]] bool try_lock_for_changes() const { return file_.try_lock(0, Lock::sole); }
 
 private:
     SharedFile file_;

@@ -21,8 +21,10 @@ struct Setting {
     static constexpr std::uint32_t weight = 16;
     static constexpr std::uint32_t account_weight = 32;
     static constexpr std::uint32_t job_limit = 64;
-    static constexpr std::uint32_t account_limit = 128;
-    static constexpr std::uint32_t pause = 256;
+    static constexpr std::uint32_t pause = 128;
+    // While these are handed on, the user is the account, whatever the process joined with.
+    static constexpr std::uint32_t account_limit = 256;
+    static constexpr std::uint32_t user_weight = 512;
 };
 
 /// Written by the owner when joining, and then by those commands. Unlike other notices it has a seal, and
@@ -35,7 +37,7 @@ struct Terms {
     std::uint32_t account_limit_ppm = 1'000'000;
     std::uint32_t paused = 0;
     std::uint32_t by_root = 0;    ///< The Settings that only root may change again.
-    std::uint32_t handed_on = 0;  ///< Those that later processes of its job or account take over.
+    std::uint32_t handed_on = 0;  ///< Those that later processes of its job or user take over.
     std::uint32_t seal = 0;
 
     static std::uint32_t to_ppm(double fraction) {

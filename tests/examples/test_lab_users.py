@@ -110,6 +110,7 @@ def test_what_root_has_set_the_owner_cannot_undo(lab):
     for undo in (
         ["set", client.pid, "normal"],
         ["set", client.pid, "--compute-limit", "none"],
+        ["set", client.pid, "--sync-every", "auto"],
         ["resume", client.pid],
         ["resume", "--job", late.pid],
         ["resume", "--user", "alice"],
@@ -127,3 +128,10 @@ def test_what_root_has_set_the_owner_cannot_undo(lab):
     wait_until(late.completed)
     lab.deft("alice", "pause", late.pid)
     lab.deft("alice", "resume", late.pid)
+
+
+def test_two_users_jobs_with_one_label_are_apart(lab):
+    bobs = lab.start("bob", job_id="train")
+    lab.deft("bob", "pause", "--job", "train")
+    alices = lab.start("alice", job_id="train")
+    assert [lab.row(client)["state"] for client in (bobs, alices)] == ["paused", "idle"]

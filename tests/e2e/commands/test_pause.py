@@ -29,8 +29,8 @@ def test_a_paused_process_runs_on_and_holds_nobody(rig, mode):
 
 
 def test_a_pause_stops_work_that_is_under_way(rig):
-    client = rig.start()
-    submit(client, 10_000_000, us=100, sync_every=10)
+    client = rig.start(sync_every=1_000_000)
+    submit(client, 10_000_000, us=100)
     wait_until(client.completed)
     rig.deft("pause", client.pid)
     wait_until(lambda: (done := client.completed()) and stays(lambda: client.completed() == done, 0.7))
@@ -48,6 +48,33 @@ def test_a_pause_reaches_the_later_processes_of_a_job_or_user(rig, reach):
     rig.deft("resume", f"--{reach}", "train" if reach == "job" else target)
     assert all(finishes(client, 10) for client in (first, second, late))
     assert rig.start(job_id="train").status()["state"] == "idle"
+
+
+def test_a_parked_process_hands_its_jobs_pause_on_and_a_dead_one_does_not(rig):
+    first, parked = rig.start(job_id="train"), rig.start(job_id="train", park_after="100ms")
+    rig.deft("pause", "--job", "train")
+    wait_until(lambda: parked.status()["state"] == "parked")
+    first.kill()
+    late = rig.start(job_id="train")
+    assert is_paused(late)
+    late.kill()
+    parked.kill()
+    assert rig.start(job_id="train").status()["state"] == "idle"
+
+
+def test_a_user_can_be_paused_before_anything_has_run(rig):
+    rig.deft("pause", "--user", os.geteuid())
+    assert is_paused(rig.start())
+
+
+def test_no_pause_is_lost_to_another_command(rig):
+    client = rig.start()
+    rig.start_program(
+        ["sh", "-c", f"while {DEFT} set {client.pid} --slo 1s >/dev/null; do :; done"], deft=False
+    )
+    for _ in range(15):
+        assert rig.deft("pause", client.pid).stdout.endswith(": paused\n")
+        assert rig.deft("resume", client.pid).stdout.endswith(": resumed\n")
 
 
 def test_a_pause_outlasts_its_table_and_garbage_pauses_nobody(rig):

@@ -1,5 +1,6 @@
 """Shares by weight, and limits. The margins are wide, since exactness is for the benchmark."""
 
+import os
 import signal
 
 import pytest
@@ -57,9 +58,31 @@ def test_a_slow_host_does_not_leave_the_gpu_idle_in_its_slice(rig):
     assert shares(in_steps(slow, [100] * 100, host_us=500), saturate(busy))[1] > 0.6
 
 
-def test_a_deadline_buys_no_share(rig):
-    hurried, heavy = rig.start(slo="20ms"), rig.start(weight=3)
-    assert shares(in_steps(hurried, [500] * 10), saturate(heavy), seconds=2)[0] < 0.35
+def test_a_deadline_buys_no_share_even_with_pauses_between_requests(rig):
+    hurried, heavy = rig.start(slo="50ms"), rig.start(weight=9)
+    clocks = in_steps(hurried, [1000] * 20, period_us=50_000), saturate(heavy)
+    assert shares(*clocks)[0] < 0.2  # It asks for 0.4.
+
+
+def test_a_weight_for_a_user_makes_one_account_of_all_its_processes(rig):
+    if os.geteuid() != 0:
+        pytest.skip("needs root")
+    rig.start()
+    rig.deft("set", "--user", "root", "--weight", "0.5", "--compute-limit", "20%")
+    rig.start(weight=100)
+    (account,) = wait_until(lambda: len(found := rig.status()["gpus"][0]["accounts"]) == 1 and found)
+    fields = ("kind", "name", "processes", "weight", "compute_limit")
+    assert [account[field] for field in fields] == ["user", "root", 2, 0.5, 0.2]
+
+
+def test_a_new_table_does_not_charge_a_limited_process_for_its_rests(rig):
+    client = rig.start(compute_limit="2%")
+    clock = saturate(client, us=1000)
+    wait_until(lambda: clock() > 0.04)
+    next(rig.dir.glob("*.table")).unlink()
+    wait_until(lambda: "joined the new one" in client.stderr())
+    before = clock()
+    wait_until(lambda: clock() > before + 0.01, timeout=10)
 
 
 @pytest.mark.parametrize("fate", [signal.SIGKILL, signal.SIGSTOP])
