@@ -182,7 +182,7 @@ CUresult get_info(PFN_cuMemGetInfo_v3020 real, std::size_t* free, std::size_t* t
     if (const scheduling::Gpu* const gpu = device ? scheduling::find_gpu(*device) : nullptr) {
         const shm::Tenants tenants = shm::read_tenants(gpu->member().membership());
         std::size_t most = SIZE_MAX;
-        driver::device_total_memory(&most, *device);
+        driver::device_total_memory(&most, gpu->device());
         *free = std::min<std::size_t>(*free + policy::freeable_for(tenants.own, tenants.others), most);
     }
     return result;

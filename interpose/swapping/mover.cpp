@@ -156,8 +156,7 @@ CUresult side_by_side(CUcontext context, std::span<Piece* const> pieces, CUresul
             first_error.compare_exchange_strong(none, move(*pieces[index]));
         }
     };
-    const std::size_t threads =
-        std::min<std::size_t>({8, pieces.size(), std::thread::hardware_concurrency()});
+    const auto threads = std::min<std::size_t>({8, pieces.size(), std::thread::hardware_concurrency()});
     std::vector<std::thread> helpers;
     try {
         while (helpers.size() + 1 < threads) {
