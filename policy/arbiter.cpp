@@ -98,7 +98,7 @@ Verdict Arbiter::verdict(const Contender& member) const {
         lowest_ < member.priority || (member.has_deadline && level.members > 1) || verdict.by_shares;
     verdict.outranked = highest_ > member.priority || level.with_deadline > (member.has_deadline ? 1 : 0) ||
                         verdict.by_shares || member.paused || member.limited_until.count() != 0;
-    if (member.paused || is_limited(member)) {
+    if (!member.drains && (member.paused || is_limited(member))) {
         verdict.wait = member.paused ? Wait::for_resume : Wait::for_limit;
         return verdict;
     }

@@ -33,7 +33,8 @@ std::uint64_t movable_on(CUdevice device) {
 bool release_is_asked() {
     return std::ranges::any_of(scheduling::gpus(), [](const scheduling::Gpu* gpu) {
         const shm::Membership& member = gpu->member().membership();
-        return is_paused(member) && member.control().swap.release.load() != 0;
+        const shm::Terms terms = member.statistics().terms.load();
+        return member.status().is(shm::Status::paused) && terms.is_sealed() && terms.releases != 0;
     });
 }
 

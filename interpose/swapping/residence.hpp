@@ -6,13 +6,9 @@
 
 #include "interpose/swapping/stop.hpp"
 #include "policy/eviction.hpp"
-#include "shm/table/membership.hpp"
+#include "shm/file/clock.hpp"
 
 namespace deft::swapping {
-
-inline bool is_paused(const shm::Membership& member) {
-    return member.control().swap.release.load() != 0;
-}
 
 /// For the swapper's thread.
 class Residence {

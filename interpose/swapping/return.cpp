@@ -19,7 +19,7 @@ std::uint64_t swapped_on(CUdevice device) {
 
 bool is_paused_anywhere() {
     return std::ranges::any_of(
-        scheduling::gpus(), [](const scheduling::Gpu* gpu) { return is_paused(gpu->member().membership()); });
+        scheduling::gpus(), [](const scheduling::Gpu* gpu) { return gpu->member().membership().status().is(shm::Status::paused); });
 }
 
 /// The free memory that is not spoken for.
@@ -109,6 +109,7 @@ CUresult Return::try_to_return() {
         return CUDA_ERROR_OUT_OF_MEMORY;
     }
     CUresult result = CUDA_SUCCESS;
+    residence_.stop().set_hindrance(result);
     for (const CUdevice device : devices) {
         result = result == CUDA_SUCCESS ? bring_back(device) : result;
     }

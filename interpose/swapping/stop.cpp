@@ -118,8 +118,10 @@ CUresult Stop::wait() {
     bool interrupted = false;
     ++waiting_;
     while (result == CUDA_SUCCESS && runtime::calls_are_stopped()) {
-        // Ctrl-C counts for a second, since a program that cleans up makes many calls in a row.
-        interrupted = interrupted || shm::now() - interrupted_at_.load() < 1s;
+        // Ctrl-C counts for a second, since a program that cleans up makes many calls in a row. It counts only
+        // after a moment, in which a paused process is let go on.
+        const nanoseconds since_interrupt = shm::now() - interrupted_at_.load();
+        interrupted = interrupted || since_interrupt < 1s;
         const CUresult hindrance = hindrance_.load();
         const bool no_room = hindrance == CUDA_ERROR_OUT_OF_MEMORY;
         if (no_room && !called_from_exit) {
@@ -127,7 +129,7 @@ CUresult Stop::wait() {
         }
         if (driver_ends() || (no_room && (exit_watch_.process_is_exiting() || called_from_exit == true))) {
             result = CUDA_ERROR_DEINITIALIZED;
-        } else if (!no_room || interrupted) {
+        } else if (!no_room || (interrupted && since_interrupt > 200ms)) {
             result = hindrance;
         }
         // The swapper looks for room as often as it is woken, so a wake-up that it misses does no harm.

@@ -65,7 +65,7 @@ std::uint32_t ring_for_room(Control& control) {
 void Wish::publish() const {
     SwapWords& words = member_.control().swap;
     words.wanted_mib.store(whole_mib(bytes_));
-    words.asked.store(static_cast<std::uint16_t>(victim_ ? *victim_ + 1 : 0));
+    words.asked.store(victim_ ? *victim_ + 1 : 0);
     member_.set_flag(Status::wants_room, bytes_ != 0);
 }
 

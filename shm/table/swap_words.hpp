@@ -11,8 +11,7 @@ namespace deft::shm {
 /// Sequentially consistent, like the other control words. policy::Tenant explains what they stand for.
 struct SwapWords {
     std::atomic<std::uint32_t> wanted_mib;  ///< Owner, before it says `wants_room`.
-    std::atomic<std::uint16_t> asked;       ///< The same: the slot of the member that it asks, plus one.
-    std::atomic<std::uint16_t> release;   ///< `deft pause`: not zero if all its memory is to go to the host.
+    std::atomic<std::uint32_t> asked;       ///< The same: the slot of the member that it asks, plus one.
     std::atomic<std::uint32_t> rings;     ///< Anyone: advanced to make the owner look at who asks it.
     std::atomic<std::uint32_t> answered;  ///< Owner: the value of `rings` before its last finished look.
     std::atomic<std::uint32_t> movable_mib;  ///< Owner: what is on the device, and could move.
@@ -20,11 +19,9 @@ struct SwapWords {
     std::atomic<std::uint64_t> since;        ///< Owner.
 
     void clear() {
-        for (auto* word : {&wanted_mib, &rings, &answered, &movable_mib, &most_mib}) {
+        for (auto* word : {&wanted_mib, &asked, &rings, &answered, &movable_mib, &most_mib}) {
             word->store(0);
         }
-        asked.store(0);
-        release.store(0);
         since.store(0);
     }
 };

@@ -36,6 +36,7 @@ struct Terms {
     std::uint32_t job_limit_ppm = 1'000'000;
     std::uint32_t account_limit_ppm = 1'000'000;
     std::uint32_t paused = 0;
+    std::uint32_t releases = 0;   ///< While it is paused, its memory is to be on the host.
     std::uint32_t by_root = 0;    ///< The Settings that only root may change again.
     std::uint32_t handed_on = 0;  ///< Those that later processes of its job or user take over.
     std::uint32_t seal = 0;
