@@ -6,7 +6,7 @@ set(logic
   common/account_shares.cpp
   common/monitor/accounts.cpp common/preload.cpp common/process_view.cpp common/text_table.cpp common/value_text.cpp
   metrics/pod.cpp predict/json.cpp predict/profile_search.cpp predict/report.cpp predict/text.cpp
-  status/json.cpp status/text.cpp top/line.cpp)
+  status/json.cpp status/swap.cpp status/text.cpp top/line.cpp)
 add_library(deft_cli_logic STATIC ${logic})
 expose_layer(deft_cli_logic cli)
 target_link_libraries(deft_cli_logic PUBLIC deft_config deft_predictor deft_shm nlohmann_json::nlohmann_json)

@@ -145,6 +145,21 @@ void add_member(Collector& out, const shm::MemberInfo& member) {
     }
 }
 
+void add_swap(Collector& out, Labels labels, const shm::SwapInfo& swap) {
+    out.add("deft_process_resident_bytes", "The memory that DEFT_SWAP follows, and that is on the device.",
+            swap.resident);
+    out.add("deft_process_swapped_bytes", "The device memory that is on the host.", swap.swapped);
+    out.add("deft_process_anchored_bytes", "The resident memory that cannot be swapped.", swap.anchored);
+    out.add("deft_process_evictions_total", "Times that it was stopped to make room.", swap.evictions);
+    out.add("deft_process_moved_bytes_total", "Device memory moved to the host.", swap.moved);
+    if (swap.swapped != 0 && swap.for_pid != 0) {
+        labels.emplace_back("for_name", swap.for_name);
+        labels.emplace_back("for_pid", std::to_string(swap.for_pid));
+        out.label(std::move(labels));
+        out.add("deft_process_made_room_for", "It is swapped, and last made room for that process.", 1);
+    }
+}
+
 void add_process(Collector& out, const DeviceUse& device, const ProcessUse& process) {
     const Pod pod =
         process.pid ? pod_of(std::filesystem::path("/proc") / std::to_string(*process.pid)) : Pod{};
@@ -165,6 +180,9 @@ void add_process(Collector& out, const DeviceUse& device, const ProcessUse& proc
             process.busy_seconds);
     if (member != nullptr) {
         add_member(out, *member);
+    }
+    if (member != nullptr && member->swap) {
+        add_swap(out, labels, *member->swap);
     }
     labels.emplace_back("state", process.state());
     out.label(labels);

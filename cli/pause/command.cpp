@@ -28,15 +28,25 @@ void set_user_paused(const std::string& dir, std::uint32_t uid, bool paused) {
     }
 }
 
-std::optional<std::string> set_paused(const Match& match, Reach reach, bool paused) {
+std::optional<std::string> set_paused(const Match& match, Reach reach, bool paused, bool releases) {
     const shm::MemberInfo& member = match.process->member;
     shm::Terms terms = claim_settings(*match.process, Setting::pause);
     terms.paused = paused ? 1 : 0;
+    terms.releases = releases || (paused && terms.releases != 0) ? 1 : 0;
     terms.handed_on =
         (terms.handed_on & ~Setting::pause) | (paused && reach == Reach::job ? Setting::pause : 0);
     terms.by_root &= paused ? ~0U : ~Setting::pause;  // Its owner may pause it again.
     if (!shm::set_terms(match.gpu->table.path, member, terms)) {
         return std::nullopt;
+    }
+    if (releases && !member.swap) {
+        throw std::runtime_error(
+            fmt::format("{} is paused, but keeps its memory, since it was started without DEFT_SWAP; use "
+                        "deft run --swap next time",
+                        describe(*match.process)));
+    }
+    if (releases) {
+        return "paused, and its memory goes to the host";
     }
     if (terms.paused == member.terms.paused) {
         return paused ? "was paused already" : "was not paused";
@@ -46,14 +56,18 @@ std::optional<std::string> set_paused(const Match& match, Reach reach, bool paus
 
 void add_switch(CLI::App& subcommand, bool paused) {
     const TargetFlags target(subcommand);
-    subcommand.callback([target, paused, flags = OptionFlags::only(subcommand, "DEFT_DIR")] {
+    const CLI::Option* const release =
+        paused ? subcommand.add_flag("--release", "Also move its device memory to the host; needs DEFT_SWAP")
+               : nullptr;
+    subcommand.callback([target, paused, release, flags = OptionFlags::only(subcommand, "DEFT_DIR")] {
         const Options options = flags.apply();
         if (target.reach() == Reach::user) {
             set_user_paused(options.dir, target.uid(), paused);
         }
         const Survey survey = survey_to_change(options.dir);
-        change_each(target.find(survey),
-                    [&](const Match& match) { return set_paused(match, target.reach(), paused); });
+        change_each(target.find(survey), [&](const Match& match) {
+            return set_paused(match, target.reach(), paused, release != nullptr && release->count() != 0);
+        });
     });
 }
 

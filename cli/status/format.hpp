@@ -21,7 +21,7 @@ std::string describe(const Process& process);
 std::string spacing_cell(const shm::MemberInfo& member);
 
 inline std::string_view state_name(const shm::MemberInfo& member) {
-    constexpr std::array names{"idle", "active", "held", "stopped", "parked", "paused", "limited"};
+    constexpr std::array names{"idle", "active", "held", "stopped", "parked", "paused", "limited", "swapped"};
     return names.at(static_cast<std::size_t>(member.state));
 }
 

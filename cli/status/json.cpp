@@ -41,6 +41,21 @@ Json forecast_json(const shm::Forecast& forecast) {
     return json;
 }
 
+Json swap_json(const shm::SwapInfo& swap) {
+    constexpr std::array anchors{"", "shared", "pool", "bypass"};
+    const Json asker{{"name", valid_utf8(swap.for_name)}, {"namespace_pid", swap.for_pid}};
+    return {
+        {"resident_bytes", swap.resident},
+        {"swapped_bytes", swap.swapped},
+        {"anchored_bytes", swap.anchored},
+        {"anchor",
+         swap.anchor != shm::Anchor::none ? Json(anchors.at(static_cast<std::size_t>(swap.anchor))) : Json()},
+        {"evictions", swap.evictions},
+        {"moved_bytes", swap.moved},
+        {"made_room_for", swap.for_pid != 0 ? asker : Json()},
+    };
+}
+
 Json limit_json(double limit) {
     return limit < 1 ? Json(limit) : Json();
 }
@@ -100,6 +115,7 @@ Json process_json(const Process& process) {
         {"demand", member.traffic.latency_us != 0 ? traffic_json(member.traffic) : Json()},
         {"forecast", has_forecast(member) ? forecast_json(member.forecast) : Json()},
         {"obstacle", member.forecast.obstacle_us != 0 ? obstacle_json(member) : Json()},
+        {"swap", member.swap ? swap_json(*member.swap) : Json()},
     };
 }
 

@@ -5,6 +5,7 @@
 
 #include "cli/common/text_table.hpp"
 #include "cli/status/format.hpp"
+#include "cli/status/swap.hpp"
 #include "support/text.hpp"
 
 namespace deft::cli {
@@ -73,6 +74,16 @@ std::string graph_notes(const std::vector<Process>& processes) {
     return text;
 }
 
+std::string memory_notes(const std::vector<Process>& processes) {
+    std::string text;
+    for (const Process& process : processes) {
+        for (const std::string& note : swap_notes(process)) {
+            text += fmt::format("  Note: {}\n", note);
+        }
+    }
+    return text;
+}
+
 std::string never_idle_notes(const std::vector<Process>& processes) {
     std::string text;
     for (const Process& process : processes) {
@@ -112,6 +123,7 @@ std::string status_text(const Survey& survey) {
         text += fmt::format("{}{}\n{}{}{}{}", text.empty() ? "" : "\n", printable(gpu.table.gpu_uuid),
                             process_table(gpu.processes), never_idle_notes(gpu.processes),
                             deadline_notes(gpu.processes), graph_notes(gpu.processes));
+        text += memory_notes(gpu.processes);
         if (const std::string shares = shares_text(gpu.accounts()); !shares.empty()) {
             text += '\n' + shares;
         }

@@ -2,6 +2,8 @@
 
 #include <fmt/format.h>
 
+#include "cli/status/swap.hpp"
+
 namespace deft::cli::top {
 namespace {
 
@@ -24,6 +26,15 @@ std::vector<std::string> notes_on(const Usage& usage) {
         notes.push_back(fmt::format("Waiting for a device: {}; see deft gpus", usage.queued));
     }
     return notes;
+}
+
+void add_swap_notes(std::vector<PageLine>& page, const DeviceUse& device, Canvas canvas) {
+    for (const ProcessUse& process : device.processes) {
+        for (const std::string& note :
+             process.under_deft ? swap_notes(*process.under_deft) : std::vector<std::string>{}) {
+            page.push_back({{{canvas.show("  " + note), Style::faint}}});
+        }
+    }
 }
 
 }  // namespace
@@ -57,6 +68,7 @@ std::vector<PageLine> make_page(const Usage& usage, const Histories& histories, 
         for (const ProcessUse& process : device.processes) {
             page.push_back({table.row(process), identity_of(device, process), &process});
         }
+        add_swap_notes(page, device, canvas);
         const std::string shares = shares_text(device.accounts());
         for (const std::string_view row : split(shares, '\n')) {
             if (!row.empty()) {

@@ -79,6 +79,10 @@ Cell context_cell(const ProcessUse& process) {
     return size_cell(process.context_memory(), process.under_deft && process.state() != "parked");
 }
 
+Cell swapped_cell(const MemberInfo& member) {
+    return size_cell(member.swap ? std::optional(member.swap->swapped) : std::nullopt, false);
+}
+
 template <std::uint32_t UsageNotice::*Percentile>
 Cell latency_cell(const MemberInfo& member) {
     const microseconds latency(member.usage.*Percentile);
@@ -138,6 +142,7 @@ constexpr std::array columns{
     TopColumn{"gpu", "GPU", true, 14, share_cell},
     TopColumn{"memory", "MEMORY", true, 11, memory_cell},
     TopColumn{"context", "CONTEXT", true, 1, context_cell},
+    TopColumn{"swapped", "SWAPPED", true, 17, member_cell<swapped_cell>},
     TopColumn{"bursts", "BURSTS/S", true, 7, rate_cell},
     TopColumn{"p50", "P50", true, 5, member_cell<latency_cell<&UsageNotice::p50_us>>},
     TopColumn{"p99", "P99", true, 8, member_cell<latency_cell<&UsageNotice::p99_us>>},
@@ -160,7 +165,7 @@ Style style_of(const ProcessUse& process, std::size_t column) {
         return Style::plain;
     }
     constexpr std::array by_state{Style::plain, Style::good,    Style::notable, Style::bad,
-                                  Style::faint, Style::notable, Style::notable};
+                                  Style::faint, Style::notable, Style::notable, Style::notable};
     return by_state.at(static_cast<std::size_t>(process.under_deft->member.state));
 }
 
@@ -191,12 +196,15 @@ ProcessTable::ProcessTable(std::span<const DeviceUse> devices, Order order, Canv
         // The state changes all the time, and the columns behind it should not jump.
         std::size_t width =
             column.name == "state" ? std::size("outside") - 1 : std::max<std::size_t>(column.title.size(), 4);
+        bool is_shown = column.name != "swapped" || widths_.size() == order.column;  // Few processes swap.
         for (const DeviceUse& device : devices) {
             for (const ProcessUse& process : device.processes) {
-                width = std::max(width, display_width(canvas.show(column.cell(process).text)));
+                const Cell cell = column.cell(process);
+                width = std::max(width, display_width(canvas.show(cell.text)));
+                is_shown |= cell.rank.has_value();
             }
         }
-        widths_.push_back(width);
+        widths_.push_back(is_shown ? width : 0);
     }
     const auto total = [&] {
         return std::accumulate(

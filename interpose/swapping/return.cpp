@@ -18,8 +18,9 @@ std::uint64_t swapped_on(CUdevice device) {
 }
 
 bool is_paused_anywhere() {
-    return std::ranges::any_of(
-        scheduling::gpus(), [](const scheduling::Gpu* gpu) { return gpu->member().membership().status().is(shm::Status::paused); });
+    return std::ranges::any_of(scheduling::gpus(), [](const scheduling::Gpu* gpu) {
+        return gpu->member().membership().status().is(shm::Status::paused);
+    });
 }
 
 /// The free memory that is not spoken for.

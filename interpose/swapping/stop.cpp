@@ -118,8 +118,8 @@ CUresult Stop::wait() {
     bool interrupted = false;
     ++waiting_;
     while (result == CUDA_SUCCESS && runtime::calls_are_stopped()) {
-        // Ctrl-C counts for a second, since a program that cleans up makes many calls in a row. It counts only
-        // after a moment, in which a paused process is let go on.
+        // Ctrl-C counts for a second, since a program that cleans up makes many calls in a row. It counts
+        // only after a moment, in which a paused process is let go on.
         const nanoseconds since_interrupt = shm::now() - interrupted_at_.load();
         interrupted = interrupted || since_interrupt < 1s;
         const CUresult hindrance = hindrance_.load();

@@ -5,16 +5,18 @@
 #include <cstdint>
 #include <filesystem>
 #include <functional>
+#include <optional>
 #include <string>
 #include <vector>
 
 #include "shm/table/graph_limit.hpp"
 #include "shm/table/notices.hpp"
 #include "shm/table/statistics.hpp"
+#include "shm/table/swap_info.hpp"
 
 namespace deft::shm {
 
-enum class MemberState : std::uint8_t { idle, active, held, stopped, parked, paused, limited };
+enum class MemberState : std::uint8_t { idle, active, held, stopped, parked, paused, limited, swapped };
 
 /// One live process on one GPU. Any member may have written these values: treat them as untrusted text.
 struct MemberInfo {
@@ -57,6 +59,7 @@ struct MemberInfo {
     std::string obstacle;  ///< The kernel that Forecast::obstacle_us speaks of.
     UsageNotice usage;
     BurstCounts burst_lengths;
+    std::optional<SwapInfo> swap;  ///< Empty without DEFT_SWAP.
 };
 
 struct TableFile {

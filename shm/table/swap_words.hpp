@@ -10,10 +10,10 @@ namespace deft::shm {
 
 /// Sequentially consistent, like the other control words. policy::Tenant explains what they stand for.
 struct SwapWords {
-    std::atomic<std::uint32_t> wanted_mib;  ///< Owner, before it says `wants_room`.
-    std::atomic<std::uint32_t> asked;       ///< The same: the slot of the member that it asks, plus one.
-    std::atomic<std::uint32_t> rings;     ///< Anyone: advanced to make the owner look at who asks it.
-    std::atomic<std::uint32_t> answered;  ///< Owner: the value of `rings` before its last finished look.
+    std::atomic<std::uint32_t> wanted_mib;   ///< Owner, before it says `wants_room`.
+    std::atomic<std::uint32_t> asked;        ///< The same: the slot of the member that it asks, plus one.
+    std::atomic<std::uint32_t> rings;        ///< Anyone: advanced to make the owner look at who asks it.
+    std::atomic<std::uint32_t> answered;     ///< Owner: the value of `rings` before its last finished look.
     std::atomic<std::uint32_t> movable_mib;  ///< Owner: what is on the device, and could move.
     std::atomic<std::uint32_t> most_mib;     ///< Owner: the most that it can move just now.
     std::atomic<std::uint64_t> since;        ///< Owner.

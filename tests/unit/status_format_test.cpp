@@ -122,7 +122,7 @@ TEST_CASE("Status JSON has null for what is unknown and survives any name") {
         "active_seconds": 0.0, "never_idle": false, "sync_every": "auto", "slo": null,
         "deadline_seconds": null, "deadline_misses": 0, "anticipated_bursts": 0, "demand": null,
         "forecast": null, "obstacle": null, "version": "0.2.1", "job": "00000000000000ab", "gpu_seconds": 61.5,
-        "wasted_seconds": 0.0})"));
+        "wasted_seconds": 0.0, "swap": null})"));
 }
 
 }  // namespace

@@ -31,8 +31,10 @@ struct ProcessUse {
     [[nodiscard]] std::optional<std::uint64_t> context_memory() const {
         const std::uint64_t published = under_deft ? under_deft->member.usage.allocated_mib_plus_one : 0;
         const std::uint64_t allocated = (published - 1) * mebibyte;
-        const std::uint64_t all = memory.value_or(0);
-        return published != 0 && all > allocated ? std::optional(all - allocated) : std::nullopt;
+        const std::uint64_t swapped =
+            under_deft ? under_deft->member.swap.value_or(shm::SwapInfo{}).swapped : 0;
+        const std::uint64_t all = memory.value_or(0) + swapped;
+        return published != 0 && memory && all > allocated ? std::optional(all - allocated) : std::nullopt;
     }
 
     [[nodiscard]] std::string_view state() const {
