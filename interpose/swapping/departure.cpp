@@ -6,6 +6,7 @@
 #include "interpose/driver/api.hpp"
 #include "interpose/driver/imports.hpp"
 #include "interpose/memory/presence.hpp"
+#include "interpose/memory/shared_device.hpp"
 #include "interpose/parking/bypasses.hpp"
 #include "interpose/parking/host_memory.hpp"
 #include "interpose/parking/scheduler_link.hpp"
@@ -26,8 +27,8 @@ using namespace std::chrono_literals;
 /// What the host must keep, so that the process is not killed at its next allocation there.
 constexpr std::uint64_t host_margin = 128 * mebibyte;
 
-std::uint64_t movable_on(CUdevice device) {
-    return with_inventory([device](const Inventory& inventory) { return inventory.totals(device).movable; });
+Totals totals_on(CUdevice device) {
+    return with_inventory([device](const Inventory& inventory) { return inventory.totals(device); });
 }
 
 bool release_is_asked() {
@@ -74,6 +75,15 @@ void Departure::measure_host() {
     residence_.set_most(bypassed_ || shm::now() < refuses_until_ ? 0 : host_room_ / mebibyte * mebibyte);
 }
 
+/// What it can offer.
+void Departure::measure() {
+    measure_host();
+    for (memory::SharedDevice* each = memory::SharedDevice::first(); each != nullptr; each = each->next()) {
+        const std::uint64_t request = each->is_relied_on() ? each->look().promises.own_request : 0;
+        with_inventory([&](Inventory& inventory) { inventory.requested[each->ordinal()] = request; });
+    }
+}
+
 /// So that those who ask turn to another member, or give up.
 void Departure::refuse_for_a_while() {
     refuses_until_ = shm::now() + longest_stopping;
@@ -94,7 +104,7 @@ bool Departure::leave() {
 }
 
 /// Returns the bytes that have moved. Between two batches, the caller sees whether more is still needed.
-std::uint64_t Departure::move_batch(const scheduling::Gpu& gpu, std::uint64_t bytes) {
+std::uint64_t Departure::move_batch(const scheduling::Gpu& gpu, std::uint64_t bytes, std::uint64_t most) {
     const CUdevice device = gpu.device();
     const auto context = context_on(device);
     if (!context || residence_.stop().driver_ends()) {
@@ -103,8 +113,8 @@ std::uint64_t Departure::move_batch(const scheduling::Gpu& gpu, std::uint64_t by
     measure_host();
     const std::vector<Piece*> pieces =
         pieces_for(with_inventory([device](Inventory& all) { return all.movable_pieces(device, false); }),
-                   std::min(bytes, units_in_batch * unit_on(device)), host_room_);
-    const std::uint64_t before = movable_on(device);
+                   std::min(bytes, units_in_batch * unit_on(device)), std::min(most, host_room_));
+    const std::uint64_t before = totals_on(device).movable;
     const std::chrono::nanoseconds start = shm::now();
     if (const CUresult result = move_out(context->handle, pieces); result != CUDA_SUCCESS) {
         warn_of_move_(
@@ -112,7 +122,7 @@ std::uint64_t Departure::move_batch(const scheduling::Gpu& gpu, std::uint64_t by
             driver::describe(result));
     }
     residence_.note_moving(shm::now() - start);
-    const std::uint64_t moved = before - movable_on(device);
+    const std::uint64_t moved = before - totals_on(device).movable;
     gpu.member().membership().statistics().swap.moved_mib.fetch_add(moved / mebibyte, relaxed);
     residence_.publish();
     return moved;
@@ -149,7 +159,7 @@ void Departure::make_room(const scheduling::Gpu& gpu, std::uint32_t asker) {
         if (in_all == 0) {
             show_eviction(member, asker, was_running);
         }
-        const std::uint64_t moved = move_batch(gpu, shortfall + headroom);
+        const std::uint64_t moved = move_batch(gpu, shortfall + headroom, totals_on(gpu.device()).evictable);
         if (moved == 0) {
             refuse_for_a_while();
             break;
@@ -172,7 +182,7 @@ void Departure::answer(const scheduling::Gpu& gpu) {
     if (rings == words.answered.load()) {
         return;
     }
-    measure_host();
+    measure();
     residence_.publish();
     std::vector<policy::Tenant> others = shm::read_tenants(member).others;
     std::ranges::sort(others, std::greater(), &policy::Tenant::priority);
@@ -189,7 +199,7 @@ void Departure::answer(const scheduling::Gpu& gpu) {
 bool Departure::hand_all_back(const std::function<bool()>& still_wanted) {
     std::uint64_t bytes = 0;
     for (const scheduling::Gpu* gpu : scheduling::gpus()) {
-        bytes += movable_on(gpu->device());
+        bytes += totals_on(gpu->device()).movable;
     }
     if (bypassed_ || shm::now() < refuses_until_) {
         return false;
@@ -204,11 +214,11 @@ bool Departure::hand_all_back(const std::function<bool()>& still_wanted) {
         return false;
     }
     for (const scheduling::Gpu* gpu : scheduling::gpus()) {
-        while (const std::uint64_t left = movable_on(gpu->device())) {
+        while (const std::uint64_t left = totals_on(gpu->device()).movable) {
             if (!still_wanted()) {
                 return false;
             }
-            if (move_batch(*gpu, left) == 0) {
+            if (move_batch(*gpu, left, left) == 0) {
                 refuse_for_a_while();
                 return false;
             }
@@ -232,7 +242,7 @@ void Departure::round() {
         return;
     }
     if (shm::now() - host_measured_at_ >= 1s) {
-        measure_host();
+        measure();
     }
     for (const scheduling::Gpu* gpu : scheduling::gpus()) {
         answer(*gpu);

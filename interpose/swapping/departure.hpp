@@ -28,9 +28,10 @@ private:
     [[nodiscard]] bool is_due_to_park();
     bool hand_all_back(const std::function<bool()>& still_wanted);
     bool leave();
-    std::uint64_t move_batch(const scheduling::Gpu& gpu, std::uint64_t bytes);
+    std::uint64_t move_batch(const scheduling::Gpu& gpu, std::uint64_t bytes, std::uint64_t most);
     void refuse_for_a_while();
     void measure_host();
+    void measure();
 
     Residence& residence_;
     std::uint64_t objects_checked_ = 0;

@@ -111,6 +111,12 @@ Totals Inventory::totals(CUdevice device) const {
         std::uint64_t& resident = piece.shared ? totals.shared : totals.movable;
         (piece.on_host != nullptr ? totals.swapped : resident) += piece.device() == device ? piece.bytes : 0;
     }
+    const auto on_device = [device](const auto& amounts) {
+        const auto found = amounts.find(device);
+        return found != amounts.end() ? found->second : 0;
+    };
+    const std::uint64_t all = totals.movable + on_device(arriving);
+    totals.evictable = anchor != shm::Anchor::bypass ? all - std::min(all, on_device(requested)) : 0;
     return totals;
 }
 
@@ -131,14 +137,14 @@ void Inventory::publish(CUdevice device) const {
     }
     const shm::Membership& member = gpu->member().membership();
     Totals sums = totals(device);
+    const std::uint64_t resident = sums.movable + sums.shared;
     if (anchor == shm::Anchor::bypass) {
-        sums.shared += std::exchange(sums.movable, 0);
-    } else if (const auto more = arriving.find(device); more != arriving.end()) {
-        sums.movable += more->second;
+        sums.shared = resident;
     }
     const shm::Anchor cause = anchor == shm::Anchor::none && sums.shared != 0 ? shm::Anchor::shared : anchor;
-    member.control().swap.movable_mib.store(shm::whole_mib(sums.movable));
+    member.control().swap.movable_mib.store(shm::whole_mib(sums.evictable));
     shm::SwapStatistics& shown = member.statistics().swap;
+    shown.resident_mib.store(shm::whole_mib(resident), std::memory_order_relaxed);
     shown.swapped_mib.store(shm::whole_mib(sums.swapped), std::memory_order_relaxed);
     shown.anchored_mib.store(shm::whole_mib(sums.shared), std::memory_order_relaxed);
     shown.anchor.store(static_cast<std::uint32_t>(cause), std::memory_order_relaxed);

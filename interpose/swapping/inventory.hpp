@@ -52,6 +52,7 @@ struct Totals {
     std::uint64_t movable = 0;
     std::uint64_t swapped = 0;
     std::uint64_t shared = 0;
+    std::uint64_t evictable = 0;  ///< What is movable or arriving, beyond the process's request.
 };
 
 /// It makes no driver call. A method that ends a piece returns the real handle, for the caller to release.
@@ -91,6 +92,8 @@ public:
     std::map<CUdevice, std::set<CUdevice>> peers;
     /// What is being taken just now. It counts as movable, or an asker would find neither room nor a victim.
     std::map<CUdevice, std::uint64_t> arriving;
+    /// The memory that the process has requested, and so keeps whoever asks.
+    std::map<CUdevice, std::uint64_t> requested;
     /// A cause of memory that stays, other than the pieces that are shared.
     shm::Anchor anchor = shm::Anchor::none;
 

@@ -36,7 +36,7 @@ void SwapLane::look(std::string& out) {
 }
 
 void SwapLane::count_memory(std::string& out) {
-    const shm::SwapInfo info = shm::swap_info(membership_.control(), membership_.statistics());
+    const shm::SwapInfo info = shm::swap_info(membership_.statistics());
     const std::pair memory{info.resident / mebibyte, info.swapped / mebibyte};
     if (std::exchange(memory_seen_, memory) != memory) {
         lane_.count(out, fmt::format("device {} MiB", device_), shm::now(),

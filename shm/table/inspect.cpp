@@ -80,7 +80,7 @@ MemberInfo describe(const Slot& slot, Status status) {
     info.obstacle = statistics.obstacle.load();
     info.usage = statistics.usage.load();
     info.burst_lengths = statistics.burst_lengths.load();
-    info.swap = status.is(Status::swaps) ? std::optional(swap_info(control, statistics)) : std::nullopt;
+    info.swap = status.is(Status::swaps) ? std::optional(swap_info(statistics)) : std::nullopt;
     info.held = waits_of(control, time).held();
     info.wasted = stored_time(statistics.wasted_ns.load(relaxed));
     info.gpu_time = stored_time(statistics.gpu_time_ns.load(relaxed));

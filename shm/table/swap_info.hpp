@@ -4,7 +4,6 @@
 #include <cstdint>
 #include <string>
 
-#include "shm/table/control.hpp"
 #include "shm/table/statistics.hpp"
 #include "support/device.hpp"
 
@@ -23,13 +22,13 @@ struct SwapInfo {
     std::string for_name;
 };
 
-inline SwapInfo swap_info(const Control& control, const Statistics& statistics) {
+inline SwapInfo swap_info(const Statistics& statistics) {
     constexpr auto relaxed = std::memory_order_relaxed;  // They are only shown.
     const SwapStatistics& shown = statistics.swap;
     const std::uint32_t anchor = shown.anchor.load(relaxed);
     SwapInfo info;
     info.anchored = shown.anchored_mib.load(relaxed) * mebibyte;
-    info.resident = control.swap.movable_mib.load(relaxed) * mebibyte + info.anchored;
+    info.resident = shown.resident_mib.load(relaxed) * mebibyte;
     info.swapped = shown.swapped_mib.load(relaxed) * mebibyte;
     info.anchor =
         anchor <= static_cast<std::uint32_t>(Anchor::bypass) ? static_cast<Anchor>(anchor) : Anchor::none;

@@ -14,7 +14,7 @@ struct SwapWords {
     std::atomic<std::uint32_t> asked;        ///< The same: the slot of the member that it asks, plus one.
     std::atomic<std::uint32_t> rings;        ///< Anyone: advanced to make the owner look at who asks it.
     std::atomic<std::uint32_t> answered;     ///< Owner: the value of `rings` before its last finished look.
-    std::atomic<std::uint32_t> movable_mib;  ///< Owner: what is on the device, and could move.
+    std::atomic<std::uint32_t> movable_mib;  ///< Owner: what is on the device, and may be evicted.
     std::atomic<std::uint32_t> most_mib;     ///< Owner: the most that it can move just now.
     std::atomic<std::uint64_t> since;        ///< Owner.
 
@@ -31,17 +31,19 @@ enum class Anchor : std::uint8_t { none, shared, pool, bypass };
 
 /// For the tools. The owner writes all of it. Relaxed: each word makes sense by itself.
 struct SwapStatistics {
+    std::atomic<std::uint32_t> resident_mib;
     std::atomic<std::uint32_t> swapped_mib;
     std::atomic<std::uint32_t> anchored_mib;  ///< As far as it is known.
     std::atomic<std::uint32_t> anchor;        ///< An Anchor.
     std::atomic<std::uint32_t> evictions;     ///< How often it has been stopped to make room.
-    std::atomic<std::uint64_t> moved_mib;     ///< To the host, in all.
     // The member that it last made room for.
     std::atomic<std::uint32_t> for_pid;
-    Text<36> for_name;
+    Text<32> for_name;
+
+    std::atomic<std::uint64_t> moved_mib;  ///< To the host, in all.
 
     void clear() {
-        for (auto* word : {&swapped_mib, &anchored_mib, &anchor, &evictions, &for_pid}) {
+        for (auto* word : {&resident_mib, &swapped_mib, &anchored_mib, &anchor, &evictions, &for_pid}) {
             word->store(0, std::memory_order_relaxed);
         }
         moved_mib.store(0, std::memory_order_relaxed);

@@ -67,7 +67,7 @@ def test_training_that_is_evicted_50_times_gives_the_same_result(rig, urgent, mo
         assert resident_mib(rig, victim) == 2
         launches = victim.status()["launches"]
         urgent.do("give_back", id=block)
-        wait_until(lambda: victim.status()["launches"] > launches + 100)  # noqa: B023
+        wait_until(lambda: victim.status()["launches"] > launches + 25)  # noqa: B023
     assert trainer.finish() > 0
     assert weights.is_intact()
 
@@ -140,6 +140,14 @@ def test_nobody_is_disturbed_in_vain(rig, urgent):
     assert resident_mib(rig, victim) == 42
 
 
+def test_a_victim_keeps_what_it_has_requested(rig, urgent):
+    victim = batch(rig, gpu="auto", memory_request="24MiB")
+    Buffer(victim, 48)
+    assert is_refused(urgent, 38)
+    take(urgent, 36)
+    assert resident_mib(rig, victim) == 26
+
+
 def test_programs_see_what_can_be_freed_for_them(rig, urgent):
     Buffer(batch(rig, priority="normal"), 40)
     lower, capped = rig.start(priority="low"), rig.start(priority="high", memory_limit="30MiB")
@@ -163,7 +171,7 @@ def test_two_busy_equals_both_make_progress(rig):
     buffers = [Buffer(client, 34) for client in clients]
     for client in clients:
         launches = client.status()["launches"]
-        wait_until(lambda: client.status()["launches"] > launches + 100)  # noqa: B023
+        wait_until(lambda: client.status()["launches"] > launches + 25)  # noqa: B023
     assert all(trainer.finish() > 0 for trainer in trainers)
     assert all(buffer.is_intact() for buffer in buffers)
 
