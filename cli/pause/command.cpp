@@ -57,7 +57,8 @@ std::optional<std::string> set_paused(const Match& match, Reach reach, bool paus
 void add_switch(CLI::App& subcommand, bool paused) {
     const TargetFlags target(subcommand);
     const CLI::Option* const release =
-        paused ? subcommand.add_flag("--release", "Also move its device memory to the host; needs DEFT_SWAP")
+        paused ? subcommand.add_flag("--release")
+                     ->description("Also move its device memory to the host; needs DEFT_SWAP")
                : nullptr;
     subcommand.callback([target, paused, release, flags = OptionFlags::only(subcommand, "DEFT_DIR")] {
         const Options options = flags.apply();

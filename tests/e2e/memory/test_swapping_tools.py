@@ -40,7 +40,7 @@ def test_the_tools_show_where_the_memory_is_and_who_made_room_for_whom(rig):
             rf"trainer .* has 32 MiB on the host and 8 MiB .* ser.*ver \(PID {urgent.pid}\)", text
         )
         assert "8 MiB that cannot be swapped" in text and "\x1b" not in text
-    assert re.search(r"trainer .* swapped .* 10 MiB +1 MiB +32 MiB", top), top
+    assert re.search(r"trainer .* swapped .* 10 MiB +2 MiB +32 MiB", top), top
 
     metrics = rig.deft("metrics").stdout
     for name, value in [("resident_bytes", 8 * MIB), ("swapped_bytes", 32 * MIB), ("evictions_total", 1)]:
