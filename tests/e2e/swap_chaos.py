@@ -24,6 +24,13 @@ CROWD = 4
 MEAN_PAUSE = 0.02
 
 
+def copies_on_host(client):
+    """They are its only private, writable mappings that children do not inherit."""
+    lines = Path(f"/proc/{client.pid}/smaps").read_text().splitlines()
+    flags = [set(line.split()) for line in lines if line.startswith("VmFlags")]
+    return sum({"dc", "wr"} <= each and "sh" not in each for each in flags)
+
+
 class Tenant(Process):
     """A client with checked memory. `mib` is what it has allocated, with its context."""
 
@@ -209,14 +216,12 @@ class SwapChaos:
             self.rig.forget(self.ended.pop())
         # All but the two contexts can be had, so nothing is leaked or still spoken for.
         (block,) = wait_until(lambda: urgent.do("take_all", bytes=60 * MIB, most=1)["ids"])
+        assert copies_on_host(victim) > 0
         urgent.do("give_back", id=block)
         assert self.weights.is_intact()
         assert [resident_mib(self.rig, client) for client in (victim, urgent)] == [self.victim.mib, 2]
 
-        # A copy that stayed on the host would be a mapping that children do not inherit.
-        areas = Path(f"/proc/{victim.pid}/smaps").read_text().splitlines()
-        copies = sum(line.startswith("VmFlags") and {"dc", "hg"} <= set(line.split()) for line in areas)
-        assert copies == 0, f"{copies} copies of device memory are left on the host"
+        assert copies_on_host(victim) == 0, "copies of device memory are left on the host"
         footprint = [len(os.listdir(f"/proc/{victim.pid}/{kind}")) for kind in ("task", "fd")]
         self.first_footprint = self.first_footprint or footprint
         assert all(now <= first + 2 for now, first in zip(footprint, self.first_footprint, strict=True))
