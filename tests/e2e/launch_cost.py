@@ -23,7 +23,7 @@ def start(rig, gpus=1, **arguments):
 
 def add_members(rig, count, priority):
     for _ in range(count):
-        rig.start(priority=priority)
+        rig.start(priority=priority, env={"SIMNVML_PROCESS_MIB": "2"})  # So that a hundred contexts fit.
 
 
 def settle(client):
