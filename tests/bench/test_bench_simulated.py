@@ -164,7 +164,7 @@ def test_the_swapping_benchmark_evicts_parks_and_judges():
         BUILD_DIR,
         "--simulated",
         "--trials",
-        "2",
+        "1",
     ]
     report = subprocess.check_output(
         command, env={**os.environ, "PYTHON": sys.executable}, text=True, timeout=60

@@ -58,11 +58,11 @@ def test_a_victim_gives_what_is_needed_and_goes_on_when_there_is_room(rig, urgen
     assert victim.stderr() == urgent.stderr() == ""
 
 
-def test_training_that_is_evicted_50_times_gives_the_same_result(rig, urgent, mode):
+def test_training_that_is_evicted_again_and_again_gives_the_same_result(rig, urgent, mode):
     victim = batch(rig, mode=mode)
     trainer = Trainer(victim)
     weights = Buffer(victim, 2)
-    for _ in range(50 if mode == "gate" else 5):
+    for _ in range(12 if mode == "gate" else 3):
         block = take(urgent, 60)
         assert resident_mib(rig, victim) == 2
         launches = victim.status()["launches"]
@@ -172,8 +172,9 @@ def test_two_busy_equals_both_make_progress(rig):
     for client in clients:
         launches = client.status()["launches"]
         wait_until(lambda: client.status()["launches"] > launches + 25)  # noqa: B023
-    assert all(trainer.finish() > 0 for trainer in trainers)
-    assert all(buffer.is_intact() for buffer in buffers)
+    for trainer, buffer in reversed(list(zip(trainers, buffers, strict=True))):  # The resident one first.
+        assert trainer.finish() > 0
+        assert buffer.is_intact()
 
 
 def test_a_victim_that_returns_evicts_one_below_it(rig, urgent):

@@ -37,8 +37,14 @@ def victim_of(rig, first="", then=""):
 def test_ctrl_c_ends_the_wait_of_a_program_that_handles_it(rig, urgent):
     then = """
 signal.signal(signal.SIGINT, lambda *_: None)
-threading.Timer(0.2, signal.pthread_kill, (threading.get_ident(), signal.SIGINT)).start()
+
+def press():  # More than once, in case the first comes before the call.
+    while not time.sleep(0.5):
+        signal.pthread_kill(threading.main_thread().ident, signal.SIGINT)
+
+threading.Thread(target=press, daemon=True).start()
 print(cuda.cuCtxSynchronize(), cuda.cuCtxSynchronize())
+signal.signal(signal.SIGINT, signal.SIG_IGN)
 """
     victim = victim_of(rig, then=then)
     urgent.do("take", bytes=40 * MIB)

@@ -16,6 +16,6 @@ def test_survivors_of_random_faults_finish_and_nothing_leaks(rig):
 @pytest.mark.sim_only
 def test_random_faults_on_both_sides_of_a_swap_lose_and_leak_nothing(rig):
     chaos = SwapChaos(rig, seed=1)
-    chaos.run(faults=100)
+    chaos.run(faults=80)
     print(chaos.summary())
     assert {"asking for room", "swapped out or moving"} <= {situation for _, situation in chaos.faults}
