@@ -34,11 +34,13 @@ nanoseconds furthest_ahead(nanoseconds least, double weight, nanoseconds lump) {
 
 void Spending::update(const Progress& progress) {
     if (progress.metered != moved_.metered) {
-        const nanoseconds most = unused_ + std::max(progress.now - moved_.now, 0ns);
-        const nanoseconds least =
-            progress.in_slice && moved_.in_slice ? (progress.ran - moved_.ran) / 2 : 0ns;
-        const nanoseconds cost = std::min(std::max({progress.metered - moved_.metered, least, 0ns}), most);
-        unused_ = std::min<nanoseconds>(most - cost, slice);
+        const nanoseconds ran = progress.ran - moved_.ran;
+        const nanoseconds shown = std::max(progress.metered - moved_.metered, 0ns);
+        const nanoseconds possible = std::min(shown, std::max(progress.now - moved_.now, 0ns));
+        const nanoseconds late = std::clamp(ran - possible, 0ns, excess_);
+        excess_ = std::min<nanoseconds>(excess_ + shown - possible - late, 100ms);
+        const nanoseconds cost =
+            std::max(possible + late, progress.in_slice && moved_.in_slice ? ran / 2 : 0ns);
         // A wait for another process is never metered, and must not buy much later work.
         constexpr nanoseconds largest_advance = 50ms;
         finished_ = std::max(finished_ + cost, total_ - largest_advance);

@@ -63,8 +63,9 @@ public:
 private:
     std::chrono::nanoseconds total_{0};
     std::chrono::nanoseconds finished_{0};  ///< The total without the advance.
-    std::chrono::nanoseconds unused_{0};    ///< Time that has passed, and that the meter may still show.
-    Progress moved_;                        ///< When the meter last did.
+    /// What the meter has shown beyond the time that passed. It may only be a lump, so it fills later gaps.
+    std::chrono::nanoseconds excess_{0};
+    Progress moved_;  ///< When the meter last did.
 };
 
 /// Tells whether a member's host is too slow to keep the GPU busy, from how it uses a slice.

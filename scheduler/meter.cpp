@@ -75,7 +75,11 @@ void Meter::correct(nanoseconds by) {
     correction_.fetch_add(by.count());
 }
 
-void Meter::release_correction(nanoseconds progress, nanoseconds left) {
+void Meter::release_correction(nanoseconds progress, nanoseconds backlog) {
+    // Later work has a true cost, and would spread the correction far too thinly.
+    const nanoseconds left = std::clamp(nanoseconds(corrected_backlog_.load(relaxed)) - progress,
+                                        nanoseconds(0), std::max(backlog, nanoseconds(0)));
+    corrected_backlog_.store(left.count(), relaxed);
     const double part = left.count() > 0 ? std::chrono::duration<double>(progress) / (progress + left) : 1;
     const auto due = static_cast<std::int64_t>(part * static_cast<double>(backlog_correction_.load(relaxed)));
     backlog_correction_.fetch_sub(due, relaxed);

@@ -64,7 +64,10 @@ public:
     void correct(std::chrono::nanoseconds by);
     /// The same for work that may not have run yet. It counts bit by bit, as the backlog finishes.
     void correct_backlog(std::chrono::nanoseconds by) {
-        backlog_correction_.fetch_add(by.count(), std::memory_order_relaxed);
+        if (by.count() != 0) {
+            corrected_backlog_.store(backlog().count(), std::memory_order_relaxed);
+            backlog_correction_.fetch_add(by.count(), std::memory_order_relaxed);
+        }
     }
 
     struct Look {
@@ -120,7 +123,7 @@ private:
 
     /// Adds the time between two looks to the silence.
     void count_running(const Look& from, const Look& until);
-    void release_correction(std::chrono::nanoseconds progress, std::chrono::nanoseconds left);
+    void release_correction(std::chrono::nanoseconds progress, std::chrono::nanoseconds backlog);
 
     std::array<Queue, report_words> queues_;
     std::atomic<std::uint32_t>* reports_;
@@ -149,6 +152,7 @@ private:
     std::atomic<std::int64_t> with_graph_{0};
     std::atomic<std::int64_t> with_running_{0};
     std::atomic<std::int64_t> backlog_correction_{0};
+    std::atomic<std::int64_t> corrected_backlog_{0};  ///< What is left of the backlog that it concerns.
     std::atomic<std::uint32_t> stalls_{0};
     /// While work runs past its predicted end: 0, and then the time at which some was first seen to finish.
     std::atomic<std::chrono::nanoseconds> overrun_ended_{no_overrun};

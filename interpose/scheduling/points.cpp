@@ -53,19 +53,19 @@ bool drain(Stream& stream, scheduler::ShareKeeper& shares) {
 
 }  // namespace
 
-bool PointPlacer::place(Stream& stream, bool before_graph) {
+bool PointPlacer::place(Stream& stream, bool before_graph, bool untimed) {
     if (!driver::runs_work(stream.handle)) {
         return false;
     }
     const driver::Scope scope(stream.context.handle);
     member_.membership().statistics().points.fetch_add(1, relaxed);
-    if (!uses_gates_.load(relaxed) || !place_gate(stream, before_graph)) {
+    if (!uses_gates_.load(relaxed) || !place_gate(stream, before_graph, untimed)) {
         place_sync_point(stream);
     }
     return true;
 }
 
-bool PointPlacer::place_gate(Stream& stream, bool before_graph) {
+bool PointPlacer::place_gate(Stream& stream, bool before_graph, bool untimed) {
     const GateAddresses addresses = stream.context.addresses();
     if (addresses.gate == 0) {
         return false;
@@ -77,8 +77,10 @@ bool PointPlacer::place_gate(Stream& stream, bool before_graph) {
     if (after_graph) {
         steps.report(Meter::graph_report(0us));
     }
+    // Work that was never timed may take far longer than it is counted at.
     if (const nanoseconds total = stream.queue.submitted();
-        before_graph || after_graph || total - stream.reported.load(relaxed) >= predictor::report_every) {
+        untimed || before_graph || after_graph ||
+        total - stream.reported.load(relaxed) >= predictor::report_every) {
         stream.reported.store(total, relaxed);
         if (const auto report = Meter::report_of(stream.queue)) {
             steps.report(*report);

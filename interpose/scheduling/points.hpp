@@ -21,7 +21,7 @@ public:
     /// this blocks while the process is held.
     bool before(Stream& stream, const std::optional<std::chrono::nanoseconds>& duration, bool graph) {
         const bool placed =
-            stream.spacer.point_before(member_.spacing(), duration, graph) && place(stream, graph);
+            stream.spacer.point_before(member_.spacing(), duration, graph) && place(stream, graph, !duration);
         if (!uses_gates_in(stream.context) && !member_.membership().gate().open()) {
             shm::wait_at_gate(member_.membership().control());
         }
@@ -38,8 +38,8 @@ public:
     void fall_back_to_sync(std::string_view failed_step, CUresult result, std::string_view fix);
 
 private:
-    bool place(Stream& stream, bool before_graph);
-    bool place_gate(Stream& stream, bool before_graph);
+    bool place(Stream& stream, bool before_graph, bool untimed);
+    bool place_gate(Stream& stream, bool before_graph, bool untimed);
     void place_sync_point(Stream& stream);
     void try_to_renew_gate(Context& context);
     void use_gates(bool wanted);

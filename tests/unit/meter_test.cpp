@@ -109,6 +109,15 @@ TEST_CASE_METHOD(Metered, "A correction of queued work counts as that runs, and 
     CHECK(meter.gpu_time() == 400ms);
 }
 
+TEST_CASE_METHOD(Metered, "Work that is queued later does not slow a correction down") {
+    first.add(4ms);
+    meter.correct_backlog(396ms);
+    first.add(10s);
+    meter.finish(first, 2ms);
+    meter.note_look({1s});
+    CHECK(meter.gpu_time() == 200ms);
+}
+
 TEST_CASE("Launches that were counted at a guess are made good by their function's first sample") {
     const auto durations = std::make_unique<Durations>();
     const auto guessed = durations->guess_cost(7) + durations->guess_cost(7);
