@@ -83,7 +83,9 @@ bool Arbiter::is_longest_owed(const Contender& member) const {
 
 void Arbiter::give_slice(const Contender& member, Verdict& verdict) const {
     const Level& level = levels_[level_of(member.priority)];
-    if (!verdict.has_slice && !(member.leaves_gaps && member.virtual_time <= level.least_served.first)) {
+    if (verdict.has_slice) {
+        verdict.wait = member.ends_slice ? Wait::for_slice : Wait::none;
+    } else if (!member.leaves_gaps || member.virtual_time > level.least_served.first) {
         verdict.wait = Wait::for_slice;
         verdict.stands_by =
             level.least_finishes_soon && level.next_served != last && level.next_served.second == member.id;

@@ -50,6 +50,7 @@ struct Contender {
 
     bool finishes_soon = false;  ///< Its host waits for work that takes less than a slice.
     bool leaves_gaps = false;    ///< Its host is too slow to fill a slice, so it runs beside whoever has one.
+    bool ends_slice = false;     ///< Its gate closes, and its equals wait until its long kernel has finished.
     bool keeps_slice = false;    ///< It is so far behind that it keeps its slice while its demand lasts.
 
     bool has_deadline = false;

@@ -33,21 +33,29 @@ nanoseconds furthest_ahead(nanoseconds least, double weight, nanoseconds lump) {
 }
 
 void Spending::update(const Progress& progress) {
-    if (progress.metered != moved_.metered) {
-        const nanoseconds ran = progress.ran - moved_.ran;
-        const nanoseconds shown = std::max(progress.metered - moved_.metered, 0ns);
-        const nanoseconds possible = std::min(shown, std::max(progress.now - moved_.now, 0ns));
-        const nanoseconds late = std::clamp(ran - possible, 0ns, excess_);
-        excess_ = std::min<nanoseconds>(excess_ + shown - possible - late, 100ms);
-        const nanoseconds cost =
-            std::max(possible + late, progress.in_slice && moved_.in_slice ? ran / 2 : 0ns);
-        // A wait for another process is never metered, and must not buy much later work.
-        constexpr nanoseconds largest_advance = 50ms;
-        finished_ = std::max(finished_ + cost, total_ - largest_advance);
+    const auto by_clock = [](const Progress& at) { return at.in_slice || (at.open && at.long_work); };
+    const nanoseconds ran = runs_on_ ? progress.now - last_.now : progress.ran - last_.ran;
+    const nanoseconds clocked = runs_on_ || by_clock(last_) ? ran : 0ns;
+    const bool closes_in_kernel = last_.open && in_long_kernel() && progress.watched;
+    total_ += clocked;
+    paid_ += clocked;
+    silence_ += ran;
+    const bool moved = progress.finished != last_.finished;
+    if (moved) {
+        if (!runs_on_ && !(by_clock(last_) && by_clock(progress))) {
+            const nanoseconds shown =
+                std::min(progress.finished - moved_.finished, progress.now - moved_.now);
+            // After the last look in a slice, the clock has already seen about half of the running kernel.
+            const bool follows_slice = moved_.in_slice && !progress.open && shown < slice;
+            total_ += follows_slice ? shown / 2 : std::max(shown - paid_, 0ns);
+        }
         moved_ = progress;
+        silence_ = paid_ = 0ns;
     }
-    const nanoseconds unfinished = progress.ran - moved_.ran;
-    total_ = std::max(total_, finished_ + (unfinished >= slice ? unfinished : 0ns));
+    closed_at_ = last_.open ? progress.now : closed_at_;
+    runs_on_ = (runs_on_ || closes_in_kernel) && !moved && !progress.open && progress.long_work &&
+               progress.now - closed_at_ < longest_run_on;
+    last_ = progress;
 }
 
 void HostPace::update(const Progress& progress) {
@@ -55,7 +63,7 @@ void HostPace::update(const Progress& progress) {
     constexpr nanoseconds memory = 100ms;
     const nanoseconds ran = progress.ran - start_.ran;
     const bool judged = progress.in_slice && start_.in_slice && ran >= slice;
-    if (judged && progress.runs_low && progress.metered - start_.metered < ran * 3 / 4) {
+    if (judged && progress.runs_low && progress.finished - start_.finished < ran * 3 / 4) {
         slow_until_ = progress.now + memory;
     }
     if (judged || !progress.in_slice || !start_.in_slice) {

@@ -42,30 +42,39 @@ std::chrono::nanoseconds furthest_ahead(std::chrono::nanoseconds least, double w
 /// How a member is getting on. The times but `now` are totals.
 struct Progress {
     std::chrono::nanoseconds now{0};
-    std::chrono::nanoseconds ran{0};  ///< With work and an open gate.
-    std::chrono::nanoseconds metered{0};
-    bool in_slice = false;  ///< Its equals wait for it.
-    bool runs_low = false;  ///< Little work is queued, and the host is not waiting for it.
+    std::chrono::nanoseconds ran{0};       ///< With work and an open gate.
+    std::chrono::nanoseconds finished{0};  ///< By the meter.
+    bool open = false;                     ///< Its gate.
+    bool in_slice = false;                 ///< Its equals wait for it, behind closed gates.
+    bool long_work = false;  ///< A kernel is outstanding that is longer than a slice, or was never timed.
+    bool runs_low = false;   ///< Little work is queued, and the host is not waiting for it.
+    bool watched = false;    ///< It is looked at often, also behind a closed gate.
 };
 
-/// The GPU time that a member must pay for. That is what its meter shows, within what the clock makes
-/// certain: it cannot use more time than passes, and it has at least half of its own slice.
-///
-/// Work that runs and does not finish is paid for in advance. Or a long kernel, or one that waits for another
-/// process, would keep a slice.
+/// The GPU time that a member must pay for. In its own slice that is the time that passes, which no wrong
+/// prediction can change. So it is during a long kernel, also after the gate has closed. Otherwise it is what
+/// the meter shows, up to the time that has passed.
 class Spending {
 public:
+    /// After this long behind a closed gate, a kernel is left to the meter. It may be waiting for a peer.
+    static constexpr std::chrono::milliseconds longest_run_on{100};
+
     void update(const Progress& progress);
 
     /// It never goes back.
     [[nodiscard]] std::chrono::nanoseconds total() const { return total_; }
+    [[nodiscard]] bool in_long_kernel() const { return last_.long_work && silence_ >= slice; }
+    /// Its gate has closed in a long kernel, whose end update() must be called soon to see.
+    [[nodiscard]] bool runs_on() const { return runs_on_; }
 
 private:
     std::chrono::nanoseconds total_{0};
-    std::chrono::nanoseconds finished_{0};  ///< The total without the advance.
-    /// What the meter has shown beyond the time that passed. It may only be a lump, so it fills later gaps.
-    std::chrono::nanoseconds excess_{0};
-    Progress moved_;  ///< When the meter last did.
+    Progress last_;
+    Progress moved_;  ///< When `finished` last did. The next two count from then.
+    std::chrono::nanoseconds silence_{0};
+    std::chrono::nanoseconds paid_{0};
+    std::chrono::nanoseconds closed_at_{0};
+    bool runs_on_ = false;
 };
 
 /// Tells whether a member's host is too slow to keep the GPU busy, from how it uses a slice.

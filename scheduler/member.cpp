@@ -69,7 +69,7 @@ void Member::watchdog_round() {
 
     publish_gpu_time();
     membership_.statistics().recent_use_ppm.store(
-        shm::Terms::to_ppm(recent_use_.update(meter_.gpu_time(), now)), std::memory_order_relaxed);
+        shm::Terms::to_ppm(recent_use_.update(shares_.spent(), now)), std::memory_order_relaxed);
     note_sharing(now);
     const nanoseconds idle = tracker_.idle_in_need();
     if (const nanoseconds more = idle - std::exchange(idle_counted_, idle); verdict.outranks) {

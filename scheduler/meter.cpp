@@ -171,6 +171,13 @@ nanoseconds Meter::gpu_time() {
     return predicted + correction + nanoseconds(overrun_.load());
 }
 
+bool Meter::has_long_work() const {
+    // A report drops the last bits of a total.
+    return std::any_of(queues_.begin() + 1, queues_.begin() + queues_used_.load(), [](const Queue& queue) {
+        return queue.long_until_.load(relaxed) >> report_shift > queue.finished().count() >> report_shift;
+    });
+}
+
 nanoseconds Meter::backlog() const {
     nanoseconds sum{0};
     for (std::uint32_t index = 1, used = queues_used_.load(); index < used; ++index) {

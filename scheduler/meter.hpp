@@ -28,6 +28,9 @@ public:
     /// Call once the driver has accepted the work. `cost` is above zero.
     void add(std::chrono::nanoseconds cost) { submitted_.fetch_add(cost.count()); }
 
+    /// The work that was just added is longer than a slice, or may be. Relaxed: it only changes a price.
+    void note_long_work() { long_until_.store(submitted_.load(), std::memory_order_relaxed); }
+
     [[nodiscard]] std::chrono::nanoseconds submitted() const { return std::chrono::nanoseconds(submitted_); }
     [[nodiscard]] std::chrono::nanoseconds finished() const { return std::chrono::nanoseconds(finished_); }
     [[nodiscard]] bool drained() const { return finished() == submitted(); }
@@ -37,6 +40,7 @@ private:
 
     std::atomic<std::int64_t> submitted_{0};
     std::atomic<std::int64_t> finished_{0};
+    std::atomic<std::int64_t> long_until_{0};
     std::atomic<std::uint32_t> report_seen_{0};
     std::uint32_t report_word_ = 0;  ///< 0 if it has none.
 };
@@ -114,6 +118,8 @@ public:
     std::chrono::nanoseconds gpu_time();
     /// Submitted, and not known to have finished.
     [[nodiscard]] std::chrono::nanoseconds backlog() const;
+    /// Whether any of that was noted as long.
+    [[nodiscard]] bool has_long_work() const;
 
 private:
     /// Word 0 is for graphs.

@@ -93,7 +93,7 @@ void ShareKeeper::wait_begins() {
 void ShareKeeper::work_runs_out(nanoseconds now) {
     if (membership_.gate().outranked()) {
         // At once, so that its next step does not get in first. The watchdog puts any error right.
-        const nanoseconds since_step = meter_.gpu_time() - metered_.load(relaxed);
+        const nanoseconds since_step = meter_.finished() - metered_.load(relaxed);
         charge(spent() + std::clamp<nanoseconds>(since_step, 0ns, 2 * policy::slice), 0ns);
         lag_.store(note_lag(standing(now)), relaxed);
     }
@@ -141,29 +141,51 @@ bool ShareKeeper::stay_near_equals(nanoseconds now) const {
 }
 
 bool ShareKeeper::keep_slices(const policy::Verdict& verdict, nanoseconds ran, nanoseconds now) {
-    const bool runs_low = meter_.backlog() < policy::slice && waiters_.load(relaxed) == 0;
-    const policy::Progress progress{now, ran, meter_.gpu_time(),
-                                    verdict.has_slice && verdict.wait == policy::Wait::none, runs_low};
+    const Status status = membership_.status();
+    const bool open = verdict.wait == policy::Wait::none;
+    const bool long_work = verdict.outranked && meter_.has_long_work();
+    const bool runs_low = meter_.backlog() < policy::slice && waiters_.load(relaxed) == 0 && !long_work;
+    // While it finishes soon, the next one's gate is open too.
+    const bool in_slice = verdict.has_slice && open && !status.is(Status::finishes_soon);
+    const policy::Progress progress{
+        now,      ran,       meter_.finished(), open,
+        in_slice, long_work, runs_low,          verdict.by_shares || verdict.wait == policy::Wait::for_limit};
     spending_.update(progress);
-    metered_.store(progress.metered, relaxed);
+    metered_.store(progress.finished, relaxed);
     spent_.store(spending_.total(), relaxed);
     by_shares_.store(verdict.by_shares, relaxed);
 
     pace_.update(progress);
     host_is_slow_.store(pace_.is_slow(), relaxed);
     const bool leaves_gaps = pace_.is_slow() && runs_low;
-    const bool charged = charge(spending_.total(), verdict.has_slice ? slice_length() : 0ns);
-    return membership_.set_flag(Status::leaves_gaps, leaves_gaps) ||
+    const bool changed = membership_.set_flag(Status::leaves_gaps, leaves_gaps);
+
+    // The next one would be time-sliced with a long kernel, and pay for it. So the slice lasts until that
+    // ends.
+    const bool waits_for_kernels = verdict.has_slice && verdict.by_shares && progress.long_work;
+    const nanoseconds overtime = spending_.total() - charged_.load(relaxed) - slice_length();
+    const bool ends_slice =
+        waits_for_kernels &&
+        (status.is(Status::ends_slice) ? spending_.runs_on()
+                                       : overtime >= 0ns && open && spending_.in_long_kernel());
+    // It takes a moment to see whether the running kernel is a long one.
+    const nanoseconds due = waits_for_kernels && open ? slice_length() + 3 * policy::slice : slice_length();
+    const bool charged = !ends_slice && charge(spending_.total(), verdict.has_slice ? due : 0ns);
+    return membership_.set_flag(Status::ends_slice, ends_slice) || changed ||
            (charged && (verdict.has_slice || leaves_gaps));
 }
 
 nanoseconds ShareKeeper::next_step_in(const policy::Verdict& verdict) const {
     const Status status = membership_.status();
+    if (spending_.runs_on() && (verdict.has_slice || verdict.wait == policy::Wait::for_limit)) {
+        return progress_interval;
+    }
     if (verdict.has_slice && verdict.wait == policy::Wait::none) {
         const nanoseconds left = slice_length() - (spending_.total() - charged_.load(relaxed));
         return std::clamp<nanoseconds>(left, progress_interval, policy::slice);
     }
-    if (verdict.has_slice || (pace_.is_slow() && status.is(Status::in_burst))) {
+    if (verdict.has_slice || (spending_.runs_on() && verdict.by_shares) ||
+        (pace_.is_slow() && status.is(Status::in_burst))) {
         return policy::slice;
     }
     const bool goes_by_deadline =

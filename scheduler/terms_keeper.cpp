@@ -174,13 +174,17 @@ nanoseconds TermsKeeper::pay(Word group, Word paid_until, double limit, nanoseco
 nanoseconds TermsKeeper::step(nanoseconds spent, nanoseconds now) {
     read_terms(now);
     publish_account();
-    const nanoseconds cost = spent - std::exchange(spent_, spent);
+    // In whole steps while it runs, or its gate would close again as soon as it had opened.
+    const bool runs = membership_.gate().open() && membership_.status().is(Status::in_burst);
+    const nanoseconds cost =
+        runs && spent - spent_ < policy::limit_step ? 0ns : spent - std::exchange(spent_, spent);
     const nanoseconds until = std::max(
         pay(&Control::job, &Control::job_paid_until, terms_.job_limit(), cost, now),
         pay(&Control::limited_account, &Control::account_paid_until, terms_.account_limit(), cost, now));
 
+    // A limit turns shares on too, since time is hard to meter while the driver slices it.
     const std::array changes{
-        membership_.set_flag(Status::wants_shares, terms_.shares != 0),
+        membership_.set_flag(Status::wants_shares, terms_.shares != 0 || until != 0ns),
         membership_.set_flag(Status::runs_beside, overlaps_others_ && terms_.shares == 0),
         membership_.set_flag(Status::paused, stays_paused(now)),
         std::exchange(has_limit_, until != 0ns) != (until != 0ns),

@@ -11,9 +11,7 @@ namespace {
 using namespace std::chrono_literals;
 using std::chrono::nanoseconds;
 
-// Each node counts with its least time. Where equals take slices, the last one's work may run on beside a
-// timing.
-constexpr unsigned timings_wanted_in_slices = 12;
+constexpr unsigned timings_wanted = 3;
 // A graph that is updated as a whole may do other work now.
 constexpr nanoseconds time_again_after = 30s;
 // Building a gated graph takes the host about 10 µs a node, which may be at most this part of its time.
@@ -37,7 +35,7 @@ const GatedGraph* GatedGraphs::choose(const Source& source) {
     if (timing_ && driver::event_query(timed_done_.get()) != CUDA_ERROR_NOT_READY) {
         collect_times(source);
     }
-    if (!timing_ && timings_ < timings_wanted_ && context_.sampler.enabled()) {
+    if (!timing_ && timings_ < timings_wanted && context_.sampler.enabled()) {
         if (timed_ == nullptr) {
             timed_done_ = create_event(CU_EVENT_DEFAULT);
             auto gates = predictor::place_gates(source.shape, durations_, context_.gpu.member().spacing());
@@ -57,13 +55,9 @@ void GatedGraphs::launched(const Source& source, const GatedGraph* gated, CUstre
     if (gated != nullptr && gated == timed_.get()) {
         check(driver::event_record(timed_done_.get(), stream));
         timing_ = true;
-        if (const shm::Gate gate = context_.gpu.member().membership().gate();
-            gate.has_slice() || gate.wait() == policy::Wait::for_slice) {
-            timings_wanted_ = timings_wanted_in_slices;
-        }
         return;
     }
-    if (timings_ >= timings_wanted_) {
+    if (timings_ >= timings_wanted) {
         timed_.reset();
     }
     if (spaced_for_ != context_.gpu.member().spacing() && shm::now() >= respace_after_) {

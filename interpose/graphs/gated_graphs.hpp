@@ -72,7 +72,6 @@ private:
     Owned<CUevent> timed_done_;
     bool timing_ = false;  ///< A timed launch has not been read yet.
     unsigned timings_ = 0;
-    unsigned timings_wanted_ = 3;
     std::chrono::nanoseconds timed_at_{0};
     predictor::NodeTimes durations_;
     std::optional<std::chrono::nanoseconds> duration_;

@@ -106,6 +106,8 @@ void Submission::predict_and_place(const Work& work) {
     const predictor::WorkKey key = stream_->keys.next(function.value_or(0), work.shape, drained);
     auto estimate = profiler.durations().kernels.estimate(key);
     const policy::Known known = price(work, function, estimate);
+    may_be_long_ =
+        outranked_ && kind_ != WorkKind::graph && (known == policy::Known::nothing || cost_ >= policy::slice);
     if (member_->tracker().has_company()) {
         member_->tracker().launching(what_, cost_, known);
     }
@@ -157,6 +159,9 @@ void Submission::count(bool succeeded) {
     // A gate stays in the stream if its launch fails, and only a process with work gets its minimum share.
     if (succeeded || has_point_) {
         stream_->work_submitted(succeeded ? cost_ : 1ns);
+        if (may_be_long_) {
+            stream_->queue.note_long_work();
+        }
     }
     if (Sampler::Sample* sample = std::exchange(sample_, nullptr)) {
         // A copy may do its work within the call.

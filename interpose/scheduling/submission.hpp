@@ -73,6 +73,7 @@ private:
     std::uintptr_t what_;
     Change change_ = Change::none;
     bool outranked_ = false;
+    bool may_be_long_ = false;
     bool has_point_ = false;
     std::chrono::nanoseconds cost_ = scheduler::typical_kernel;
     CUfunction unnamed_ = nullptr;

@@ -32,6 +32,7 @@ policy::Contender contender(const Control& control, std::uint32_t index, Status 
                      stored_time(control.due_at.load()), status.is(Status::yields)};
     member.finishes_soon = status.is(Status::finishes_soon);
     member.leaves_gaps = status.is(Status::leaves_gaps);
+    member.ends_slice = status.is(Status::ends_slice);
     member.keeps_slice = status.is(Status::keeps_slice);
     member.has_deadline = status.is(Status::has_deadline);
     member.over_share = status.is(Status::over_share);

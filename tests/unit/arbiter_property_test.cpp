@@ -258,28 +258,29 @@ TEST_CASE("A limit holds whatever the length of the steps, and saves up only a l
     CHECK(is_plausible_payment(pay(paid_until, 100h, limit, now), now));
 }
 
-TEST_CASE("Work that does not finish is paid for in advance, and not twice") {
+TEST_CASE("A slice is paid for by the clock, and other time by the meter, up to the clock") {
+    const auto [in_slice, factor, total] =
+        GENERATE(std::tuple(true, 0.01, 100ms), std::tuple(true, 5.0, 100ms), std::tuple(false, 0.3, 30ms),
+                 std::tuple(false, 5.0, 100ms));
     Spending spending;
-    const auto total_at = [&](nanoseconds now, nanoseconds metered) {
-        spending.update({now, now, metered});
-        return spending.total();
-    };
-    CHECK(total_at(1ms, 1ms) == 1ms);
-    CHECK(total_at(31ms, 1ms) == 31ms);
-    CHECK(total_at(41ms, 41ms) == 41ms);
-    // It waits for a second in a kernel that is metered at 1 ms.
-    CHECK(total_at(1041ms, 41ms) == 1041ms);
-    CHECK(total_at(1042ms, 42ms) == 1041ms);
-    CHECK(total_at(1142ms, 142ms) == 1091ms);
-}
-
-TEST_CASE("The clock bounds what a wrong meter can charge") {
-    const auto [factor, total] = GENERATE(std::pair(0.01, 50ms), std::pair(0.8, 80ms), std::pair(5.0, 100ms));
-    Spending spending;
-    for (nanoseconds now = 1ms; now <= 100ms; now += 1ms) {
-        spending.update({now, now, std::chrono::duration_cast<nanoseconds>(now * factor), true});
+    for (nanoseconds now = 0ms; now <= 100ms; now += 1ms) {
+        const auto metered = std::chrono::duration_cast<nanoseconds>(now * factor);
+        spending.update({now, now, metered, true, in_slice});
     }
     CHECK(std::chrono::abs(spending.total() - total) < 1ms);
+}
+
+TEST_CASE("A long kernel is paid for until it ends, also behind a closed gate, and only once") {
+    const auto [length, seen_running] = GENERATE(std::pair(40ms, true), std::pair(500ms, false));
+    Spending spending;
+    for (nanoseconds now = 0ms; now < length; now += 1ms) {
+        spending.update({now, std::min<nanoseconds>(now, 10ms), 0ns, now < 10ms, false, true, false, true});
+    }
+    CHECK(spending.runs_on() == seen_running);
+    for (const nanoseconds now : {length, length + 1s}) {
+        spending.update({now, 10ms, length, false, false, true, false, true});
+        CHECK(spending.total() == length);
+    }
 }
 
 }  // namespace

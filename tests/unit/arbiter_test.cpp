@@ -93,6 +93,8 @@ TEST_CASE_METHOD(Members, "A member that leaves gaps runs beside the next, while
     }
     all[2].wants_shares = true;
     CHECK(gates() == "oss");
+    all[0].ends_slice = true;
+    CHECK(gates() == "sss");
     all[0].leaves_gaps = true;
     CHECK(gates() == "oos");
     all[0].virtual_time = 3ms;

@@ -9,6 +9,9 @@ from held_work import is_held
 from serving import row_when
 from shares import in_steps, saturate, shares, uses
 
+# The simulated GPU idles for long at a sync point.
+KERNEL_US = {"gate": 500, "sync": 4000}
+
 
 def near(share):
     return pytest.approx(share, abs=0.06)
@@ -21,7 +24,7 @@ def configure(rig, text):
 
 def test_weights_hold_and_can_be_changed(rig, mode):
     heavy, light = rig.start(weight=3, mode=mode), rig.start(mode=mode)
-    clocks = saturate(heavy, us=1000), saturate(light, us=1000)
+    clocks = saturate(heavy, us=KERNEL_US[mode]), saturate(light, us=KERNEL_US[mode])
     assert shares(*clocks)[0] == near(0.75)
     assert "weight 3 -> 0.25" in rig.deft("set", heavy.pid, "--weight", "0.25").stdout
     assert shares(*clocks)[0] == near(0.2)
@@ -114,7 +117,7 @@ def test_an_urgent_process_holds_all_who_share(rig):
 
 def test_a_limit_caps_a_whole_job_on_an_idle_gpu_and_can_be_changed(rig, mode):
     job = [rig.start(compute_limit="20%", job_id="train", mode=mode) for _ in range(2)]
-    clocks = [saturate(client, us=1000) for client in job]
+    clocks = [saturate(client, us=KERNEL_US[mode]) for client in job]
     assert sum(uses(*clocks)) == near(0.2)
     assert row_when(job[0], lambda row: row["state"] == "limited")["compute_limit"] == 0.2
     rig.deft("set", job[0].pid, "--compute-limit", "40%")
