@@ -64,6 +64,8 @@ public:
     /// It never goes back.
     [[nodiscard]] std::chrono::nanoseconds total() const { return total_; }
     [[nodiscard]] bool in_long_kernel() const { return last_.long_work && silence_ >= slice; }
+    /// It may be in one that has only just begun. A gate that closes now would leave that unpaid.
+    [[nodiscard]] bool kernel_unseen() const { return last_.long_work && silence_ < slice; }
     /// Its gate has closed in a long kernel, whose end update() must be called soon to see.
     [[nodiscard]] bool runs_on() const { return runs_on_; }
 

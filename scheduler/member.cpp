@@ -76,7 +76,7 @@ void Member::watchdog_round() {
         count_waste(more, now);
     }
     nanoseconds pause = shares_.step(verdict, now);
-    pause = std::min(pause, terms_.step(shares_.spent(), now));
+    pause = std::min(pause, terms_.step(shares_.spent(), shares_.kernel_unseen(), now));
 
     // The poller sleeps while nobody waits for it, though the end of a burst and its timings must show some
     // time.

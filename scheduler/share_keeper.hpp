@@ -56,6 +56,8 @@ public:
     /// The GPU time that it has had to pay for, up to the last step.
     [[nodiscard]] std::chrono::nanoseconds spent() const { return spent_.load(std::memory_order_relaxed); }
 
+    [[nodiscard]] bool kernel_unseen() const { return spending_.kernel_unseen(); }  ///< For the watchdog.
+
     /// For the watchdog, when the slot's totals have started anew.
     void restart() { books_.reset(); }
 

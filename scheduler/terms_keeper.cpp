@@ -83,7 +83,7 @@ void TermsKeeper::take_over(const std::string& dir, const std::string& uuid) {
         log(LogLevel::warn, "this job or user is paused, so its GPU work waits until {} runs `deft resume`",
             (terms_.by_root & Setting::pause) != 0 ? "root" : "its owner");
     }
-    step(0ns, shm::now());
+    step(0ns, false, shm::now());
 }
 
 void TermsKeeper::read_terms(nanoseconds now) {
@@ -147,15 +147,20 @@ nanoseconds TermsKeeper::pay(Word group, Word paid_until, double limit, nanoseco
     const auto time_in = [now](std::uint64_t word) {
         return policy::is_plausible_payment(shm::stored_time(word), now) ? shm::stored_time(word) : 0ns;
     };
+    const auto for_each_partner = [&](auto action) {
+        membership_.for_each_other(now, policy::forgotten_after, [&](const shm::Slot& slot, Status) {
+            if ((slot.control.*paid_until).load() != 0 &&
+                (slot.control.*group).load(relaxed) == (own.*group).load(relaxed)) {
+                action(slot.control);
+            }
+        });
+    };
     // The first may have only just joined, so all copies are read.
     Control* first = &own;
     nanoseconds latest = time_in((own.*paid_until).load());
-    membership_.for_each_other(now, policy::forgotten_after, [&](const shm::Slot& slot, Status) {
-        if (const std::uint64_t word = (slot.control.*paid_until).load();
-            word != 0 && (slot.control.*group).load(relaxed) == (own.*group).load(relaxed)) {
-            latest = std::max(latest, time_in(word));
-            first = std::min(first, &slot.control);
-        }
+    for_each_partner([&](Control& other) {
+        latest = std::max(latest, time_in((other.*paid_until).load()));
+        first = std::min(first, &other);
     });
     nanoseconds next{0};
     std::uint64_t seen = (first->*paid_until).load();
@@ -168,16 +173,27 @@ nanoseconds TermsKeeper::pay(Word group, Word paid_until, double limit, nanoseco
     if (first != &own) {
         (own.*paid_until).store(shm::to_word(next));
     }
+    // Their gates close together with its own. Or the next one would take over, and start a kernel.
+    if (cost > 0ns && next > now) {
+        for_each_partner([&](Control& other) {
+            std::uint64_t copy = (other.*paid_until).load();
+            if (copy != 0 && copy < shm::to_word(next)) {
+                (other.*paid_until).compare_exchange_strong(copy, shm::to_word(next));
+                shm::wake_watchdog(other);
+            }
+        });
+    }
     return next;
 }
 
-nanoseconds TermsKeeper::step(nanoseconds spent, nanoseconds now) {
+nanoseconds TermsKeeper::step(nanoseconds spent, bool kernel_unseen, nanoseconds now) {
     read_terms(now);
     publish_account();
     // In whole steps while it runs, or its gate would close again as soon as it had opened.
     const bool runs = membership_.gate().open() && membership_.status().is(Status::in_burst);
-    const nanoseconds cost =
-        runs && spent - spent_ < policy::limit_step ? 0ns : spent - std::exchange(spent_, spent);
+    const nanoseconds cost = runs && spent - spent_ < (kernel_unseen ? 4 : 1) * policy::limit_step
+                                 ? 0ns
+                                 : spent - std::exchange(spent_, spent);
     const nanoseconds until = std::max(
         pay(&Control::job, &Control::job_paid_until, terms_.job_limit(), cost, now),
         pay(&Control::limited_account, &Control::account_paid_until, terms_.account_limit(), cost, now));

@@ -24,8 +24,9 @@ public:
     /// Before the first launch: takes on what was set for its whole job or user. `uuid` is the GPU's.
     void take_over(const std::string& dir, const std::string& uuid);
 
-    /// `spent` is the total of policy::Spending. Returns how soon it should be called again.
-    std::chrono::nanoseconds step(std::chrono::nanoseconds spent, std::chrono::nanoseconds now);
+    /// The first two are as in policy::Spending. Returns how soon it should be called again.
+    std::chrono::nanoseconds step(std::chrono::nanoseconds spent, bool kernel_unseen,
+                                  std::chrono::nanoseconds now);
 
 private:
     using Word = std::atomic<std::uint64_t> shm::Control::*;

@@ -17,6 +17,7 @@ from ..workloads import WORKLOADS
 
 BY_JOB = Path(__file__).parents[1] / "fairness" / "by-job.conf"
 SETTLE_SECONDS = 0.5
+WATCHED_PART = 4 / 3  # Of --seconds, so that there are many windows of 2 s.
 
 
 class Jobs:
@@ -115,4 +116,4 @@ class Fairness(Job):
 def jobs(selection: Selection) -> Iterator[Job]:
     found = {case.key: case for case in cases(selection.suite)}
     cells = {key: selection.requests if case.urgent else 1 for key, case in found.items()}
-    yield Fairness(cells, found, selection.seconds * 4 / 3)
+    yield Fairness(cells, found, selection.seconds * WATCHED_PART)

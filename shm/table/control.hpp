@@ -123,7 +123,7 @@ struct alignas(cache_line) Control {
     std::array<std::atomic<std::uint64_t>, 5> waited_ns;  ///< By wait_index(). Whoever opens the gate.
 
     // policy/compute_limit.hpp explains these two times, which are 0 without such a limit. The owner's
-    // watchdog writes them. All who share a limit pay into the word of the first of them, and copy the
+    // watchdog writes them. All who share a limit pay into the word of the first of them, and hand round the
     // result.
     alignas(cache_line) std::atomic<std::uint64_t> job_paid_until;
     std::atomic<std::uint64_t> account_paid_until;

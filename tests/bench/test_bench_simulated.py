@@ -98,10 +98,10 @@ def test_tokens_copies_and_crowds_get_rows_and_verdicts(tmp_path):
 
 def test_shares_and_limits_get_rows_and_verdicts(tmp_path, monkeypatch):
     (tmp_path / "sitecustomize.py").write_text(
-        "from bench.parts import fairness as f\nf.SETTLE_SECONDS = 0.02"
+        "from bench.parts import fairness as f\nf.SETTLE_SECONDS = f.WATCHED_PART = 0.05"
     )
     monkeypatch.setenv("PYTHONPATH", str(tmp_path))
-    run = script("bench.sh", *TINY, "--seconds", "0.1", "--parts", "fairness", "--output", tmp_path)
+    run = script("bench.sh", *TINY, "--parts", "fairness", "--output", tmp_path)
     assert run.returncode == 0, run.stderr
     results = saved(tmp_path)
     six = next(cell for cell in results["cells"] if "6 x" in cell["variant"] and "90:10" in cell["variant"])
