@@ -1,7 +1,8 @@
 #!/usr/bin/env bash
 # Installs what is missing, builds, and runs the tests.
-# Usage: scripts/test.sh          all that needs no GPU, on the simulated driver
-#        scripts/test.sh --gpu    the end-to-end and PyTorch tests, and the compatibility suite, on the real GPU
+# Usage: scripts/test.sh                Deft itself, on the simulated driver
+#        scripts/test.sh --harnesses    the benchmark and the compatibility suite, on the simulated driver
+#        scripts/test.sh --gpu          the end-to-end and PyTorch tests, and the compatibility suite, on the real GPU
 set -euo pipefail
 # shellcheck source=scripts/lib/setup.sh
 source "$(dirname "$0")/lib/setup.sh"
@@ -19,9 +20,14 @@ test_without_gpu() {
     "$python" -m pytest --numprocesses 3 --ignore tests/e2e/scheduling tests/e2e tests/loader
     say "The tests of scheduling, one at a time since they depend on timing"
     "$python" -m pytest tests/e2e/scheduling
+    scripts/kubernetes.sh --if-present
+}
+
+test_harnesses() {
+    ensure_python test bench
+    build_deft -DDEFT_BUILD_TESTS=ON
     say "The harnesses of the benchmark and the compatibility suite, side by side since they mostly wait"
     "$python" -m pytest --numprocesses 3 --maxschedchunk 1 tests/bench tests/compat_runner
-    scripts/kubernetes.sh --if-present
 }
 
 test_on_gpu() {
@@ -39,11 +45,12 @@ test_on_gpu() {
 }
 
 usage() {
-    sed -n '2,4s/^# //p' "$0"
+    sed -n '2,5s/^# //p' "$0"
 }
 
 case "$*" in
 "") suite=test_without_gpu ;;
+--harnesses) suite=test_harnesses ;;
 --gpu) suite=test_on_gpu ;;
 -h | --help) usage && exit ;;
 *) usage >&2 && exit 2 ;;

@@ -22,7 +22,6 @@ def start(rig, gpus=1, **arguments):
 
 
 def add_members(rig, count, priority):
-    rig.env["SIMNVML_PROCESS_MIB"] = "1"  # Or their contexts would fill the simulated device.
     for _ in range(count):
         rig.start(priority=priority, env={"SIMNVML_PROCESS_MIB": "2"})  # So that a hundred contexts fit.
 

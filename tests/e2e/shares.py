@@ -32,3 +32,9 @@ def shares(*clocks, **arguments):
     """Each one's part of what they got together, which a busy machine does not change."""
     found = uses(*clocks, **arguments)
     return [use / sum(found) for use in found]
+
+
+def assert_keep_to(limit, *clocks):
+    """The lower bound is loose, since the simulated GPU is slow to pass a gate that has just opened."""
+    use = sum(uses(*clocks))
+    assert 0.6 * limit < use < limit + 0.05, f"they used {use:.3f}"

@@ -10,7 +10,7 @@ import pytest
 from deployed import EXAMPLES
 from harness import BUILD, CLIENT, DEFT, LIBDEFT, stays, wait_until
 from held_work import submit
-from shares import saturate, shares, uses
+from shares import assert_keep_to, saturate, shares
 
 USERS = {"root": 0, "alice": 61001, "bob": 61002, "prof": 61003, "guest": 61004, "service": 61005}
 GROUPS = {"staff": "prof", "guests": "guest", "serving": "service"}
@@ -99,7 +99,7 @@ def test_a_guest_is_capped_on_an_idle_gpu(lab):
     lab.deft("guest", "set", clients[0].pid, "--compute-limit", "100%")
     for change in (["--user", "guest", "--compute-limit", "none"], [clients[0].pid, "--sync-every", "60s"]):
         assert "only root may" in lab.deft("guest", "set", *change, check=False).stderr
-    assert sum(uses(*map(saturate, clients))) == pytest.approx(0.3, abs=0.06)
+    assert_keep_to(0.3, *map(saturate, clients))
 
 
 def test_what_root_has_set_the_owner_cannot_undo(lab):

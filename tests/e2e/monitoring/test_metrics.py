@@ -129,7 +129,10 @@ def test_jobs_that_end_between_two_readings_are_booked_as_busy(rig, exporter):
 
 
 def test_the_examples_are_valid_and_use_only_metrics_that_exist(rig, exporter, tmp_path):
-    urgent, background = rig.start(priority="high", slo="50ms"), rig.start(priority="low", gpu="auto")
+    urgent, background = (
+        rig.start(priority="high", slo="50ms"),
+        rig.start(priority="low", gpu="auto", weight=2),
+    )
     urgent.do("serve", kernels=[500], period_us=10_000, thread="worker", wait=False)
     background.do("serve", kernels=[200] * 10, thread="worker", wait=False)
     panels = json.loads((EXAMPLES / "grafana-dashboard.json").read_text())["panels"]

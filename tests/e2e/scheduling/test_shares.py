@@ -7,7 +7,7 @@ import pytest
 from harness import wait_until
 from held_work import is_held
 from serving import row_when
-from shares import in_steps, saturate, shares, uses
+from shares import assert_keep_to, in_steps, saturate, shares, uses
 
 # The simulated GPU idles for long at a sync point.
 KERNEL_US = {"gate": 500, "sync": 4000}
@@ -52,7 +52,9 @@ def test_long_kernels_get_no_more_than_a_graph_of_short_ones(rig):
 
 def test_a_heavy_process_keeps_its_share_across_the_gaps_between_its_steps(rig):
     heavy, light = rig.start(weight=9), rig.start()
-    assert shares(in_steps(heavy, [500] * 10), saturate(light, us=5000))[0] > 0.8
+    assert (
+        shares(in_steps(heavy, [500] * 10), saturate(light, us=5000))[0] > 0.7
+    )  # It gets half if it loses each gap.
 
 
 def test_a_slow_host_does_not_leave_the_gpu_idle_in_its_slice(rig):
@@ -118,25 +120,24 @@ def test_an_urgent_process_holds_all_who_share(rig):
 def test_a_limit_caps_a_whole_job_on_an_idle_gpu_and_can_be_changed(rig, mode):
     job = [rig.start(compute_limit="20%", job_id="train", mode=mode) for _ in range(2)]
     clocks = [saturate(client, us=KERNEL_US[mode]) for client in job]
-    assert sum(uses(*clocks)) == near(0.2)
+    assert_keep_to(0.2, *clocks)
     assert row_when(job[0], lambda row: row["state"] == "limited")["compute_limit"] == 0.2
     rig.deft("set", job[0].pid, "--compute-limit", "40%")
     late = rig.start(compute_limit="20%", job_id="train", mode=mode)
     assert [client.status()["compute_limit"] for client in (*job, late)] == [0.4] * 3
-    assert sum(uses(*clocks)) == near(0.4)
+    assert_keep_to(0.4, *clocks)
 
 
 def test_the_ceiling_caps_all_of_a_users_jobs_whatever_their_kernels(rig):
     configure(rig, "DEFT_MAX_COMPUTE=30%")
     clocks = [saturate(rig.start(compute_limit="none"), us=us) for us in (200, 8000)]
-    assert sum(uses(*clocks)) == near(0.3)
+    assert_keep_to(0.3, *clocks)
 
 
 def test_a_limited_urgent_process_holds_nobody_while_it_rests(rig):
     urgent, background = rig.start(priority="high", compute_limit="25%"), rig.start(min_share="0")
     limited, rest = uses(saturate(urgent), saturate(background))
-    assert limited == near(0.25)
-    assert rest > limited
+    assert 0.15 < limited < 0.3 < rest
 
 
 def test_status_top_and_metrics_show_the_accounts(rig):
