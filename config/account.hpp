@@ -27,6 +27,19 @@ inline Account quota_account(const Options& options) {
     return account_of(options.share_by.value_or(AccountKind::user), options);
 }
 
+/// All that the scheduler needs. Look them up before taking a lock, since the name service may load a
+/// library.
+struct Accounts {
+    Account share;
+    Account limited;
+    Account user;
+
+    explicit Accounts(const Options& options)
+        : share(share_account(options)),
+          limited(quota_account(options)),
+          user(account_of(AccountKind::user, options)) {}
+};
+
 /// As in "user alice". The name is not made safe to show.
 std::string describe(const Account& account);
 

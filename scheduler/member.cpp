@@ -13,16 +13,16 @@ namespace {
 using namespace std::chrono_literals;
 using std::chrono::nanoseconds;
 
-shm::Applicant applicant_for(const GpuDescription& gpu, const Options& options) {
+shm::Applicant applicant_for(const GpuDescription& gpu, const Options& options, const Accounts& accounts) {
     shm::Applicant applicant{options.name.empty() ? program_name() : options.name, options.priority,
                              options.min_share, shm::Tuning::of(options.mode, options.spacing, options.slo)};
     applicant.version = DEFT_VERSION;
     applicant.job = own_job();
-    const Account account = share_account(options);
+    const Account& account = accounts.share;
     applicant.account = account.id;
     applicant.account_kind = account.kind;
     applicant.account_name = account.name;
-    applicant.limited_account = quota_account(options).id;
+    applicant.limited_account = accounts.limited.id;
     applicant.terms = {options.shares.on ? 1U : 0U, shm::to_thousandths(options.shares.account_weight),
                        shm::to_thousandths(options.shares.weight), shm::Terms::to_ppm(options.compute_limit),
                        shm::Terms::to_ppm(options.ceilings.compute)};
@@ -32,14 +32,14 @@ shm::Applicant applicant_for(const GpuDescription& gpu, const Options& options) 
 
 }  // namespace
 
-Member::Member(const GpuDescription& gpu, const Options& options, Backend& backend)
-    : Member(gpu, options, backend, applicant_for(gpu, options)) {}
+Member::Member(const GpuDescription& gpu, const Options& options, const Accounts& accounts, Backend& backend)
+    : Member(gpu, options, accounts, backend, applicant_for(gpu, options, accounts)) {}
 
-Member::Member(const GpuDescription& gpu, const Options& options, Backend& backend,
+Member::Member(const GpuDescription& gpu, const Options& options, const Accounts& accounts, Backend& backend,
                const shm::Applicant& applicant)
     : membership_(first_slot(options.dir, gpu.uuid), applicant),
       shares_(membership_, meter_, options.min_share),
-      terms_(membership_, applicant, account_of(AccountKind::user, options)),
+      terms_(membership_, applicant, accounts.user),
       poller_(membership_, backend, tracker_, meter_, shares_),
       keeper_(membership_, tracker_, options.dir, gpu.uuid, applicant),
       neighbours_(membership_, keeper_.dir(), gpu.uuid),

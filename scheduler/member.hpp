@@ -33,7 +33,7 @@ struct GpuDescription {
 class Member {
 public:
     /// Joins, or warns and stays apart until it can. It does not call the back end yet.
-    Member(const GpuDescription& gpu, const Options& options, Backend& backend);
+    Member(const GpuDescription& gpu, const Options& options, const Accounts& accounts, Backend& backend);
 
     /// Call once the back end is ready, before the threads start.
     void prepare();
@@ -69,7 +69,7 @@ public:
     void finish_trace();
 
 private:
-    Member(const GpuDescription& gpu, const Options& options, Backend& backend,
+    Member(const GpuDescription& gpu, const Options& options, const Accounts& accounts, Backend& backend,
            const shm::Applicant& applicant);
 
     void publish_gpu_time();

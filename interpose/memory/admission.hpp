@@ -54,13 +54,13 @@ CUresult admit(Cap& cap, const DriverCall& call, Kind kind, const Handle* out, S
 /// For memory that dies with the calling thread's context. `in_doubt` is asked only if it does not fit.
 template <typename Handle, typename Doubt, typename Undo>
 CUresult allocate_in_context(Cap& cap, const DriverCall& call, Kind kind, Handle* out, std::uint64_t bytes,
-                             const Doubt& in_doubt, Undo& undo) {
+                             const Doubt& in_doubt, Undo& undo, bool managed = false) {
     const auto context = bytes != 0 ? contexts::find(driver::current_context()) : std::nullopt;
     Device* const device = context ? cap.device(context->device) : nullptr;
     if (!context || device == nullptr) {
         return call();
     }
-    if (Grant grant = ask_for(*device, bytes); grant.charge) {
+    if (Grant grant = managed ? ask_for_managed(*device, bytes) : ask_for(*device, bytes); grant.charge) {
         return admit(cap, call, kind, out, std::move(grant.charge), context->owner);
     }
     return refuse(in_doubt(), call, out, undo);

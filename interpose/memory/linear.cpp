@@ -25,7 +25,7 @@ CUresult allocate_managed(Cap& cap, const DriverCall& call, CUdeviceptr* address
                           unsigned flags) {
     const auto in_doubt = [flags] { return flags != CU_MEM_ATTACH_GLOBAL && flags != CU_MEM_ATTACH_HOST; };
     return allocate_in_context(cap, call, Kind::pointer, address, footprint(bytes), in_doubt,
-                               driver::memory_free);
+                               driver::memory_free, true);
 }
 
 CUresult free_now(Cap& cap, const DriverCall& call, CUdeviceptr address) {

@@ -112,7 +112,7 @@ CUresult allocate_managed_in_stream(Cap& cap, const DriverCall& call, CUdevicept
     if (device == nullptr || bytes == 0) {
         return call();
     }
-    if (Grant grant = ask_for(*device, footprint(bytes)); grant.charge) {
+    if (Grant grant = ask_for_managed(*device, footprint(bytes)); grant.charge) {
         return admit(cap, call, Kind::pointer, address, std::move(grant.charge));
     }
     const auto undo = [stream](CUdeviceptr given) { take_back(given, stream); };

@@ -8,6 +8,7 @@
 
 #include "interpose/driver/api.hpp"
 #include "interpose/memory/calls.hpp"
+#include "interpose/memory/unnoticed.hpp"
 #include "interpose/runtime/contexts.hpp"
 #include "interpose/runtime/settings.hpp"
 #include "placement/explain.hpp"
@@ -57,25 +58,26 @@ public:
         }
         const SharedDevice::Look look = device_.look();
         kept_ = look.promises.kept;
-        const std::optional<std::uint64_t> free =
-            look.promises.bear_on(0) ? free_memory_of(device_) : std::nullopt;
+        constexpr std::uint64_t unknown = UINT64_MAX;
+        free_ = look.promises.bear_on(0) ? free_memory_of(device_).value_or(unknown) : unknown;
         const std::uint64_t moving =
-            policy::excess(look.promises.moving, move.bytes()) + device_.moved_since(look);
+            last_look_ ? 0 : policy::excess(look.promises.moving, move.bytes()) + device_.moved_since(look);
         if (look.promises.in_transit) {
             patience_ = 60s;
         }
         bytes_ = bytes;
-        free_ = free.value_or(0);
-        fit_ = free ? policy::fit_of(bytes, *free, kept_, moving) : Fit::yes;
+        fit_ = free_ != unknown ? policy::fit_of(bytes, free_, kept_, moving) : Fit::yes;
         return fit_ == Fit::yes;
     }
 
     /// Pauses if others' allocations stood in the way. The caller must have withdrawn its own.
     bool should_look_again() {
         unsure_since_ = unsure_since_.value_or(shm::now());
-        if (fit_ != Fit::unsure || shm::now() - *unsure_since_ >= patience_) {
+        if (fit_ != Fit::unsure) {
             return false;
         }
+        // Others that never stop allocating must not make a call fail for which there is room.
+        last_look_ = shm::now() - *unsure_since_ >= patience_;
         step_back();
         return true;
     }
@@ -87,9 +89,7 @@ public:
         if (static constinit WarnOnce warn; bytes_ <= free_) {
             warn(
                 "{} of {} does not fit: {} is free on CUDA device {}, and {} is reserved for other "
-                "processes; "
-                "`deft "
-                "gpus` shows whose it is",
+                "processes; `deft gpus` shows whose it is",
                 what, size_text(bytes_), size_text(free_), device_.ordinal(), size_text(kept_));
         }
     }
@@ -97,6 +97,7 @@ public:
 private:
     SharedDevice& device_;
     Fit fit_ = Fit::yes;
+    bool last_look_ = false;
     std::uint64_t bytes_ = 0;
     std::uint64_t free_ = 0;
     std::uint64_t kept_ = 0;
@@ -110,10 +111,10 @@ bool outwaits_restores(const SharedDevice& device) {
     for (const auto deadline = shm::now() + 30s; shm::now() < deadline; std::this_thread::sleep_for(20ms)) {
         std::uint64_t announced = 0;
         for (const shm::MemberInfo& member : placement::members_of(device.uuid(), device.dir())) {
-            announced += member.restoring_bytes;
+            announced += member.state != shm::MemberState::stopped ? member.restoring_bytes : 0;
         }
-        const std::optional<std::uint64_t> free = announced != 0 ? free_memory_of(device) : std::nullopt;
-        if (announced == 0 || free.value_or(0) >= announced + policy::room_for_a_context) {
+        if (announced == 0 ||
+            free_memory_of(device).value_or(UINT64_MAX) >= announced + policy::room_for_a_context) {
             return true;
         }
     }
@@ -129,6 +130,7 @@ bool has_primary_context(CUdevice device) {
 }
 
 std::optional<SharedDevice::Move> find_room_for_context(SharedDevice& device) {
+    const Unnoticed unnoticed;
     device.arrive();
     if (!outwaits_restores(device)) {
         return std::nullopt;
@@ -149,6 +151,10 @@ std::optional<SharedDevice::Move> find_room_for_context(SharedDevice& device) {
 Grant ask_for(Device& device, std::uint64_t bytes, const std::shared_ptr<Source>& source) {
     SharedDevice& shared = device.shared;
     const bool announces = shared.is_relied_on() || shared.has_promises();
+    std::optional<Unnoticed> unnoticed;
+    if (announces) {
+        unnoticed.emplace();
+    }
     if (source != nullptr) {
         device.note_use_of_source();
     }
@@ -167,6 +173,15 @@ Grant ask_for(Device& device, std::uint64_t bytes, const std::shared_ptr<Source>
     } while (search.should_look_again() || (!std::exchange(trimmed, true) && device.budget.trim()));
     search.refuse("an allocation");
     return {};
+}
+
+Grant ask_for_managed(Device& device, std::uint64_t bytes) {
+    const Unnoticed unnoticed;
+    Grant grant{SharedDevice::Move(), device.budget.charge(bytes, nullptr)};
+    if (grant.charge == nullptr) {
+        device.shared.explain_quota(bytes);
+    }
+    return grant;
 }
 
 bool leaves_what_is_reserved(Device& device) {

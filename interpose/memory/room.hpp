@@ -19,6 +19,9 @@ struct Grant {
 /// a source, the memory is the kind that goes back to the device when it is freed.
 Grant ask_for(Device& device, std::uint64_t bytes, const std::shared_ptr<Source>& source = nullptr);
 
+/// Managed memory needs no room, since the driver keeps on the host what does not fit.
+Grant ask_for_managed(Device& device, std::uint64_t bytes);
+
 /// After a pool has grown, which may be by more than was asked for.
 bool leaves_what_is_reserved(Device& device);
 

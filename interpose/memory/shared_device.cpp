@@ -9,6 +9,7 @@
 #include <utility>
 
 #include "interpose/driver/api.hpp"
+#include "interpose/memory/unnoticed.hpp"
 #include "interpose/placement/start.hpp"
 #include "interpose/runtime/helper_thread.hpp"
 #include "interpose/runtime/settings.hpp"
@@ -99,7 +100,8 @@ void SharedDevice::write() {
     own_.charged = amounts_.charged;
     own_.resident = away || context_ending_ ? 0 : amounts_.resident;
     own_.overhead = away ? overhead : 0;
-    own_.moving = allocating_ + amounts_.leaving;
+    // A free may last as long as the work that it waits for, and only that of a request changes what is kept.
+    own_.moving = allocating_ + (has_request_ ? amounts_.leaving : 0);
     if (has_request_ && own_.presence != policy::Presence::parked) {
         own_.moving += amounts_.resident - own_.resident + own_.overhead;
     }
@@ -236,6 +238,7 @@ std::vector<policy::Claim> SharedDevice::read_holders() {
 
 bool SharedDevice::has_promises() {
     if (const auto now = shm::now(); now - glanced_at_.load(relaxed) >= 1ms) {
+        const Unnoticed unnoticed;
         const Lock lock(mutex_);
         try {
             // The end of a reservation, and its return to a repaired ledger, leave the stamp as it is.

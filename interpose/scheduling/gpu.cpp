@@ -12,9 +12,9 @@ bool under_mps(CUdevice device) {
 
 }  // namespace
 
-Gpu::Gpu(CUdevice device, const std::string& uuid, const Options& options)
+Gpu::Gpu(CUdevice device, const std::string& uuid, const Options& options, const Accounts& accounts)
     : device_(device),
-      member_({uuid, driver::model_of(device), device, under_mps(device)}, options, *this),
+      member_({uuid, driver::model_of(device), device, under_mps(device)}, options, accounts, *this),
       points_(member_, under_mps(device)) {}
 
 std::optional<std::uint64_t> Gpu::allocated_bytes() const {

@@ -13,7 +13,7 @@ namespace deft::scheduling {
 /// The scheduler's CUDA back end for one GPU. Never destroyed.
 class Gpu final : scheduler::Backend {
 public:
-    Gpu(CUdevice device, const std::string& uuid, const Options& options);
+    Gpu(CUdevice device, const std::string& uuid, const Options& options, const Accounts& accounts);
 
     [[nodiscard]] CUdevice device() const { return device_; }
     scheduler::Member& member() { return member_; }

@@ -75,13 +75,13 @@ void announce(const shm::Membership& membership, const std::string& uuid, const 
     }
 }
 
-Gpu* join(CUdevice device) {
+Gpu* join(CUdevice device, const Accounts& accounts) {
     const Options& options = settings();
     Gpu* gpu = nullptr;
     std::string uuid;
     try {
         uuid = driver::uuid_of(device);
-        gpu = new Gpu(device, uuid, options);  // Never freed: its threads and its gate outlast every hook.
+        gpu = new Gpu(device, uuid, options, accounts);  // Never freed: its threads outlast every hook.
     } catch (const std::runtime_error& error) {
         joined.warn("running without scheduling: {}", error.what());
         return nullptr;
@@ -106,6 +106,7 @@ Gpu* find_or_join(CUdevice device) {
     if (Gpu* gpu = find_gpu(device)) {
         return gpu;
     }
+    const Accounts accounts(settings());
     const std::lock_guard lock(joined.mutex);
     const std::span tried = std::span(joined.tried).first(joined.tries);
     if (std::ranges::find(tried, device) != tried.end() || joined.tries == most_gpus) {
@@ -115,7 +116,7 @@ Gpu* find_or_join(CUdevice device) {
     if (joined.tries == 1) {
         begin_scheduling(leave_all);
     }
-    return join(device);
+    return join(device, accounts);
 }
 
 Context* adopt(CUcontext handle) {
