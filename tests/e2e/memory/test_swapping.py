@@ -245,7 +245,8 @@ def test_a_stopped_victim_is_given_up_and_a_dead_asker_keeps_nothing(rig, urgent
 
 
 def test_a_swapped_process_exits_and_ends_on_ctrl_c(rig, urgent):
-    leaves, interrupted = batch(rig), batch(rig)
+    # A shell that runs the tests in the background hands SIGINT on as ignored.
+    leaves, interrupted = batch(rig), batch(rig, prefix=["env", "--default-signal=INT"])
     Buffer(leaves, 20)
     Buffer(interrupted, 20)
     take(urgent, 58)

@@ -213,3 +213,10 @@ def test_a_free_gpu_is_taken_before_a_lent_one_and_a_waiter_gets_one_that_become
     waiter = queued(rig, priority="high")
     notebook.release()
     assert devices_in(waiter.receive()) == [0]
+
+
+def test_managed_memory_needs_no_room_beside_a_request(rig):
+    student = rig.start()
+    start_service(rig)
+    assert student.result_of("take", bytes=2048 * MIB) == cuda.OUT_OF_MEMORY
+    assert student.result_of("take", bytes=2048 * MIB, form="managed") == 0
