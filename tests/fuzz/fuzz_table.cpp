@@ -235,7 +235,7 @@ void place(Machine& machine) {
 void show_gpus(Machine& machine) {
     machine.snapshot.members[0] = shm::read_members(machine.table);
     machine.snapshot.apply(shm::read_claims(machine.dir));
-    const cli::GpusReport report = cli::report_on(machine.snapshot);
+    const cli::GpusReport report = cli::report_on(machine.snapshot, {});
     require_safe_lines(cli::gpus_text(report));
     require_safe_lines(cli::gpus_json(report));
 }
