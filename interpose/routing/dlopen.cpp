@@ -8,7 +8,7 @@
 
 #include "interpose/driver/loader.hpp"
 #include "interpose/graphs/unseen_updates.hpp"
-#include "interpose/routing/weak_imports.hpp"
+#include "interpose/routing/routes.hpp"
 #include "interpose/runtime/call_counter.hpp"
 
 namespace deft::routing {
@@ -46,7 +46,7 @@ void wake_before_taking_loader_lock(const void* caller) {
 /// Returns the dlopen to jump to.
 extern "C" [[gnu::used]] void* deft_before_dlopen(const char* file, int flags, const void* caller) {
     if (file != nullptr && (flags & RTLD_NOLOAD) == 0) {
-        note_dlopen();
+        has_loaded_library = true;
         if ((flags & RTLD_DEEPBIND) != 0) {
             graphs::note_deep_binding();
         }

@@ -3,10 +3,13 @@
 #include <dlfcn.h>
 #include <link.h>
 
+#include <utility>
+
 #include "interpose/driver/loader.hpp"
 #include "interpose/driver/symbols.hpp"
 #include "interpose/graphs/unseen_updates.hpp"
 #include "interpose/placement/nvml_view.hpp"
+#include "interpose/routing/library_hooks.hpp"
 #include "interpose/routing/routes.hpp"
 #include "interpose/routing/trampolines.hpp"
 #include "interpose/routing/weak_imports.hpp"
@@ -135,7 +138,13 @@ Answer look_up_nvml(const char* symbol, void* handle, const void* caller) {
 }  // namespace
 
 extern "C" [[gnu::used]] Answer deft_answer_dlsym(void* handle, const char* symbol, const void* caller) {
-    clear_weak_imports_after_dlopen();
+    if (std::exchange(has_loaded_library, false)) {
+        clear_new_weak_imports();
+        hook_new_imports();
+    }
+    if (void* const entry = library_stand_in(handle, symbol, caller)) {
+        return found(entry);
+    }
     if (!loader::named_like_driver(symbol)) {
         return loader::named_like_nvml(symbol) ? look_up_nvml(symbol, handle, caller) : forward();
     }

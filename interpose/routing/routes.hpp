@@ -34,6 +34,9 @@ struct Hook {
     std::atomic<void*>& target(Route route) { return targets[static_cast<std::size_t>(route)]; }
 };
 
+/// Set by dlopen. The thread's next dlsym clears it, and looks at the imports of the new libraries.
+inline constinit thread_local bool has_loaded_library = false;
+
 /// Constant-initialised, so hooks work before constructors have run.
 std::span<Hook> all_hooks();
 

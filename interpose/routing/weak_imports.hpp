@@ -7,9 +7,6 @@
 
 namespace deft::routing {
 
-void note_dlopen();
-
-/// Does nothing unless this thread has called dlopen since the last time.
-void clear_weak_imports_after_dlopen();
+void clear_new_weak_imports();
 
 }  // namespace deft::routing

@@ -27,6 +27,20 @@ set_target_properties(loader_mock_driver PROPERTIES
   OUTPUT_NAME cuda SOVERSION 1 LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests/bin/mock_driver)
 target_link_libraries(loader_cuda_plugin PRIVATE loader_mock_driver)
 
+# Two releases with symbol versions, as the real ones have, and a library that links each.
+foreach(release 12 13)
+  add_library(loader_cublas${release} SHARED mock_cublas.c)
+  target_compile_definitions(loader_cublas${release} PRIVATE RELEASE=${release})
+  target_link_options(loader_cublas${release} PRIVATE LINKER:--default-symver)
+  set_target_properties(loader_cublas${release} PROPERTIES OUTPUT_NAME cublas SUFFIX .so.${release})
+  add_library(loader_user${release} MODULE cublas_user.c)
+  target_link_libraries(loader_user${release} PRIVATE loader_cublas${release})
+endforeach()
+target_link_options(loader_user12 PRIVATE LINKER:-z,lazy)
+target_link_options(loader_user13 PRIVATE LINKER:-z,now LINKER:-z,relro)
+add_library(loader_other_blas MODULE mock_cublas.c)
+target_compile_definitions(loader_other_blas PRIVATE RELEASE=99)
+
 add_library(loader_cpp_plugin MODULE cpp_plugin.cpp)
 target_link_libraries(loader_cpp_plugin PRIVATE loader_mock_driver Threads::Threads)
 
@@ -63,4 +77,4 @@ target_link_options(loader_other_libc PRIVATE LINKER:--dynamic-linker=./other-lo
 add_custom_target(loader_programs DEPENDS
   loader_lookup loader_plugin loader_cuda_plugin loader_impostor loader_direct_call loader_launcher
   loader_chain_by_next loader_chain_by_handle loader_chain_by_dlsym loader_cpp_plugin loader_wide_call
-  loader_signals loader_children loader_other_libc)
+  loader_signals loader_children loader_other_libc loader_user12 loader_user13 loader_other_blas)

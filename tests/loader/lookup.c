@@ -1,12 +1,14 @@
 // Performs the loader calls that its arguments describe, and prints a line for each that has a result.
 //
 //   load LIBRARY            dlopen with RTLD_GLOBAL
+//   lazy LIBRARY            dlopen with RTLD_LAZY and RTLD_LOCAL
 //   unload                  dlclose of the last of those, whose addresses are then kept from reuse
 //   find CALLER SCOPE NAME  dlsym from that module; prints the file that holds the result, or "null".
 //                           SCOPE is default, next, program (the handle of dlopen(NULL)) or a library
 //   error                   prints dlerror(), or "none"
 //   fail                    a dlopen that fails, which leaves an error pending
 //   launch                  calls the last result as cuLaunchKernel and prints what it returns
+//   call                    the same for a function that takes one pointer
 #include <cuda.h>
 #include <dlfcn.h>
 #include <stdio.h>
@@ -75,6 +77,10 @@ int main(int argc, char** argv) {
     for (int i = 1; i < argc; ++i) {
         if (is(argv[i], "load") && i + 1 < argc) {
             loaded = open_library(argv[++i], RTLD_GLOBAL);
+        } else if (is(argv[i], "lazy") && i + 1 < argc) {
+            dlopen(argv[++i], RTLD_LAZY);
+        } else if (is(argv[i], "call") && found != NULL) {
+            printf("%d\n", ((int (*)(void*))found)(NULL));
         } else if (is(argv[i], "unload") && loaded != NULL) {
             unload(loaded);
         } else if (is(argv[i], "find") && i + 3 < argc) {
