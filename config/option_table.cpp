@@ -42,6 +42,7 @@ bool store_mode(std::string_view value, Options& options) {
                       {{"auto", Mode::automatic},
                        {"gate", Mode::gate},
                        {"sync", Mode::sync},
+                       {"observe", Mode::observe},
                        {"off", Mode::off},
                        {"false", Mode::off}});
 }
@@ -240,8 +241,9 @@ constexpr std::array table{
                "a time from 1us to 71min such as 20ms, a factor of the undisturbed latency from 1x to 1000x "
                "such as 1.6x, or none",
                "none", allow_comment<store_slo>},
-    OptionSpec{"DEFT_MODE", "--mode", "MODE", "The kind of preemption point; off turns all of Deft off",
-               "auto, gate, sync or off", "auto", allow_comment<store_mode>},
+    OptionSpec{"DEFT_MODE", "--mode", "MODE",
+               "The kind of preemption point; observe only measures, and off turns all of Deft off",
+               "auto, gate, sync, observe or off", "auto", allow_comment<store_mode>},
     OptionSpec{"DEFT_SYNC_EVERY", "--sync-every", "SPACING",
                "The spacing of preemption points of either kind",
                "auto, a number of kernels from 1 to 1000000, or a GPU time from 1us to 60s such as 200us",

@@ -194,6 +194,9 @@ Options administrators_options(const std::vector<OwnLine>& lines, const std::str
     store_defaults(lines, options);
     options.bound = options.shares.on || options.ceilings.compute < 1 || quota_unreadable ||
                     options.memory_quota != MemorySize{};
+    options.may_observe = options.mode == Mode::observe ||
+                          (!options.bound && options.ceilings.priority == Ceilings{}.priority &&
+                           options.ceilings.min_share >= 1);
     if (std::ranges::none_of(lines,
                              [](const OwnLine& own) { return own.line->name == "DEFT_MAX_MIN_SHARE"; })) {
         options.ceilings.min_share =
@@ -275,6 +278,12 @@ LoadedOptions load(const char* const* environment, const std::string& system_con
     fill_in_folders(options);
     if (given.bound) {
         bind(given, loaded);
+    }
+    options.may_observe = given.may_observe;
+    if (options.mode == Mode::observe && !options.may_observe) {
+        options.mode = Mode::automatic;
+        loaded.overruled.push_back(
+            fmt::format("DEFT_MODE=observe is ignored, since {} {}", system_config_path, why_not_observe));
     }
     apply_ceilings(environment, loaded);
     add_own_weight(options);

@@ -13,6 +13,10 @@ namespace deft {
 
 constexpr const char* system_config_path = "/etc/deft.conf";
 
+/// What that file does to a user who may not observe.
+constexpr const char* why_not_observe =
+    "gives this user a share, a quota, or a ceiling on compute, priority or minimum share";
+
 /// The most that the administrator allows this user. load_options() applies the first three. The others
 /// depend on the device, or on what the user holds already, so their users apply them and warn.
 struct Ceilings {
@@ -56,6 +60,8 @@ struct Options {
     std::optional<std::uint32_t> counted_group;  ///< Empty for the primary one.
     /// The system's file gives it a share, a ceiling on compute or a quota, which no option may get around.
     bool bound = false;
+    /// False if that file binds it, or caps its priority or minimum share: an observer is never held.
+    bool may_observe = true;
 
     std::uint32_t gpus = 0;  ///< How many devices to pick; 0 leaves visibility alone.
     bool exclusive = false;

@@ -30,7 +30,7 @@ void Arbiter::add_to_slices(const Contender& member, Level& level) {
 }
 
 void Arbiter::add(const Contender& member) {
-    if (member.parked || member.paused || !heard_within(member.silence, forgotten_after)) {
+    if (member.parked || member.paused || member.observes || !heard_within(member.silence, forgotten_after)) {
         return;
     }
     Level& level = levels_[level_of(member.priority)];
@@ -92,16 +92,25 @@ void Arbiter::give_slice(const Contender& member, Verdict& verdict) const {
     }
 }
 
-Verdict Arbiter::verdict(const Contender& member) const {
-    const Level& level = levels_[level_of(member.priority)];
+Verdict Arbiter::standing_of(const Contender& member, const Level& level) const {
     Verdict verdict;
     verdict.by_shares = level.wants_shares && level.members > 1;
     verdict.outranks =
         lowest_ < member.priority || (member.has_deadline && level.members > 1) || verdict.by_shares;
     verdict.outranked = highest_ > member.priority || level.with_deadline > (member.has_deadline ? 1 : 0) ||
-                        verdict.by_shares || member.paused || member.limited_until.count() != 0;
+                        verdict.by_shares;
+    return verdict;
+}
+
+Verdict Arbiter::verdict(const Contender& member) const {
+    const Level& level = levels_[level_of(member.priority)];
+    Verdict verdict = member.observes ? Verdict{} : standing_of(member, level);
+    verdict.outranked = verdict.outranked || member.paused || member.limited_until.count() != 0;
     if (!member.drains && (member.paused || is_limited(member))) {
         verdict.wait = member.paused ? Wait::for_resume : Wait::for_limit;
+        return verdict;
+    }
+    if (member.observes) {
         return verdict;
     }
     const bool sliced = one_at_a_time(member);

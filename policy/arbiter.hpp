@@ -1,7 +1,7 @@
 // The arbiter decides whose gate is open, from what the members of one GPU have published and the time.
 //
 //   1. Dead, stopped and parked members count for nothing. Nor do those that are paused or over a compute
-//      limit, whose gates are closed.
+//      limit, whose gates are closed, or those that only observe, whose gates are open.
 //   2. A member that needs the GPU holds all of lower priority.
 //   3. Among equals, the earliest deadline goes first, as long as that member is within its share. Where
 //      equals must run one at a time, the one that has had least for its weight runs. Otherwise the driver
@@ -43,6 +43,7 @@ struct Contender {
     bool parked = false;
     bool drains = false;  ///< Its queued work must finish before its memory can move, so nothing holds it.
     bool paused = false;
+    bool observes = false;  ///< It holds nobody, and only a pause or a compute limit closes its gate.
     /// A compute limit closes its gate until then. 0 if it has none.
     std::chrono::nanoseconds limited_until{0};
     bool has_work = false;  ///< Work that can run, not work that only waits.
@@ -119,6 +120,8 @@ private:
     [[nodiscard]] bool wants_slice(const Contender& member) const;
     static void add_to_slices(const Contender& member, Level& level);
     void give_slice(const Contender& member, Verdict& verdict) const;
+    /// Whether it may hold others, and they it.
+    [[nodiscard]] Verdict standing_of(const Contender& member, const Level& level) const;
     [[nodiscard]] bool one_at_a_time(const Contender& member) const;
     [[nodiscard]] bool is_longest_owed(const Contender& member) const;
 

@@ -22,6 +22,7 @@ struct Burst {
     std::uint32_t waits = 0;               ///< How often its work drained.
     bool contended = false;                ///< Another process was active on the GPU when it began.
     bool time_sliced = false;              ///< Another process ran beside it, or held it.
+    std::chrono::nanoseconds waited{0};    ///< Behind a closed gate.
 };
 
 /// The length that `percent` of those bursts kept to which ended at `since` or later; 0 if there are none.

@@ -39,7 +39,7 @@ Member::Member(const GpuDescription& gpu, const Options& options, const Accounts
                const shm::Applicant& applicant)
     : membership_(first_slot(options.dir, gpu.uuid), applicant),
       shares_(membership_, meter_, options.min_share),
-      terms_(membership_, applicant, accounts.user),
+      terms_(membership_, applicant, accounts.user, options.may_observe),
       poller_(membership_, backend, tracker_, meter_, shares_),
       keeper_(membership_, tracker_, options.dir, gpu.uuid, applicant),
       neighbours_(membership_, keeper_.dir(), gpu.uuid),

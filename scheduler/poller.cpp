@@ -138,8 +138,9 @@ nanoseconds Poller::predict_end(WorkTracker::Snapshot seen, bool submitted_more,
     if (seen.has_work() && !progressed && membership_.gate().outranks()) {
         const int priority = membership_.status().priority();
         membership_.for_each_other(now, policy::stopped_after, [&](const shm::Slot&, Status other) {
-            others_have_work = others_have_work || (other.is(Status::has_work) && !other.is(Status::paused) &&
-                                                    other.priority() <= priority);
+            others_have_work = others_have_work ||
+                               (other.is(Status::has_work) && !other.is(Status::paused | Status::observes) &&
+                                other.priority() <= priority);
         });
     }
     // Its equals take their time slices too.
@@ -166,7 +167,7 @@ nanoseconds Poller::stopping_time(nanoseconds now) const {
     const bool goes_first = own.is(Status::has_deadline) && !own.is(Status::over_share);
     nanoseconds longest{0};
     membership_.for_each_other(now, policy::stopped_after, [&](const shm::Slot& slot, Status other) {
-        if (other.is(Status::in_burst) && !other.is(Status::paused) &&
+        if (other.is(Status::in_burst) && !other.is(Status::paused | Status::observes) &&
             predictor::preempts(own.priority(), other.priority(), goes_first)) {
             const std::chrono::microseconds time(slot.statistics.forecast.load().stopping_time_us);
             longest = std::max<nanoseconds>(longest, time);

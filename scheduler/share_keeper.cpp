@@ -49,7 +49,8 @@ ShareKeeper::Standing ShareKeeper::standing(nanoseconds now) const {
     Standing equals;
     bool account_has_work = false;
     membership_.for_each_other(now, policy::stopped_after, [&](const shm::Slot& slot, Status status) {
-        if (status.priority() != priority || status.is(Status::runs_beside | Status::paused)) {
+        if (status.priority() != priority ||
+            status.is(Status::runs_beside | Status::paused | Status::observes)) {
             return;
         }
         const nanoseconds time = shm::stored_time(slot.control.virtual_time.load()) % policy::never;
@@ -203,7 +204,8 @@ policy::Share ShareKeeper::own_share(nanoseconds now) {
         const bool between_steps =
             slot.control.account.load(relaxed) != own.account &&
             shm::age(slot.control.burst_since.load(relaxed), now) < policy::heartbeat_interval;
-        const bool busy = (status.is(Status::in_burst) || between_steps) && !status.is(Status::paused);
+        const bool busy =
+            (status.is(Status::in_burst) || between_steps) && !status.is(Status::paused | Status::observes);
         if (status.priority() == priority && busy && count < stakes_.size()) {
             stakes_[count++] = shm::stake_of(slot.control);
         }

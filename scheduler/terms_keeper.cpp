@@ -121,6 +121,11 @@ bool TermsKeeper::stays_paused(nanoseconds now) {
     return reprieve_left_ == 0ns;
 }
 
+bool TermsKeeper::observes() const {
+    return membership_.statistics().tuning.load().wanted_mode() == Mode::observe &&
+           (may_observe_ || (terms_.by_root & Setting::mode) != 0) && !terms_.forbid_observing();
+}
+
 void TermsKeeper::publish_account() const {
     Control& control = membership_.control();
     control.account_weight_thousandths.store(terms_.account_weight_thousandths, relaxed);
@@ -203,6 +208,7 @@ nanoseconds TermsKeeper::step(nanoseconds spent, bool kernel_unseen, nanoseconds
         membership_.set_flag(Status::wants_shares, terms_.shares != 0 || until != 0ns),
         membership_.set_flag(Status::runs_beside, overlaps_others_ && terms_.shares == 0),
         membership_.set_flag(Status::paused, stays_paused(now)),
+        membership_.set_flag(Status::observes, observes()),
         std::exchange(has_limit_, until != 0ns) != (until != 0ns),
         std::exchange(limited_, until > now) != (until > now),
     };

@@ -11,15 +11,17 @@
 
 namespace deft::scheduler {
 
-/// Carries out a member's terms: it publishes its weights and its pause, and pays for its compute limits.
-/// All but take_over() is for the watchdog, and takes no lock.
+/// Carries out a member's terms: it publishes its weights, its pause and whether it only observes, and pays
+/// for its compute limits. All but take_over() is for the watchdog, and takes no lock.
 class TermsKeeper {
 public:
-    TermsKeeper(const shm::Membership& membership, const shm::Applicant& applicant, Account user)
+    TermsKeeper(const shm::Membership& membership, const shm::Applicant& applicant, Account user,
+                bool may_observe)
         : membership_(membership),
           terms_(applicant.terms.sealed()),
           user_(std::move(user)),
-          overlaps_others_(applicant.runs_beside) {}
+          overlaps_others_(applicant.runs_beside),
+          may_observe_(may_observe) {}
 
     /// Before the first launch: takes on what was set for its whole job or user. `uuid` is the GPU's.
     void take_over(const std::string& dir, const std::string& uuid);
@@ -34,6 +36,7 @@ private:
     void take_over_from_members(const std::string& table);
     void publish_account() const;
     void read_terms(std::chrono::nanoseconds now);
+    [[nodiscard]] bool observes() const;
     bool stays_paused(std::chrono::nanoseconds now);
     /// Into the `paid_until` of the members that have the same `group`. Returns its new value.
     [[nodiscard]] std::chrono::nanoseconds pay(Word group, Word paid_until, double limit,
@@ -44,6 +47,7 @@ private:
     shm::Terms terms_;  ///< The last sealed ones.
     Account user_;
     bool overlaps_others_;
+    bool may_observe_;
     std::chrono::nanoseconds sealed_at_{0};
 
     std::chrono::nanoseconds spent_{0};

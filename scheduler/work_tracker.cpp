@@ -6,7 +6,7 @@
 #include <utility>
 
 #include "predictor/kernel_profile.hpp"
-#include "predictor/planner.hpp"
+#include "scheduler/may_hold.hpp"
 #include "shm/table/gates.hpp"
 
 namespace deft::scheduler {
@@ -173,9 +173,7 @@ void WorkTracker::note_company(nanoseconds now) {
     const Status own = membership_.status();
     membership_.for_each_other(now, policy::stopped_after, [&](const shm::Slot& slot, Status other) {
         // One that will be held in time does not lengthen the burst.
-        const bool held_later =
-            history_.left_open_at && history_.grace == 0ns &&
-            predictor::preempts(own.priority(), other.priority(), own.is(Status::has_deadline));
+        const bool held_later = history_.left_open_at && history_.grace == 0ns && may_hold(own, other);
         burst.contended = burst.contended || (other.is(Status::in_burst) && !other.is(Status::paused));
         burst.time_sliced = burst.time_sliced || (other.is(Status::has_work) && !held_later &&
                                                   shm::Gate{slot.control.gate.load()}.open());
@@ -199,6 +197,7 @@ nanoseconds WorkTracker::work_runs_out(Snapshot seen, nanoseconds now) {
     burst.held = account_.held(now) - held_before_;
     burst.length = now - burst.start;
     const nanoseconds waited = shm::waits_of(membership_.control(), now).total();
+    burst.waited = waited - waited_before_;
     burst.time_sliced = burst.time_sliced || waited != waited_before_;
     if (now - waited > expected_end_.exchange(policy::never, std::memory_order_relaxed) &&
         meter_.sharing().at < now - policy::stopped_after) {
@@ -221,6 +220,12 @@ void WorkTracker::end_burst() {
         end_stretch(policy::never);
         shares_.burst_ends(history_.finished_at + history_.bridge);
         membership_.statistics().burst_lengths.add(latest().length);
+        if (shm::RequestLog* requests = membership_.table().request_log(membership_.index())) {
+            const predictor::Burst& burst = latest();
+            const std::chrono::microseconds deadline(membership_.statistics().traffic.load().deadline_us);
+            requests->add({burst.start, burst.length, burst.length, burst.gpu_time, burst.waited, 1,
+                           deadline > 0ns && burst.length > deadline});
+        }
     }
 }
 

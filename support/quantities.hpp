@@ -9,7 +9,7 @@
 
 namespace deft {
 
-enum class Mode : std::uint8_t { automatic, gate, sync, off };
+enum class Mode : std::uint8_t { automatic, gate, sync, observe, off };
 
 /// What shares, limits and quotas are counted by. The table holds these numbers.
 enum class AccountKind : std::uint8_t { process, job, user, group, name_space };

@@ -14,7 +14,7 @@
 namespace deft::cli {
 namespace {
 
-constexpr std::string_view modes_with_points = "auto, gate or sync";
+constexpr std::string_view running_modes = "auto, gate, sync or observe";
 
 }  // namespace
 
@@ -88,7 +88,7 @@ Options OptionFlags::apply() const {
 ValueFlag::ValueFlag(CLI::App& command, const std::string& names, std::string_view variable,
                      std::string_view meaning)
     : option_(find_option(variable)), flag_(command.add_option(names)) {
-    const std::string_view takes = variable == "DEFT_MODE" ? modes_with_points : option_->takes;
+    const std::string_view takes = variable == "DEFT_MODE" ? running_modes : option_->takes;
     flag_->description(fmt::format("{}.\nTakes {}.", meaning, takes));
     flag_->type_name(std::string(option_->placeholder));
 }
@@ -110,7 +110,7 @@ std::optional<Mode> ValueFlag::read_mode() const {
     const auto mode = read(&Options::mode);
     if (mode == Mode::off) {
         throw Failure(ExitCode::usage, fmt::format("{} takes {} here; off is only for starting a process",
-                                                   flag_->get_name(), modes_with_points));
+                                                   flag_->get_name(), running_modes));
     }
     return mode;
 }

@@ -20,7 +20,7 @@ std::string exact_text(std::chrono::nanoseconds time) {
 }  // namespace
 
 std::string_view mode_text(Mode mode) {
-    constexpr std::array<std::string_view, 4> names{"auto", "gate", "sync", "off"};
+    constexpr std::array<std::string_view, 5> names{"auto", "gate", "sync", "observe", "off"};
     return names.at(static_cast<std::size_t>(mode));
 }
 

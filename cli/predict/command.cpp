@@ -26,6 +26,11 @@ struct Overrides {
             profile.traffic.trust =
                 predictor::Traffic{}.trust;  // The saved one came from another deadline's misses.
         }
+        if (mode == Mode::observe) {
+            throw Failure(
+                ExitCode::usage,
+                "--mode takes auto, gate or sync here; a process that observes has no points to plan");
+        }
         if (mode) {
             profile.kind = mode == Mode::sync ? predictor::PointKind::sync : predictor::PointKind::gate;
         }

@@ -66,6 +66,11 @@ std::optional<std::string> change_process(const Match& match, const Changes& cha
     }
     const Plan plan = plan_for(member, changes, reach);
     shm::Terms terms = claim_settings(*match.process, plan.settings);
+    if (changes.mode == Mode::observe && terms.forbid_observing()) {
+        throw std::runtime_error(
+            fmt::format("observing would undo what root has set for {}, so only root may do it",
+                        describe(*match.process)));
+    }
     const bool weighs_job = reach == Reach::job || member.account_kind == AccountKind::job;
     terms.handed_on |= plan.settings & (Setting::user_weight | Setting::job_limit | Setting::account_limit |
                                         (weighs_job ? Setting::account_weight : 0));

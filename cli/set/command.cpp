@@ -16,7 +16,7 @@ public:
     explicit ChangeFlags(CLI::App& command)
         // One option with two names: CLI11 accepts it either by position or as a flag.
         : priority_(command, "PRIORITY,--priority", "DEFT_PRIORITY", "The new priority"),
-          mode_(command, "--mode", "DEFT_MODE", "The new kind of preemption point"),
+          mode_(command, "--mode", "DEFT_MODE", "The new kind of preemption point; observe only measures"),
           spacing_(command, "--sync-every", "DEFT_SYNC_EVERY", "The new spacing of points"),
           slo_(command, "--slo", "DEFT_SLO", "The new deadline for one request"),
           weight_(command, "--weight", "DEFT_WEIGHT", "The new weight among equals"),
@@ -57,6 +57,10 @@ void keep_within_ceilings(Changes& changes, const Options& options) {
         if (warning) {
             complain("warning: " + *warning);
         }
+    }
+    if (changes.mode == Mode::observe && !options.may_observe && !root) {
+        throw Failure(ExitCode::failure, fmt::format("only root may set the mode observe, since {} {}",
+                                                     system_config_path, why_not_observe));
     }
     if (options.bound && !root && changes.spacing.value_or(Spacing{}) != Spacing{}) {
         throw Failure(

@@ -26,6 +26,9 @@ inline std::string_view state_name(const shm::MemberInfo& member) {
 }
 
 inline std::string_view mode_name(const shm::MemberInfo& member) {
+    if (member.observes) {
+        return "observe";
+    }
     return member.sync_mode ? "sync" : "gate";
 }
 

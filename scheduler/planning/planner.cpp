@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <utility>
 
+#include "scheduler/may_hold.hpp"
 #include "scheduler/planning/traffic_notice.hpp"
 
 namespace deft::scheduler {
@@ -67,11 +68,9 @@ shm::UsageNotice to_usage(std::span<const predictor::Burst> bursts, std::optiona
 shm::Tuning tuning_of(const shm::Statistics& statistics) {
     using shm::Setting;
     constexpr std::uint32_t most_kernels = 16;
-    constexpr std::uint32_t of_shares = Setting::weight | Setting::account_weight | Setting::user_weight |
-                                        Setting::job_limit | Setting::account_limit;
     shm::Tuning tuning = statistics.tuning.load();
     const shm::Terms terms = statistics.terms.load();
-    if ((terms.paused != 0 || (terms.by_root & of_shares) != 0) &&
+    if ((terms.paused != 0 || (terms.by_root & Setting::of_shares) != 0) &&
         (tuning.spacing_kernels > most_kernels || tuning.spacing().time > policy::slice)) {
         tuning.spacing_kernels = tuning.spacing_us = 0;
     }
@@ -105,7 +104,8 @@ void Planner::finish() {
 
 void Planner::step(nanoseconds now, bool last) {
     const shm::Tuning tuning = tuning_of(membership_.statistics());
-    profile_.kind = backend_.use_mode(tuning.wanted_mode());
+    profile_.kind =
+        backend_.use_mode(tuning.wanted_mode() == Mode::observe ? Mode::automatic : tuning.wanted_mode());
     profiler_.set_wanted(store_.enabled() || tuning.slo() != Deadline{});
     publish_traffic(tuning.slo(), now);
 
@@ -196,8 +196,7 @@ nanoseconds Planner::note_company(nanoseconds now) {
     nanoseconds stopping_time{0};
     membership_.for_each_other(now, policy::stopped_after, [&](const shm::Slot& slot, shm::Status other) {
         const bool busy = shm::age(slot.control.worked_at.load(std::memory_order_relaxed), now) < 1s;
-        if (!busy || other.is(shm::Status::paused) ||
-            !predictor::preempts(own.priority(), other.priority(), own.is(shm::Status::has_deadline))) {
+        if (!busy || other.is(shm::Status::paused) || !may_hold(own, other)) {
             return;
         }
         const shm::Forecast forecast = slot.statistics.forecast.load();
@@ -217,11 +216,11 @@ nanoseconds Planner::note_company(nanoseconds now) {
 }
 
 std::vector<predictor::Rival> Planner::read_rivals(nanoseconds now) const {
-    const int priority = membership_.status().priority();
+    const shm::Status own = membership_.status();
     std::vector<predictor::Rival> rivals;
     membership_.for_each_other(now, policy::forgotten_after, [&](const shm::Slot& slot, shm::Status status) {
         const predictor::Traffic traffic = from_notice(slot.statistics.traffic.load());
-        if (predictor::preempts(status.priority(), priority, status.is(shm::Status::has_deadline))) {
+        if (may_hold(status, own)) {
             rivals.push_back({status.priority(), traffic});
         }
     });

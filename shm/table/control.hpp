@@ -41,6 +41,7 @@ struct Status {
     static constexpr std::uint64_t keeps_slice = 1U << 22U;
     static constexpr std::uint64_t paused = 1U << 23U;
     static constexpr std::uint64_t ends_slice = 1U << 24U;
+    static constexpr std::uint64_t observes = 1U << 25U;
     static constexpr std::uint64_t drains = 1U << 28U;
     // policy::Tenant explains these.
     static constexpr std::uint64_t wants_room = 1U << 29U;

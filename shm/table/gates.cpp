@@ -25,6 +25,7 @@ policy::Contender contender(const Control& control, std::uint32_t index, Status 
     member.parked = status.asleep();
     member.drains = status.is(Status::drains);
     member.paused = status.is(Status::paused);
+    member.observes = status.is(Status::observes);
     member.limited_until =
         std::max(stored_time(control.job_paid_until.load()), stored_time(control.account_paid_until.load()));
     member.has_work = status.is(Status::has_work);

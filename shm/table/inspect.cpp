@@ -64,6 +64,7 @@ MemberInfo describe(const Slot& slot, Status status) {
     info.restoring_bytes =
         status.is(Status::restoring) ? std::uint64_t{control.parked_mib.load(relaxed)} << 20U : 0;
     info.sync_mode = statistics.sync_mode.load(relaxed) != 0;
+    info.observes = status.is(Status::observes);
     info.outranked = Gate{control.gate.load()}.outranked();
     info.min_share = min_share_of(control);
     info.launches = statistics.launches.load(relaxed);
@@ -164,6 +165,20 @@ std::vector<MemberInfo> read_members(const std::filesystem::path& table) {
     return members;
 }
 
+std::optional<RecentRequests> read_requests(const std::filesystem::path& table, const MemberInfo& member,
+                                            std::uint64_t since) {
+    const OpenTable file(table.string(), Access::read);
+    const auto mapping = file.map();
+    const RequestLog* log = mapping->request_log(member.slot);
+    if (log == nullptr) {
+        return std::nullopt;
+    }
+    RecentRequests recent = log->read(since);
+    // Afterwards, since a new owner may have taken the slot meanwhile.
+    const bool is_own = still_there(file, member, {mapping->controls[member.slot].status.load()});
+    return is_own ? std::optional(std::move(recent)) : std::nullopt;
+}
+
 bool change_member(const std::filesystem::path& table, const MemberInfo& member,
                    const std::function<void(const MemberInfo&)>& change) {
     const OpenTable file(table.string(), Access::write);
@@ -203,6 +218,7 @@ bool set_tuning(const std::filesystem::path& table, const MemberInfo& member, co
         return false;
     }
     mapping->statistics[member.slot].tuning.store(tuning);
+    wake_watchdog(slot);
     return true;
 }
 

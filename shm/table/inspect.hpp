@@ -11,6 +11,7 @@
 
 #include "shm/table/graph_limit.hpp"
 #include "shm/table/notices.hpp"
+#include "shm/table/request_log.hpp"
 #include "shm/table/statistics.hpp"
 #include "shm/table/swap_info.hpp"
 
@@ -38,6 +39,7 @@ struct MemberInfo {
     MemberState state = MemberState::idle;
     std::uint64_t restoring_bytes = 0;  ///< The room that it has announced for its restore from a checkpoint.
     bool sync_mode = false;             ///< Its points are sync points, not gates.
+    bool observes = false;              ///< DEFT_MODE=observe is in effect.
     bool outranked = false;             ///< Someone may hold it, so it places points.
     double min_share = 0;
     std::uint64_t launches = 0;  ///< Kernels launched outside graphs.
@@ -81,6 +83,12 @@ std::string other_release_text(const TableFile& table);
 /// Needs only read access to the table.
 std::vector<MemberInfo> read_members(const std::filesystem::path& table);
 
+/// The member's requests after its first `since`. To follow them, pass each reading's `count` to the next.
+/// Empty if the member has left, or if its slot is not among the first `slots_with_log`. Needs only read
+/// access.
+std::optional<RecentRequests> read_requests(const std::filesystem::path& table, const MemberInfo& member,
+                                            std::uint64_t since);
+
 /// Calls `change` with the member as it is now, while other commands wait with their changes to the table.
 /// Returns false if the member has left since it was read.
 bool change_member(const std::filesystem::path& table, const MemberInfo& member,
@@ -89,7 +97,8 @@ bool change_member(const std::filesystem::path& table, const MemberInfo& member,
 /// Takes effect at once. Returns false if the member has left since it was read.
 bool set_priority(const std::filesystem::path& table, const MemberInfo& member, int priority);
 
-/// Takes effect within a tenth of a second. Returns false if the member has left since it was read.
+/// Observing begins or ends at once, and the rest within a tenth of a second. Returns false if the member has
+/// left since it was read.
 bool set_tuning(const std::filesystem::path& table, const MemberInfo& member, const Tuning& tuning);
 
 /// Takes effect at once. Returns false if the member has left since it was read.

@@ -15,6 +15,7 @@
 #include <cstdint>
 
 #include "shm/table/control.hpp"
+#include "shm/table/request_log.hpp"
 #include "shm/table/statistics.hpp"
 
 namespace deft::shm {
@@ -22,6 +23,8 @@ namespace deft::shm {
 inline constexpr std::uint64_t table_magic = 0x4c42'4154'5446'4544;  // "DEFTTABL"
 inline constexpr std::uint32_t table_version = 2;
 inline constexpr std::uint32_t slot_count = 1024;
+/// Only the first slots have a log of requests, since all of the file takes memory. Joiners take the lowest.
+inline constexpr std::uint32_t slots_with_log = 40;
 
 static_assert(std::atomic<std::uint64_t>::is_always_lock_free, "the words are shared between processes");
 
@@ -44,8 +47,13 @@ struct Table {
     Header header;
     std::array<Control, slot_count> controls;
     std::array<Statistics, slot_count> statistics;
+    std::array<RequestLog, slots_with_log> request_logs;
 
     [[nodiscard]] Slot slot(std::uint32_t index) { return {index, controls[index], statistics[index]}; }
+    /// Null if the slot has none.
+    [[nodiscard]] RequestLog* request_log(std::uint32_t index) {
+        return index < slots_with_log ? &request_logs[index] : nullptr;
+    }
     [[nodiscard]] std::uint32_t slots_used() const {
         const std::uint32_t used = header.slots_used.load();
         return used < slot_count ? used : slot_count;
@@ -53,6 +61,7 @@ struct Table {
 };
 
 static_assert(sizeof(Header) == 4096);
+static_assert(sizeof(Table) <= 2U << 20U, "messages about a full folder ask for 2 MiB");
 
 constexpr std::size_t control_offset(std::uint32_t index) {
     return offsetof(Table, controls) + index * sizeof(Control);

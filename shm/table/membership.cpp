@@ -186,6 +186,9 @@ void Membership::occupy(const LockedSlot& locked, const Applicant& applicant) {
     own.status.store(vacant.word);
     introduce(own, applicant);
     introduce(own_statistics, applicant);
+    if (RequestLog* requests = table.request_log(index)) {
+        requests->clear();
+    }
     rolled_back_.store(false, relaxed);
 
     std::uint32_t used = table.header.slots_used.load();

@@ -25,6 +25,9 @@ struct Setting {
     // While these are handed on, the user is the account, whatever the process joined with.
     static constexpr std::uint32_t account_limit = 256;
     static constexpr std::uint32_t user_weight = 512;
+
+    static constexpr std::uint32_t of_shares =
+        weight | account_weight | user_weight | job_limit | account_limit;
 };
 
 /// Written by the owner when joining, and then by those commands. Unlike other notices it has a seal, and
@@ -53,6 +56,11 @@ struct Terms {
     }
     [[nodiscard]] double account_limit() const {
         return std::clamp(account_limit_ppm / parts_per_million, 0.01, 1.0);
+    }
+
+    /// Whether observing would undo something that root has set.
+    [[nodiscard]] bool forbid_observing() const {
+        return (by_root & Setting::mode) == 0 && (by_root & (Setting::priority | Setting::of_shares)) != 0;
     }
 
     [[nodiscard]] Terms sealed() const;

@@ -284,5 +284,17 @@ TEST_CASE_METHOD(Files, "No option gets around a share, a ceiling on compute or 
     CHECK(load("DEFT_SHARE_BY=user\nDEFT_MODE=off", escapes).options.mode == Mode::off);
 }
 
+TEST_CASE_METHOD(Files, "A user who must give way to others cannot observe") {
+    for (const char* term : {"DEFT_SHARE_BY=user", "DEFT_MAX_COMPUTE=30%", "DEFT_MEMORY_QUOTA=1GiB",
+                             "DEFT_MAX_PRIORITY=normal", "DEFT_MAX_MIN_SHARE=5%"}) {
+        const LoadedOptions loaded = load(term, {"DEFT_MODE=observe"});
+        CHECK(loaded.options.mode == Mode::automatic);
+        CHECK_FALSE(loaded.options.may_observe);
+        CHECK(loaded.overruled.size() == 1);
+        CHECK(accepted(fmt::format("{}\nDEFT_MODE=observe", term)).mode == Mode::observe);
+    }
+    CHECK(load("DEFT_MAX_MEMORY=50%", {"DEFT_MODE=observe"}).options.mode == Mode::observe);
+}
+
 }  // namespace
 }  // namespace deft

@@ -169,7 +169,7 @@ TEST_CASE("A wrong value spoils no other option and is quoted safely") {
     CHECK(loaded.options.priority == 25);
     CHECK(loaded.errors ==
           std::vector<std::string>{
-              R"(DEFT_MODE takes auto, gate, sync or off, not "\x1b[2J"; using the default)"});
+              R"(DEFT_MODE takes auto, gate, sync, observe or off, not "\x1b[2J"; using the default)"});
 }
 
 TEST_CASE("A name close to an option's gives a warning and has no effect") {

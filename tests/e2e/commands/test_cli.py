@@ -145,7 +145,7 @@ def test_set_frees_a_held_process_at_once(rig, mode):
         (["job", "hgih"], 2, "takes low (25), normal (50), high (75)"),
         (["job", "-1"], 2, "takes low (25), normal (50), high (75)"),
         (["job"], 2, "needs a priority"),
-        (["job", "low", "--mode", "off"], 2, "--mode takes auto, gate or sync"),
+        (["job", "low", "--mode", "off"], 2, "--mode takes auto, gate, sync or observe"),
         (["job", "low", "--slo", "20"], 2, "--slo takes a time"),
         (["job", "low", "--sync-every", ""], 2, "--sync-every is empty"),
         (["job", "low", "--priority", "high"], 2, "--priority"),
