@@ -1,5 +1,7 @@
 #include "predictor/profile_file.hpp"
 
+#include <fmt/format.h>
+
 #include <sys/resource.h>
 #include <sys/stat.h>
 
