@@ -5,6 +5,7 @@ add_compile_options($<$<CONFIG:Release>:-O1>)
 set(logic
   common/account_shares.cpp
   common/monitor/accounts.cpp common/preload.cpp common/process_view.cpp common/text_table.cpp common/value_text.cpp
+  compare/figures.cpp compare/plan.cpp compare/text.cpp compare/verdict.cpp
   metrics/pod.cpp predict/json.cpp predict/profile_search.cpp predict/report.cpp predict/text.cpp
   status/json.cpp status/swap.cpp status/text.cpp top/line.cpp)
 add_library(deft_cli_logic STATIC ${logic})
@@ -18,6 +19,11 @@ set_target_properties(deft_cli PROPERTIES OUTPUT_NAME deft RUNTIME_OUTPUT_DIRECT
 target_compile_definitions(deft_cli PRIVATE DEFT_VERSION="${PROJECT_VERSION}")
 target_link_libraries(deft_cli PRIVATE
   deft_cli_logic deft_placement deft_report deft_shm deft_usage cuda_headers nvml_headers boost_headers CLI11::CLI11)
+# The page of deft compare, as a string literal.
+file(READ compare/page.html page)
+file(CONFIGURE OUTPUT compare_page.inc CONTENT "R\"page(@page@)page\"" @ONLY)
+set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS compare/page.html)
+target_include_directories(deft_cli PRIVATE ${CMAKE_CURRENT_BINARY_DIR})
 # The server has one thread, so it needs none of Asio's locks.
 set_source_files_properties(metrics/http_server.cpp PROPERTIES
   COMPILE_DEFINITIONS BOOST_ASIO_DISABLE_THREADS SKIP_UNITY_BUILD_INCLUSION ON)

@@ -14,6 +14,7 @@ namespace deft::cli {
 void add_run_command(CLI::App& app, std::vector<std::string>& arguments);
 void add_report_command(CLI::App& app, std::vector<std::string>& arguments);
 
+void add_compare_command(CLI::App& app);
 void add_status_command(CLI::App& app);
 void add_gpus_command(CLI::App& app);
 void add_set_command(CLI::App& app);

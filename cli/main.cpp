@@ -16,6 +16,7 @@ void dispatch(std::vector<std::string> arguments) {
     app.set_version_flag("--version", "deft " DEFT_VERSION);
     app.require_subcommand(0, 1);
     add_run_command(app, arguments);
+    add_compare_command(app);
     add_status_command(app);
     add_gpus_command(app);
     add_set_command(app);

@@ -51,14 +51,16 @@ Json serve(const Request& request) {
 }
 
 Json time_requests(const Request& request) {
+    std::vector<double> starts;
     std::vector<double> latencies;
     for (const std::int64_t pause_us : request.get("pauses_us", std::vector<std::int64_t>{})) {
         std::this_thread::sleep_for(std::chrono::microseconds(pause_us));
         const auto start = Clock::now();
         serve_one(request);
         latencies.push_back(std::chrono::duration<double>(Clock::now() - start).count());
+        starts.push_back(std::chrono::duration<double>(start.time_since_epoch()).count());
     }
-    return {{"seconds", latencies}};
+    return {{"seconds", latencies}, {"starts", starts}};
 }
 
 /// A training loop, in which each argument plants one reason for an idle GPU.
