@@ -31,7 +31,7 @@ def slowdown(pairs: Sequence[Sequence[float]]) -> Interval:
 
     It is Student's interval on the logarithms of the ratios, so drift that a pair shares cancels.
     """
-    # Imported here so that the demo runs on a bare Python.
+    # Imported here since it is slow to load, and nothing else in this module needs it.
     from scipy.stats import t
 
     logarithms = [math.log(second / first) for first, second in pairs]

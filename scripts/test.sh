@@ -2,6 +2,7 @@
 # Installs what is missing, builds, and runs the tests.
 # Usage: scripts/test.sh                Deft itself, on the simulated driver
 #        scripts/test.sh --harnesses    the benchmark and the compatibility suite, on the simulated driver
+#        scripts/test.sh --browser      the page of deft compare, in Chromium
 #        scripts/test.sh --gpu          the end-to-end and PyTorch tests, and the compatibility suite, on the real GPU
 set -euo pipefail
 # shellcheck source=scripts/lib/setup.sh
@@ -30,6 +31,14 @@ test_harnesses() {
     "$python" -m pytest --numprocesses 3 --maxschedchunk 1 tests/bench tests/compat_runner
 }
 
+test_in_browser() {
+    ensure_packages chromium
+    ensure_python test
+    build_deft -DDEFT_BUILD_TESTS=ON
+    say "The page of deft compare, in Chromium"
+    "$python" -m pytest tests/browser
+}
+
 test_on_gpu() {
     # PyTorch is too large, and too tied to the driver, for this script to choose and install.
     local torch_python=${PYTHON:-python3}
@@ -45,12 +54,13 @@ test_on_gpu() {
 }
 
 usage() {
-    sed -n '2,5s/^# //p' "$0"
+    sed -n '2,6s/^# //p' "$0"
 }
 
 case "$*" in
 "") suite=test_without_gpu ;;
 --harnesses) suite=test_harnesses ;;
+--browser) suite=test_in_browser ;;
 --gpu) suite=test_on_gpu ;;
 -h | --help) usage && exit ;;
 *) usage >&2 && exit 2 ;;

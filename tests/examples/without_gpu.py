@@ -2,6 +2,7 @@
 
 import runpy
 import sys
+from pathlib import Path
 from unittest import mock
 
 import torch
@@ -20,4 +21,5 @@ for name in ("CUDAGraph", "graph", "synchronize"):
     setattr(torch.cuda, name, mock.create_autospec(getattr(torch.cuda, name)))
 
 del sys.argv[0]
+sys.path[0] = str(Path(sys.argv[0]).parent)
 runpy.run_path(sys.argv[0], run_name="__main__")

@@ -1,0 +1,8 @@
+import pytest
+from harness import Rig
+
+
+@pytest.fixture
+def rig():
+    with Rig(gpu=False) as made:
+        yield made
