@@ -47,6 +47,10 @@ bool store_mode(std::string_view value, Options& options) {
                        {"false", Mode::off}});
 }
 
+bool store_cut(std::string_view value, Options& options) {
+    return store_word(value, options.cut, {{"auto", true}, {"off", false}, {"false", false}});
+}
+
 /// Where times are mostly milliseconds, "20m" is more likely a slip than minutes.
 std::optional<std::chrono::nanoseconds> parse_short_time(std::string_view value) {
     const std::string given = lower_case(value);
@@ -248,6 +252,9 @@ constexpr std::array table{
                "The spacing of preemption points of either kind",
                "auto, a number of kernels from 1 to 1000000, or a GPU time from 1us to 60s such as 200us",
                "auto", allow_comment<store_spacing>},
+    OptionSpec{"DEFT_CUT", "--cut", "WHEN",
+               "Cuts long matrix products while a more urgent process would gain", "auto or off", "auto",
+               allow_comment<store_cut>},
     OptionSpec{"DEFT_MIN_SHARE", "--min-share", "SHARE",
                "GPU time still owed to the process while it is held",
                "a percentage from 0% to 100% with its sign, such as 10% or 0.5%", "1%",

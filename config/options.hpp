@@ -42,6 +42,7 @@ struct Options {
     Mode mode = Mode::automatic;
     Spacing spacing;
     Deadline slo;
+    bool cut = true;
     double min_share = 0.01;  ///< A fraction of GPU time, 0 to 1.
     std::string name;         ///< Empty when the user gave none.
     std::string dir;          ///< The table's folder, with the default filled in.

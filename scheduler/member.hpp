@@ -46,6 +46,7 @@ public:
     Profiler& profiler() { return profiler_; }
     TableKeeper& keeper() { return keeper_; }
     [[nodiscard]] Spacing spacing() const { return planner_.spacing(); }
+    [[nodiscard]] std::chrono::nanoseconds piece_time() const { return planner_.piece_time(); }
     [[nodiscard]] bool traces() const { return tracer_.has_value(); }
 
     /// Also true of work that only waits.

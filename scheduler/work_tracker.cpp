@@ -17,10 +17,17 @@ using std::chrono::nanoseconds;
 
 bool WorkTracker::try_exclude_others() {
     Snapshot seen = snapshot();
-    return seen.open_calls() == 1 && word_.compare_exchange_strong(seen.word_, seen.word_ | exclusive_bit);
+    if (seen.open_calls() != 1 || !word_.compare_exchange_strong(seen.word_, seen.word_ | exclusive_bit)) {
+        return false;
+    }
+    excluding = this;
+    return true;
 }
 
 void WorkTracker::wait_for_admission() {
+    if (excluding == this) {
+        return;
+    }
     // Bounded, since the other thread's stream may be full, and waiting for this one's work.
     const nanoseconds limit = shm::now() + 1s;
     while ((word_.load() & exclusive_bit) != 0 && shm::now() < limit) {

@@ -89,9 +89,16 @@ public:
     /// The host has asked whether some work has finished. If it has not, it is needed from now on.
     void queried(bool finished);
 
-    /// Within a submission: makes those that begin from now on wait. False if another is under way.
+    /// Within a submission: makes other threads' new ones wait. False if another is under way.
     bool try_exclude_others();
-    void admit_others() { word_.fetch_and(~exclusive_bit); }
+    void admit_others() {
+        excluding = nullptr;
+        word_.fetch_and(~exclusive_bit);
+    }
+    /// False once another thread has grown tired of waiting.
+    [[nodiscard]] bool excludes_others() const {
+        return excluding == this && (word_.load() & exclusive_bit) != 0;
+    }
 
     /// Tells kinds of burst apart. Relaxed: it is read when the work has finished, long after.
     void set_first_work(std::uint64_t key) { first_work_.store(key, std::memory_order_relaxed); }
@@ -143,6 +150,8 @@ private:
 
         bool operator==(const Published&) const = default;
     };
+
+    [[gnu::tls_model("initial-exec")]] static inline constinit thread_local const WorkTracker* excluding = nullptr;
 
     void wait_for_admission();
     Change work_arrives(std::uint64_t what);

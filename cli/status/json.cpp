@@ -99,6 +99,8 @@ Json process_json(const Process& process) {
          member.graph_limit == shm::GraphLimit::none ? Json() : Json(shm::describe(member.graph_limit))},
         {"copies", member.copies},
         {"points", member.points},
+        {"products_cut", member.products_cut},
+        {"products_whole", member.products_whole},
         {"bursts", member.bursts},
         {"burst_p50_seconds", seconds_or_null(microseconds(member.usage.p50_us))},
         {"burst_p99_seconds", seconds_or_null(microseconds(member.usage.p99_us))},

@@ -1,4 +1,5 @@
 #include "scheduler/planning/planner.hpp"
+#include "predictor/product_cuts.hpp"
 
 #include <algorithm>
 #include <utility>
@@ -144,6 +145,7 @@ void Planner::step(nanoseconds now, bool last) {
         situation.deadline = predictor::deadline_for(profile_.workload, profile_.slo);
         plan(situation, tuning.spacing());
     }
+    piece_time_.store(predictor::piece_time_for(spacing(), situation.rivals), std::memory_order_relaxed);
 
     if (store_.enabled() && (last || now >= next_save_) &&
         (submissions != submissions_saved_ || new_workload)) {

@@ -37,6 +37,11 @@ public:
         return {packed.kernels, std::chrono::microseconds(packed.micros)};
     }
 
+    /// For the pieces of a matrix product; 0 while no rival would gain. For any thread, and relaxed too.
+    [[nodiscard]] std::chrono::nanoseconds piece_time() const {
+        return piece_time_.load(std::memory_order_relaxed);
+    }
+
 private:
     /// Small enough to be one lock-free word.
     struct alignas(8) PackedSpacing {
@@ -68,6 +73,7 @@ private:
     Profiler& profiler_;
     std::atomic<PackedSpacing> spacing_{};
     std::atomic<PackedSpacing> setting_{};  ///< For work that has no plan.
+    std::atomic<std::chrono::nanoseconds> piece_time_{};
 
     ProfileStore store_;
     predictor::Profile profile_;

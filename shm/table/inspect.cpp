@@ -69,6 +69,8 @@ MemberInfo describe(const Slot& slot, Status status) {
     info.min_share = min_share_of(control);
     info.launches = statistics.launches.load(relaxed);
     info.graph_launches = statistics.graph_launches.load(relaxed);
+    info.products_cut = statistics.products_cut.load(relaxed);
+    info.products_whole = statistics.products_whole.load(relaxed);
     info.gated_graph_launches = statistics.gated_graph_launches.load(relaxed);
     info.graph_limit = static_cast<GraphLimit>(statistics.graph_limit.load(relaxed));
     info.copies = statistics.copies.load(relaxed);

@@ -45,6 +45,8 @@ struct MemberInfo {
     std::uint64_t launches = 0;  ///< Kernels launched outside graphs.
     std::uint64_t graph_launches = 0;
     std::uint64_t gated_graph_launches = 0;  ///< Those with gates inside.
+    std::uint64_t products_cut = 0;
+    std::uint64_t products_whole = 0;
     GraphLimit graph_limit = GraphLimit::none;
     std::uint64_t copies = 0;  ///< Copies and fills.
     std::uint64_t points = 0;

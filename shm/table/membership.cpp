@@ -56,6 +56,8 @@ void introduce(Statistics& own, const Applicant& applicant) {
     }
     clear(own.reserved);
     own.swap.clear();
+    own.products_cut.store(0, relaxed);
+    own.products_whole.store(0, relaxed);
     own.sync_mode.store(0, relaxed);
     own.graph_limit.store(0, relaxed);
     own.burst_lengths.clear();

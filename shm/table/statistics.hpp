@@ -154,7 +154,11 @@ struct alignas(cache_line) Statistics {
     std::atomic<std::uint32_t>
         recent_use_ppm;  ///< The owner's watchdog: its part of the GPU's time in the last 2 s.
 
-    std::array<std::atomic<std::uint64_t>, 52> reserved;  ///< Zeroed by each new owner.
+    // The owner, while a more urgent process wants matrix products in pieces.
+    std::atomic<std::uint64_t> products_cut;
+    std::atomic<std::uint64_t> products_whole;
+
+    std::array<std::atomic<std::uint64_t>, 50> reserved;  ///< Zeroed by each new owner.
     SwapStatistics swap;
 };
 

@@ -98,6 +98,12 @@ TEST_CASE("Modes and log levels are words in any case") {
     check_rejected("DEFT_LOG", {"loud", "3"});
 }
 
+TEST_CASE("Cutting is auto or off") {
+    CHECK((Options{}.cut && accepted("DEFT_CUT=Auto\r").cut));
+    CHECK((!accepted("DEFT_CUT=off # for now").cut && !accepted("DEFT_CUT=false").cut));
+    check_rejected("DEFT_CUT", {"always", "2"});
+}
+
 TEST_CASE("Lean is a switch, and parking takes a time with its unit") {
     CHECK((accepted("DEFT_LEAN=Yes\r").lean && !accepted("DEFT_LEAN=0").lean));
     CHECK(accepted("DEFT_PARK_AFTER=10 MIN # idle").park_after == 10min);

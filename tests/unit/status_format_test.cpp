@@ -117,6 +117,7 @@ TEST_CASE("Status JSON has null for what is unknown and survives any name") {
         "state": "held", "mode": "sync", "outranked": false, "min_share": 0.0, "launches": 1234567890,
         "account": "process ", "weight": 1.0, "compute_limit": null,
         "graph_launches": 0, "gated_graph_launches": 0, "graph_limit": null,
+        "products_cut": 0, "products_whole": 0,
         "copies": 0, "points": 0, "bursts": 1, "burst_p50_seconds": null,
         "burst_p99_seconds": null, "held_seconds": 61.5,
         "active_seconds": 0.0, "never_idle": false, "sync_every": "auto", "slo": null,
