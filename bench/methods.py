@@ -15,6 +15,7 @@ DEFT = "deft"
 DEFT_NO_URGENT = "deft-no-urgent"
 DEFT_SHARE = "deft-share"
 DEFT_NO_SHARE = "deft-no-share"
+DEFT_WHOLE = "deft-whole"
 DEFT_TUNED = "deft-tuned"  # Its options are changed with `deft set` as it runs.
 DEFT_DEADLINE = "deft-deadline"  # Not a Method: the processes of DEFT, while the urgent one has a deadline.
 SHARE_PERCENT = 10
@@ -79,6 +80,7 @@ def built_in(sync_every: list[int]) -> dict[str, Method]:
         *(_deft(sync_name(k), DEFT_MODE="sync", DEFT_SYNC_EVERY=str(k)) for k in sync_every),
         _deft(DEFT),
         _deft(DEFT_TUNED),
+        _deft(DEFT_WHOLE, DEFT_CUT="off"),
         _deft(DEFT_NO_URGENT, roles=("background",)),
         _deft(DEFT_SHARE, DEFT_MIN_SHARE=f"{SHARE_PERCENT}%"),
         _deft(DEFT_NO_SHARE, DEFT_MIN_SHARE="0%"),

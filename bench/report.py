@@ -5,8 +5,8 @@ from collections.abc import Iterator
 from . import figures, text
 from .arrivals import BUSY_GENERATIONS, GENERATIONS, PERIODIC
 from .fairness.figures import fairness_section
-from .methods import ALONE, DEADLINE_MS, DEFT_DEADLINE, DEFT_NO_URGENT, SHARE_PERCENT
-from .parts import serving
+from .methods import ALONE, DEADLINE_MS, DEFT_DEADLINE, DEFT_NO_URGENT, DEFT_WHOLE, SHARE_PERCENT
+from .parts import products, serving
 from .parts.latency import SETTLE_SECONDS
 from .plan import PUBLISHED_QUEUED_REQUESTS, PUBLISHED_REQUESTS, running_method
 from .predictor.report import predictor_section
@@ -165,6 +165,15 @@ def _serving(results: Results) -> Iterator[str]:
         yield text.table(header, (_serving_line(row, results.cells[row.key]) for row in _grouped(rows)))
 
 
+def _products(results: Results) -> Iterator[str]:
+    if rows := figures.rows(results, products.PART):
+        yield (
+            f"{DEFT_WHOLE} is Deft with DEFT_CUT=off. Each window starts with unrecorded requests, during "
+            "which Deft checks the background's products."
+        )
+        yield _latency_table(rows)
+
+
 def _copies(results: Results) -> Iterator[str]:
     if rows := figures.rows(results, "copies"):
         yield (
@@ -292,6 +301,7 @@ def markdown(results: Results) -> str:
         "Arrivals and load": list(_arrivals(results)),
         "Tokens": list(_tokens(results)),
         "Serving beside training": list(_serving(results)),
+        "Long products": list(_products(results)),
         "Copies": list(_copies(results)),
         "Crowds": list(_crowd(results)),
         "Shares and limits": list(fairness_section(results, SPIN if results.simulated else MODELS)),

@@ -4,10 +4,10 @@ import math
 from collections.abc import Iterator
 
 from . import figures, text
-from .arrivals import BUSY_GENERATIONS, GENERATIONS, LOADS, PERIODIC, RANDOM, Arrival
+from .arrivals import BUSY_GENERATIONS, GENERATIONS, LOADS, PERIODIC, RANDOM, RANDOM_AFTER_CHECKS, Arrival
 from .fairness.figures import fairness_targets
-from .methods import DEADLINE_MS, DEFT, DEFT_DEADLINE, DEFT_NO_URGENT, SHARE_PERCENT, is_rival
-from .parts import crowd, serving
+from .methods import DEADLINE_MS, DEFT, DEFT_DEADLINE, DEFT_NO_URGENT, DEFT_WHOLE, SHARE_PERCENT, is_rival
+from .parts import crowd, products, serving
 from .predictor.targets import predictor_targets
 from .store import Key, Results
 from .verdicts import Target, judge, remark
@@ -160,6 +160,24 @@ def _loads(results: Results, suite: Suite) -> Iterator[Target]:
             yield _adds(f"At {arrival.name}", str(pair), row, 99, 1.1)
 
 
+def _long_kernels(results: Results, suite: Suite) -> Iterator[Target]:
+    for pair in (Pair(background, urgent) for background in suite.long_products for urgent in suite.urgents):
+        key = Key(products.PART, *pair, RANDOM_AFTER_CHECKS.name, DEFT)
+        cut, whole = _row(results, key), _row(results, key._replace(method=DEFT_WHOLE))
+        trains = pair.background in suite.trainers
+        for percent, most in {50: 0.3, 99: 0.8}.items() if trains else {50: 0.35, 99: 0.6}.items():
+            yield _adds(
+                "Beside training" if trains else "Beside long products", str(pair), cut, percent, most
+            )
+        cost = (
+            1 - cut.throughput / whole.throughput
+            if cut and whole and cut.throughput and whole.throughput
+            else None
+        )
+        goal = "Cutting costs the background at most 4%"
+        yield _flag_short(judge(goal, str(pair), cost, "{:.1%}", 0.04), cut, whole)
+
+
 def _crowds(results: Results, suite: Suite) -> Iterator[Target]:
     found = {each.row.key: each for each in figures.crowds(results) if each.row.key.method == DEFT}
     for key in dict.fromkeys([*(crowd.key_of(size, DEFT) for size in suite.crowds), *found]):
@@ -229,7 +247,7 @@ def targets(results: Results) -> list[Target]:
     suite = SPIN if results.simulated else MODELS
     found = [*_sharing(results, suite), *_costs(results, suite), *_footprints(results), *_recoveries(results)]
     found += [*_periodic(results, suite), *predictor_targets(results, suite), *_meter(results)]
-    found += fairness_targets(results, suite)
+    found += [*fairness_targets(results, suite), *_long_kernels(results, suite)]
     for more in (_graph, _rivals, _tokens, _eager_decoding, _eager_model, _busy_server, _loads, _crowds):
         found += more(results, suite)
     goals = [target.goal for target in found]

@@ -151,7 +151,8 @@ private:
         bool operator==(const Published&) const = default;
     };
 
-    [[gnu::tls_model("initial-exec")]] static inline constinit thread_local const WorkTracker* excluding = nullptr;
+    [[gnu::tls_model("initial-exec")]] static inline constinit thread_local const WorkTracker* excluding =
+        nullptr;
 
     void wait_for_admission();
     Change work_arrives(std::uint64_t what);

@@ -3,7 +3,20 @@
 from collections.abc import Callable, Iterable
 
 from ..plan import PREDICTOR, Job, Selection
-from . import copies, cost, crowd, fairness, footprint, latency, meter, predictor, recovery, serving, tokens
+from . import (
+    copies,
+    cost,
+    crowd,
+    fairness,
+    footprint,
+    latency,
+    meter,
+    predictor,
+    products,
+    recovery,
+    serving,
+    tokens,
+)
 
 PARTS: dict[str, Callable[[Selection], Iterable[Job]]] = {
     "latency": latency.latency_jobs,
@@ -16,6 +29,7 @@ PARTS: dict[str, Callable[[Selection], Iterable[Job]]] = {
     "tokens": tokens.jobs,
     serving.PART: serving.jobs,
     "copies": copies.jobs,
+    products.PART: products.jobs,
     PREDICTOR: predictor.jobs,
     "meter": meter.jobs,  # Late, since a process that has been profiled may launch more slowly.
     "crowd": crowd.jobs,

@@ -212,6 +212,7 @@ class Suite:
     decoder: str  # The urgent workload whose step is a token.
     eager_decoding: tuple[Pair, ...]
     trainers: tuple[str, ...]  # The backgrounds of a busy server. The first also has its other loads.
+    long_products: tuple[str, ...]  # The backgrounds whose products Deft should cut.
     copies: tuple[str, ...]
     crowds: tuple[int, ...]
     unsteady: tuple[str, ...] = ()  # Backgrounds whose steps vary by several percent, even alone.
@@ -241,6 +242,7 @@ MODELS = Suite(
     decoder="llama8b",
     eager_decoding=(Pair("train-llama", "llama1b"), Pair("train-vit", "gpt2-medium")),
     trainers=("train-resnet50", "train-llama"),
+    long_products=("matmul", "train-llama"),
     copies=tuple(LARGE_COPIES),
     crowds=(32, 95),
     unsteady=("bert128",),
@@ -256,6 +258,7 @@ SPIN = Suite(
     decoder="spin-many",
     eager_decoding=(Pair("spin-batch", "spin-eager"),),
     trainers=("spin-graph", "spin-batch"),
+    long_products=("spin-coarse",),
     copies=tuple(SMALL_COPIES),
     crowds=(2, 4),
 )

@@ -86,6 +86,10 @@ private:
     F(device_pool,           cuDeviceGetMemPool,                cuDeviceGetMemPool_v11020) \
     F(pool_attribute,        cuMemPoolGetAttribute,             cuMemPoolGetAttribute_v11020) \
     F(pool_trim,             cuMemPoolTrimTo,                   cuMemPoolTrimTo_v11020) \
+    F(pool_create,           cuMemPoolCreate,                   cuMemPoolCreate_v11020) \
+    F(pool_destroy,          cuMemPoolDestroy,                  cuMemPoolDestroy_v11020) \
+    F(allocate_from_pool,    cuMemAllocFromPoolAsync,           cuMemAllocFromPoolAsync_v11020) \
+    F(fill_bytes,            cuMemsetD8Async,                   cuMemsetD8Async_v3020) \
     F(memory_free,           cuMemFree_v2,                      cuMemFree_v3020) \
     F(memory_free_async,     cuMemFreeAsync,                    cuMemFreeAsync_v11020) \
     F(event_synchronize,     cuEventSynchronize,                cuEventSynchronize_v2000) \

@@ -6,6 +6,8 @@
 #include <list>
 #include <type_traits>
 
+#include "interpose/cutting/scratch.hpp"
+#include "interpose/cutting/watch.hpp"
 #include "interpose/driver/api.hpp"
 #include "interpose/routing/routes.hpp"
 #include "interpose/runtime/lifecycle.hpp"
@@ -87,7 +89,11 @@ struct Submit {
         const scheduling::Work work = describe(real.name, args...);
         Submission submission(stream_of(real, args...), Kind,
                               Kind == WorkKind::kernel ? static_cast<const void*>(work.function) : real.name);
-        submission.prepare(work);
+        if (cutting::watch != nullptr) [[unlikely]] {
+            cutting::watch->prepare(submission, work, stream_of(real, args...), cutting::launch_in(args...));
+        } else {
+            submission.prepare(work);
+        }
         return submission.conclude(real.function(args...));
     }
 };
@@ -119,6 +125,7 @@ struct BeginCapture {
     template <typename... Args>
     static CUresult call(Real<Args...> real, Args... args) {
         scheduling::capture_begins(stream_of(real, args...));
+        cutting::wait_out_scratch();
         const CUresult result = real.function(args...);
         if (result != CUDA_SUCCESS) {
             scheduling::capture_ended(stream_of(real, args...));

@@ -114,6 +114,11 @@ private:
             (look_at(args), ...);
         }
         const auto again = [&] { return Outer::call(real, args...); };
+        if (cutting::wait_out_scratch()) {
+            if (const CUresult result = again(); result != CUDA_ERROR_OUT_OF_MEMORY) {
+                return result;
+            }
+        }
         return swapping::retry_with_room(need, std::cref(again));
     }
 };

@@ -60,11 +60,21 @@ bool PieceBudget::try_add(const scheduler::Queue& queue) {
     meter_.read_reports();
     // With no room to spare, a piece is added only where it need not queue.
     const Piece oldest = lack_of_queue_room() == nullptr ? pieces_[oldest_] : last_;
-    if (oldest.queue != nullptr && oldest.queue->finished() < oldest.work_before) {
+    if (oldest.is_queued()) {
         return false;
     }
     last_ = pieces_[oldest_] = {&queue, queue.submitted()};
     oldest_ = (oldest_ + 1) % pieces_.size();
+    return true;
+}
+
+bool PieceBudget::has_room_for(std::size_t count) const {
+    meter_.read_reports();
+    for (std::size_t index = 0; index < count; ++index) {
+        if (pieces_[(oldest_ + index) % pieces_.size()].is_queued()) {
+            return false;
+        }
+    }
     return true;
 }
 

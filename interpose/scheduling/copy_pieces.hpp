@@ -21,10 +21,15 @@ public:
     /// For a piece that goes at the end of this queue. False if too many earlier pieces have not begun.
     bool try_add(const scheduler::Queue& queue);
 
+    /// Whether so many pieces can be added now, given work queues that have been lengthened.
+    [[nodiscard]] bool has_room_for(std::size_t count) const;
+
 private:
     struct Piece {
         const scheduler::Queue* queue = nullptr;
         std::chrono::nanoseconds work_before{0};
+
+        [[nodiscard]] bool is_queued() const { return queue != nullptr && queue->finished() < work_before; }
     };
 
     scheduler::Meter& meter_;

@@ -82,6 +82,12 @@ Progress Stream::progress(scheduler::Meter& meter) {
     return finished ? Progress::finished : Progress::working;
 }
 
+bool Stream::is_empty(scheduler::Meter& meter) {
+    const driver::Scope scope(context.handle);
+    drop_passed_waits(meter);
+    return waits.empty() && (thread != nullptr || has_run_dry(handle));
+}
+
 void Stream::destroy_events() {
     destroy_event(std::exchange(marker, nullptr));
     std::ranges::for_each(std::exchange(waits, {}), &OutsideWait::destroy);

@@ -50,6 +50,8 @@ struct Stream {
 
     /// Tells the meter what has finished. An error counts as finished, since such work will never run.
     scheduler::Progress progress(scheduler::Meter& meter);
+    /// Also of waits and host functions, which are no work. Not during a capture.
+    bool is_empty(scheduler::Meter& meter);
     void drop_passed_waits(scheduler::Meter& meter);
     void destroy_events();
 

@@ -112,6 +112,17 @@ Progress StreamSet::progress() {
     return all;
 }
 
+bool StreamSet::are_all_empty() {
+    if (progress() != Progress::finished) {
+        return false;
+    }
+    const std::lock_guard lock(mutex_);
+    return open_captures.load() == 0 && std::ranges::all_of(live_, [this](Stream& stream) {
+               const contexts::Use use(stream.context.life);
+               return use && stream.is_empty(meter_);
+           });
+}
+
 void StreamSet::switch_in() {
     const std::unique_lock lock(mutex_, std::try_to_lock);
     const runtime::OptionalCall call;

@@ -20,6 +20,9 @@ public:
     /// Of all streams together. It does not wait for the lock.
     scheduler::Progress progress();
 
+    /// Stricter than `finished`: no stream so much as waits for the host. False during a capture.
+    bool are_all_empty();
+
     /// In the context last used.
     void switch_in();
 

@@ -106,6 +106,7 @@ void Submission::predict_and_place(const Work& work) {
     const predictor::WorkKey key = stream_->keys.next(function.value_or(0), work.shape, drained);
     auto estimate = profiler.durations().kernels.estimate(key);
     const policy::Known known = price(work, function, estimate);
+    timed_ = known == policy::Known::shape;
     may_be_long_ =
         outranked_ && kind_ != WorkKind::graph && (known == policy::Known::nothing || cost_ >= policy::slice);
     if (member_->tracker().has_company()) {

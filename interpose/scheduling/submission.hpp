@@ -42,6 +42,11 @@ public:
     /// Predicts the work's cost, places a point if one is due, and starts to time the work if that is needed.
     void prepare(const Work& work);
 
+    /// After prepare(): the work's GPU time, if work of its very shape has been timed.
+    [[nodiscard]] std::optional<std::chrono::nanoseconds> timed_cost() const {
+        return timed_ ? std::optional(cost_) : std::nullopt;
+    }
+
     /// One piece of the call's work has been submitted, and prepare() may follow for the next.
     void piece_submitted();
 
@@ -75,6 +80,7 @@ private:
     bool outranked_ = false;
     bool may_be_long_ = false;
     bool has_point_ = false;
+    bool timed_ = false;
     std::chrono::nanoseconds cost_ = scheduler::typical_kernel;
     CUfunction unnamed_ = nullptr;
     Sampler::Sample* sample_ = nullptr;

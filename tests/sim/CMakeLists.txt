@@ -12,6 +12,22 @@ target_link_options(simcuda PRIVATE -Wl,-Bsymbolic -Wl,-z,nodelete -Wl,--no-unde
 set_target_properties(simcuda PROPERTIES
   OUTPUT_NAME cuda SOVERSION 1 LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/sim)
 
+# A simulated cuBLAS, with cuBLASLt in it. Its arithmetic is real, and so is always optimised.
+add_library(simcublas SHARED cublas.cpp)
+target_link_libraries(simcublas PRIVATE simcuda cuda_headers)
+target_compile_options(simcublas PRIVATE -O3 -fno-sanitize=all)
+target_link_options(simcublas PRIVATE -Wl,-Bsymbolic)
+set_target_properties(simcublas PROPERTIES
+  OUTPUT_NAME cublas SOVERSION 13 LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/sim UNITY_BUILD OFF)
+
+# It checks nothing where the real headers are not installed.
+add_library(cublas_declarations OBJECT cublas_declarations.cpp)
+find_path(DEFT_CUBLAS_INCLUDE_DIR cublasLt.h PATHS ${usual_folders} NO_DEFAULT_PATH)
+if(DEFT_CUBLAS_INCLUDE_DIR AND NOT DEFT_TOOLCHAIN)
+  target_include_directories(cublas_declarations SYSTEM PRIVATE ${DEFT_CUBLAS_INCLUDE_DIR})
+  target_compile_definitions(cublas_declarations PRIVATE DEFT_HAS_CUBLAS_HEADERS)
+endif()
+
 add_library(sim_machine STATIC machine.cpp)
 target_compile_options(sim_machine PRIVATE -fvisibility=hidden)
 

@@ -69,6 +69,13 @@ Work wait_cycles(const Arguments& arguments) {
     return {.duration = std::chrono::nanoseconds(arguments[0] / 2)};
 }
 
+/// For the simulated cuBLAS: takes that many microseconds, and then calls a function with its argument.
+Work call_function(const Arguments& arguments) {
+    return {.duration = std::chrono::microseconds(arguments[0]), .effect = [arguments] {
+                reinterpret_cast<void (*)(const void*)>(arguments[1])(to_pointer(arguments[2]));
+            }};
+}
+
 Work do_nothing(const Arguments& /*arguments*/) {
     return {};
 }
@@ -77,6 +84,9 @@ constexpr std::array kernels{Kernel{"spin", 3, spin},
                              Kernel{"wait_flag", 1, wait_flag},
                              Kernel{"set_flag", 1, set_flag},
                              Kernel{"recurse", 2, recurse},
+                             Kernel{"gemm", 3, call_function},
+                             Kernel{"gemm_small", 3, call_function},
+                             Kernel{"gemm_splitK", 3, call_function},
                              Kernel{"deft_grow_stack", 1, do_nothing},
                              Kernel{"deft_lead_in", 1, wait_cycles},
                              Kernel{"deft_smallest", 0, do_nothing}};

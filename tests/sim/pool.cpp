@@ -1,4 +1,6 @@
 // Stream-ordered memory, of pools and of graphs. A pool reuses a block only whole, and never joins two.
+#include <sys/mman.h>
+
 #include <algorithm>
 #include <list>
 
@@ -6,6 +8,7 @@
 #include "tests/sim/capture.hpp"
 #include "tests/sim/entry.hpp"
 #include "tests/sim/graph.hpp"
+#include "tests/sim/memory.hpp"
 #include "tests/sim/stream.hpp"
 
 namespace deft::sim {
@@ -21,9 +24,36 @@ struct Pool {
     bool destroyed = false;
 };
 
+/// What work sees of a block. It outlives any context.
+class Content {
+public:
+    Content(int device, size_t size)
+        : size_(size),
+          memory_(mmap(nullptr, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1,
+                       0)),
+          owner_{.device = device} {
+        require(memory_ != MAP_FAILED, CUDA_ERROR_OUT_OF_MEMORY);
+        driver().memory[address()] = {Allocation::Kind::device, size, &owner_};
+    }
+    ~Content() {
+        driver().memory.erase(address());
+        munmap(memory_, size_);
+    }
+    Content(const Content&) = delete;
+    Content& operator=(const Content&) = delete;
+
+    [[nodiscard]] CUdeviceptr address() const { return to_address(memory_); }
+
+private:
+    size_t size_;
+    void* memory_;
+    Context owner_;
+};
+
 struct Block {
     Pool* pool;
     std::unique_ptr<Backing> backing;
+    std::unique_ptr<Content> content;
     CUdeviceptr address = 0;  ///< 0 while it is free.
     OperationPtr freed{};
 };
@@ -81,9 +111,10 @@ void allocate(CUdeviceptr* address, size_t size, Pool& pool, Stream& stream) {
         return each.pool == &pool && each.address == 0 && each.backing->size() == size;
     });
     if (block == blocks.end()) {
-        block = blocks.insert(block, {&pool, std::make_unique<Backing>(device_of(pool.location), size)});
+        block = blocks.insert(block, {&pool, std::make_unique<Backing>(device_of(pool.location), size),
+                                      std::make_unique<Content>(stream.context->device, size)});
     }
-    *address = block->address = unique_addresses(size);
+    *address = block->address = block->content->address();
 }
 
 void free_in_stream(CUdeviceptr address, Stream& stream) {

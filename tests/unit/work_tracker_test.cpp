@@ -48,10 +48,15 @@ TEST_CASE_METHOD(Pair, "A submission can keep other threads out, unless one is u
 TEST_CASE_METHOD(Pair, "Other threads wait only once for a submission that is stuck") {
     tracker.submission_begins();
     REQUIRE(tracker.try_exclude_others());
-    submit();
+    submit();  // The thread that excludes does not wait for itself.
+    CHECK(tracker.excludes_others());
+    std::thread([this] { submit(); }).join();
+    CHECK(!tracker.excludes_others());
+    tracker.admit_others();
     tracker.submission_ends();
     CHECK(tracker.snapshot() == [] {
         Pair never_excluded;
+        never_excluded.submit();
         never_excluded.submit();
         never_excluded.submit();
         return never_excluded.tracker.snapshot();

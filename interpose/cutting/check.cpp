@@ -1,0 +1,176 @@
+#include "interpose/cutting/check.hpp"
+
+#include <algorithm>
+#include <cstring>
+#include <string>
+
+#include "interpose/cutting/scratch.hpp"
+#include "interpose/cutting/test_inputs.hpp"
+#include "interpose/driver/api.hpp"
+#include "interpose/scheduling/context.hpp"
+#include "support/device.hpp"
+#include "support/text.hpp"
+
+namespace deft::cutting {
+namespace {
+
+/// A copy is not cut short, so a request may wait for one of these.
+constexpr std::size_t chunk_bytes = 2 * mebibyte;
+
+/// With the whole of its last line, as generate_lines() fills it.
+std::size_t bytes_for(const Matrix& matrix, std::int64_t batches) {
+    return matrix.extent(batches) + matrix.bytes_of(matrix.leading - matrix.line_length());
+}
+
+/// The same product twice, in memory that starts at `base`. The two differ only in their outputs.
+struct Twins {
+    static constexpr std::size_t page = 4096;
+
+    Twins(const Product& original, std::uintptr_t base) : whole(original), end(base) {
+        for (Matrix* matrix : {&whole.a, &whole.b, &whole.c, &whole.bias}) {
+            if (matrix->address != 0 && matrix->address != original.d.address) {
+                move(matrix->address, bytes_for(*matrix, whole.batches));
+            }
+        }
+        if (whole.workspace != 0) {
+            move(whole.workspace, whole.workspace_bytes);
+        }
+        in_pieces = whole;
+        for (Product* twin : {&whole, &in_pieces}) {
+            move(twin->d.address, bytes_for(twin->d, whole.batches));
+            if (original.c.address == original.d.address) {
+                twin->c.address = twin->d.address;
+            }
+        }
+    }
+
+    Product whole;
+    Product in_pieces;
+    std::uintptr_t end;
+
+private:
+    /// cuBLAS chooses kernels by alignment, so the place within a page is kept.
+    void move(std::uintptr_t& address, std::size_t bytes) {
+        address = (end / page + 1) * page + address % page;
+        end = address + bytes;
+    }
+};
+
+bool generate(const Scratch& scratch, const Matrix& matrix, Role role, std::int64_t batches) {
+    const std::size_t pitch = matrix.bytes_of(matrix.leading);
+    const std::int64_t period = period_of_lines(matrix, role);
+    const std::int64_t unit = std::max<std::int64_t>(period, 1);
+    const std::int64_t step =
+        std::min((static_cast<std::int64_t>(chunk_bytes / pitch) / unit + 1) * unit, matrix.lines());
+    std::vector<std::byte> lines(matrix.bytes_of(step * matrix.leading));
+    std::int64_t generated_from = -1;
+    for (std::int64_t batch = 0; batch < (matrix.stride != 0 ? batches : 1); ++batch) {
+        for (std::int64_t first = 0; first < matrix.lines(); first += step) {
+            if (const std::int64_t from = period != 0 ? 0 : first;
+                std::exchange(generated_from, from) != from) {
+                generate_lines(matrix, role, from, lines);
+            }
+            const std::size_t bytes =
+                matrix.bytes_of(std::min(step, matrix.lines() - first) * matrix.leading);
+            const std::size_t offset = matrix.bytes_of(batch * matrix.stride + first * matrix.leading);
+            if (!scratch.write(matrix.address + offset, std::span(lines).first(bytes))) {
+                return false;
+            }
+        }
+    }
+    return true;
+}
+
+bool generate_inputs(const Scratch& scratch, const Product& product) {
+    const auto generate_one = [&](const Matrix& matrix, Role role) {
+        return matrix.address == 0 || matrix.address == product.d.address ||
+               generate(scratch, matrix, role, product.batches);
+    };
+    return generate_one(product.a, Role::a) && generate_one(product.b, Role::b) &&
+           generate_one(product.c, Role::addend) && generate_one(product.bias, Role::addend);
+}
+
+/// So that an element which only one of the twins writes shows, also in the gaps between lines.
+bool mark_output(const Scratch& scratch, const Product& product) {
+    return scratch.fill(product.d.address, product.d.extent(product.batches), 0x3c);
+}
+
+/// Empty if a piece launches another kernel than the whole does.
+std::optional<Plan> run_pieces(const SoleUse& use, const Call& call, const Product& product,
+                               const predictor::Cut& cut, const Launch& whole) {
+    Plan plan{cut, {}};
+    for (std::int64_t index = 0; index < cut.pieces(); ++index) {
+        const Product piece = product.piece(cut, index);
+        const auto launch = use ? run_watched(call, piece) : std::nullopt;
+        if (!launch || launch->kernel != whole.kernel || doubt_about(*launch, piece) != nullptr) {
+            return std::nullopt;
+        }
+        plan.launches.push_back(*launch);
+    }
+    return plan;
+}
+
+Verdict compare(const Scratch& scratch, const Twins& twins, const Plan& plan) {
+    const std::size_t bytes = twins.whole.d.extent(twins.whole.batches);
+    std::vector<std::byte> whole;
+    std::vector<std::byte> in_pieces;
+    for (std::size_t done = 0; done < bytes; done += chunk_bytes) {
+        whole.resize(std::min(chunk_bytes, bytes - done));
+        in_pieces.resize(whole.size());
+        if (!scratch.read(whole, twins.whole.d.address + done) ||
+            !scratch.read(in_pieces, twins.in_pieces.d.address + done)) {
+            return {};
+        }
+        if (done == 0 && !shows_rounding(twins.whole.d, whole)) {
+            return {std::nullopt, "its output would not show another order of summation"};
+        }
+        if (std::memcmp(whole.data(), in_pieces.data(), whole.size()) != 0) {
+            return {std::nullopt, "its pieces give other bits"};
+        }
+    }
+    return {plan};
+}
+
+}  // namespace
+
+const char* doubt_about(const Launch& launch, const Product& product) {
+    const char* name = nullptr;
+    if (driver::function_name(&name, launch.kernel.function) != CUDA_SUCCESS) {
+        driver::kernel_name(&name, reinterpret_cast<CUkernel>(launch.kernel.function));
+    }
+    const std::string text = lower_case(name != nullptr ? name : "");
+    const bool is_named_so =
+        std::ranges::any_of(std::array{"splitk", "split_k", "streamk", "stream_k", "segment_k_on"},
+                            [&text](const char* word) { return text.find(word) != std::string::npos; });
+    // The third dimension of a grid is for batches, and for parts of the sum.
+    return is_named_so || launch.kernel.cooperative || launch.grid[2] > product.batches
+               ? "its kernel may split the sum"
+               : nullptr;
+}
+
+Verdict check(const SoleUse& use, const Call& call, const Launch& whole,
+              std::span<const predictor::Cut> cuts) {
+    const driver::Scope scope(use.stream().context.handle);
+    // The pages more are for a base that is not at the start of one, and for a kernel that reads ahead.
+    const Scratch scratch(use, Twins(call.product, 0).end + 2 * Twins::page);
+    const Twins twins(call.product, scratch.address());
+    if (scratch.address() == 0 || !generate_inputs(scratch, twins.whole) ||
+        !mark_output(scratch, twins.whole)) {
+        return {};
+    }
+    if (run_watched(call, twins.whole) != whole) {
+        return {std::nullopt, "it launches something else on scratch memory"};
+    }
+    for (const predictor::Cut& cut : cuts) {
+        if (!mark_output(scratch, twins.in_pieces)) {
+            return {};
+        }
+        // One comparison decides. A kernel whose sums depend on the size gets no second chance.
+        if (const auto plan = run_pieces(use, call, twins.in_pieces, cut, whole)) {
+            return compare(scratch, twins, *plan);
+        }
+    }
+    return {std::nullopt, use ? "its pieces would use another kernel" : nullptr};
+}
+
+}  // namespace deft::cutting
