@@ -248,6 +248,17 @@ private:
     Record record_;
 };
 
+/// Null if the call must run whole. It also settles which stream 0 stands for.
+scheduling::Stream* stream_to_cut_in(Call& call) {
+    if (call.stream == nullptr) {
+        call.stream = CU_STREAM_LEGACY;
+    }
+    scheduling::Stream* const stream = call.product.can_be_cut() && driver::runs_work(call.stream)
+                                           ? scheduling::find_stream(call.stream)
+                                           : nullptr;
+    return stream != nullptr && stream->context.handle == driver::current_context() ? stream : nullptr;
+}
+
 /// Leaves `status` empty if the application's own call is still to be made.
 void try_to_multiply(const Describe& describe, const std::function<cublas::Status()>& whole,
                      std::optional<cublas::Status>& status) {
@@ -262,13 +273,8 @@ void try_to_multiply(const Describe& describe, const std::function<cublas::Statu
     const int multiprocessors = driver::attribute_of(device, CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT);
     // During any capture, since a check could disturb even one of another thread.
     auto call = scheduling::open_captures.load() == 0 ? describe(multiprocessors) : std::nullopt;
-    if (call && call->stream == nullptr) {
-        call->stream = CU_STREAM_LEGACY;
-    }
-    scheduling::Stream* const stream = call && call->product.can_be_cut() && driver::runs_work(call->stream)
-                                           ? scheduling::find_stream(call->stream)
-                                           : nullptr;
-    if (stream == nullptr || stream->context.handle != driver::current_context()) {
+    scheduling::Stream* const stream = call ? stream_to_cut_in(*call) : nullptr;
+    if (!call || stream == nullptr) {
         statistics.products_whole.fetch_add(1, relaxed);
         return;
     }

@@ -22,8 +22,10 @@ using cublas::Stride;
 struct Blas : cublas::Functions {
     static std::optional<Blas> open(void* file) {
         Blas library;
-        static_cast<void>(DEFT_CUBLAS_NEWER_FUNCTIONS(DEFT_LOOK_UP) true);
-        const bool fits = DEFT_CUBLAS_FUNCTIONS(DEFT_LOOK_UP) is_known_release(library.property);
+        bool has_all = true;
+        DEFT_CUBLAS_FUNCTIONS(DEFT_LOOK_UP)
+        const bool fits = has_all && is_known_release(library.property);
+        DEFT_CUBLAS_NEWER_FUNCTIONS(DEFT_LOOK_UP)  // NOLINT(*DeadStores): older releases lack these.
         return fits ? std::optional(library) : std::nullopt;
     }
 };

@@ -4,7 +4,6 @@
 #include <dlfcn.h>
 
 #include <map>
-#include <memory>
 #include <optional>
 
 #include "interpose/cutting/cublas.hpp"
@@ -13,10 +12,11 @@
 
 namespace deft::cutting {
 
-/// For `Library::open`: looks a function of the lists in cublas.hpp up in `file`, and puts it in `library`.
-#define DEFT_LOOK_UP(symbol, type, name)                                                              \
-    (library.name = reinterpret_cast<decltype(library.name)>(loader::find_quietly(file, #symbol))) != \
-        nullptr&&
+/// For `Library::open`: looks a function of the lists in cublas.hpp up in `file`, puts it in `library`, and
+/// clears `has_all` if it is missing.
+#define DEFT_LOOK_UP(symbol, type, name)                                                          \
+    library.name = reinterpret_cast<decltype(library.name)>(loader::find_quietly(file, #symbol)); \
+    has_all = has_all && library.name != nullptr;
 
 inline bool is_known_release(cublas::Function<cublas::Property, int*> property) {
     int major = 0;

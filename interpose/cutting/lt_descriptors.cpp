@@ -88,7 +88,9 @@ Descriptor with_attributes(Descriptor descriptor, cublas::SetAttribute<void*, in
 
 std::optional<BlasLt> BlasLt::open(void* file) {
     BlasLt library;
-    if (!(DEFT_CUBLAS_LT_FUNCTIONS(DEFT_LOOK_UP) is_known_release(library.property))) {
+    bool has_all = true;
+    DEFT_CUBLAS_LT_FUNCTIONS(DEFT_LOOK_UP)
+    if (!has_all || !is_known_release(library.property)) {
         return std::nullopt;
     }
     Attributes layout{};

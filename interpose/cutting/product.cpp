@@ -11,6 +11,7 @@ namespace {
 constexpr std::int64_t most_lines = std::int64_t{1} << 28U;
 constexpr std::int64_t most_batches = std::int64_t{1} << 20U;
 constexpr std::int64_t longest_stride = std::int64_t{1} << 36U;
+constexpr std::size_t most_workspace_bytes = std::size_t{1} << 36U;
 constexpr std::size_t longest_line_bytes = std::size_t{1} << 20U;
 
 bool is_plain(const Matrix& matrix, std::int64_t rows, std::int64_t columns, std::int64_t batches) {
@@ -56,7 +57,7 @@ std::size_t size_of_type(int type) {
 
 bool Product::can_be_cut() const {
     if (batches < 1 || batches > most_batches || !is_plain(d, d.rows, d.columns, batches) || d.by_rows ||
-        (batches > 1 && d.stride == 0)) {
+        (batches > 1 && d.stride == 0) || workspace_bytes > most_workspace_bytes) {
         return false;
     }
     const auto is_input = [this](const Matrix& matrix, std::int64_t rows, std::int64_t columns) {

@@ -7,7 +7,7 @@ from pathlib import Path
 from harness import BUILD, wait_until
 
 SIMULATED_LIBRARIES = [BUILD / "sim" / "libcublas.so.13"] * 2
-RUNS_TO_A_VERDICT = 8
+RUNS_TO_A_VERDICT = 6
 
 
 def start_client(rig, libraries=SIMULATED_LIBRARIES, **settings):

@@ -4,7 +4,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-int cublasDestroy_v2(void* handle);
+int cublasDestroy_v2(void* handle);  // NOLINT(readability-identifier-naming)
 extern int mock_cublas_is_ready;
 
 int use_cublas(void* handle) {

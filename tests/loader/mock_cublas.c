@@ -1,7 +1,7 @@
 // One function that Deft hooks, which tells the copies of this library apart by its result.
 #include <dlfcn.h>
 
-int cublasDestroy_v2(void* handle) {
+int cublasDestroy_v2(void* handle) {  // NOLINT(readability-identifier-naming)
     (void)handle;
     return RELEASE;
 }

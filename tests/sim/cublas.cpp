@@ -86,6 +86,7 @@ struct Problem {
 void compute(const Problem& p, Index batch) {
     const auto rows = static_cast<std::size_t>(p.m);
     std::vector<float> a;
+    a.reserve(static_cast<std::size_t>(p.m * p.k));
     for (Index place = 0; place < p.m * p.k; ++place) {
         a.push_back(p.a.at(place % p.m, place / p.m, batch));
     }
@@ -136,7 +137,8 @@ Loaded& loaded() {
 /// Each tile takes 250 µs.
 Status submit(Problem problem, Stream stream, std::size_t workspace_bytes) {
     const bool is_small = problem.m * problem.n * problem.batches < smallest_large_output;
-    const bool is_faulty = calls_until_fault > 0 && --calls_until_fault == 0;
+    const bool is_faulty = calls_until_fault == 1;
+    calls_until_fault = std::max(calls_until_fault - 1, 0);
     if (behaviour == "always_fails" || (is_faulty && behaviour == "fails")) {
         return execution_failed;
     }

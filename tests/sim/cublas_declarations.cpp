@@ -44,7 +44,7 @@ DEFT_CUBLAS_CONSTANTS(DEFT_CHECK_CONSTANT)
 
 // The cast picks among the overloads that C++ has of some.
 #define DEFT_CHECK_FUNCTION(symbol, type, name) \
-    static_assert(sizeof(static_cast<DEFT_UNBRACKETED type>(&::symbol)) > 0);
+    static_assert(std::is_pointer_v<decltype(static_cast<DEFT_UNBRACKETED type>(&::symbol))>);
 DEFT_CUBLAS_HOOKS(DEFT_CHECK_FUNCTION)
 DEFT_CUBLAS_FUNCTIONS(DEFT_CHECK_FUNCTION)
 DEFT_CUBLAS_NEWER_FUNCTIONS(DEFT_CHECK_FUNCTION)

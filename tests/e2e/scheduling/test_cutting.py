@@ -31,14 +31,14 @@ class Pair:
         self.urgent = start_urgent(rig)
         self.plain = start_client(rig, deft=False)
         self.client = self.start()
-        self._depths = itertools.count(64)
+        self._gaps = itertools.count()
 
     def start(self, **settings):
         return wait_until_pieces_are_wanted(start_client(self.rig, priority="low", log="debug", **settings))
 
     def new(self, **case):
         """A product that Deft has not seen yet."""
-        return {"k": next(self._depths)} | case
+        return {"gap": next(self._gaps)} | case
 
     def behave(self, name=""):
         for each in (self.plain, self.client):
@@ -73,7 +73,7 @@ def pair(shared_pair):
     "case",
     [
         {"operations": "TN", "stream": "default"},
-        {"m": 1100, "n": 250, "operations": "NT", "gap": 3, "offset": 5},
+        {"m": 1100, "n": 250, "operations": "NT", "offset": 5},
         {"form": "GemmEx_64", "type": "f16", "m": 1024, "n": 256, "operations": "TT"},
         {"form": "SgemmEx", "alpha": 0.5},
         {"form": "typed", "type": "f64", "workspace": True},
