@@ -4,6 +4,7 @@
 #include <bit>
 #include <cstring>
 #include <set>
+#include <utility>
 
 #include "interpose/cutting/cublas.hpp"
 #include "predictor/kernel_profile.hpp"
@@ -21,16 +22,17 @@ bool cancels(std::int64_t row) {
     return row % row_period % 4 != 0;
 }
 
-unsigned mantissa_bits(int type) {
+/// Of the exponent, and of the mantissa.
+std::pair<unsigned, unsigned> bits_of(int type) {
     switch (type) {
         case cublas::bfloat16:
-            return 7;
+            return {8, 7};
         case cublas::float16:
-            return 10;
+            return {5, 10};
         case cublas::float32:
-            return 23;
+            return {8, 23};
         default:
-            return 52;
+            return {11, 52};
     }
 }
 
@@ -43,10 +45,9 @@ std::uint64_t random_number(int type, Role role, std::int64_t row, std::int64_t 
         combine(combine(combine(combine(0, static_cast<unsigned>(role)), static_cast<std::uint64_t>(row)),
                         static_cast<std::uint64_t>(column)),
                 0);
-    const std::size_t sign_bit = size_of_type(type) * 8 - 1;
-    const unsigned mantissa = mantissa_bits(type);
-    const std::uint64_t exponent_of_one = (std::uint64_t{1} << (sign_bit - mantissa - 1)) - 1;
-    return ((random >> 63U) ^ (negated ? 1U : 0U)) << sign_bit |
+    const auto [exponent, mantissa] = bits_of(type);
+    const std::uint64_t exponent_of_one = (std::uint64_t{1} << (exponent - 1)) - 1;
+    return ((random >> 63U) ^ (negated ? 1U : 0U)) << (exponent + mantissa) |
            (exponent_of_one - 4 + (random >> 60U) % 8) << mantissa | random % (std::uint64_t{1} << mantissa);
 }
 

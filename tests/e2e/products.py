@@ -12,11 +12,13 @@ RUNS_TO_A_VERDICT = 6
 
 def start_client(rig, libraries=SIMULATED_LIBRARIES, **settings):
     command = [sys.executable, Path(__file__).with_name("product_client.py"), *libraries]
-    return rig.start_program(command, **settings)
+    # A verdict holds for one length of pieces, which would otherwise follow the planned spacing.
+    return rig.start_program(command, sync_every="200us", **settings)
 
 
 def start_urgent(rig):
-    urgent = rig.start(priority="high")
+    # With no time to spare it always wants the shortest pieces, however busy the machine is.
+    urgent = rig.start(priority="high", slo="200us")
     urgent.do("serve", kernels=[100], period_us=20_000, random=True, thread="server", wait=False)
     return urgent
 

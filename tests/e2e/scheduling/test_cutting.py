@@ -231,7 +231,7 @@ def test_pieces_behind_a_stalled_stream_leave_the_host_its_queue(pair):
     pair.client.do("release")
 
 
-@pytest.mark.parametrize("settings", [{"priority": "low", "cut": "off"}, {"priority": "high"}], ids=str)
+@pytest.mark.parametrize("settings", [{"priority": "low", "cut": "off"}, {"priority": 90}], ids=str)
 def test_nothing_is_cut_if_that_is_off_or_nobody_would_gain(pair, settings):
     client = start_client(pair.rig, **settings)
     client.do("prepare")
