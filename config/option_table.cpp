@@ -83,6 +83,26 @@ bool store_slo(std::string_view value, Options& options) {
     return store_word(value, options.slo, {{"none", Deadline{}}, {"off", Deadline{}}, {"false", Deadline{}}});
 }
 
+bool store_request(std::string_view value, Options& options) {
+    using Kind = RequestRule::Kind;
+    const std::size_t colon = value.find(':');
+    if (colon == std::string_view::npos) {
+        return store_word(value, options.request,
+                          {{"auto", RequestRule{}}, {"burst", RequestRule{Kind::burst}}});
+    }
+    const std::string kind = lower_case(trimmed(value.substr(0, colon)));
+    const std::string_view rest = bare_value(value.substr(colon + 1));
+    if (const auto gap = parse_short_time(rest); kind == "gap" && gap && *gap >= 1us && *gap <= 60s) {
+        options.request = {Kind::gap, *gap};
+        return true;
+    }
+    if (kind == "nvtx" && !rest.empty()) {
+        options.request = {.kind = Kind::nvtx, .range = std::string(rest)};
+        return true;
+    }
+    return false;
+}
+
 bool store_min_share(std::string_view value, Options& options) {
     const auto share = parse_percentage(value);
     if (!share || *share > 1) {
@@ -245,6 +265,10 @@ constexpr std::array table{
                "a time from 1us to 71min such as 20ms, a factor of the undisturbed latency from 1x to 1000x "
                "such as 1.6x, or none",
                "none", allow_comment<store_slo>},
+    OptionSpec{"DEFT_REQUEST", "--request", "RULE", "What one request is",
+               "auto, burst, the gap between two requests from 1us to 60s such as gap:5ms, or an NVTX range "
+               "such as nvtx:frame",
+               "auto", allow_comment<store_request>},
     OptionSpec{"DEFT_MODE", "--mode", "MODE",
                "The kind of preemption point; observe only measures, and off turns all of Deft off",
                "auto, gate, sync, observe or off", "auto", allow_comment<store_mode>},

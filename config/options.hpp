@@ -43,6 +43,7 @@ struct Options {
     Spacing spacing;
     Deadline slo;
     bool cut = true;
+    RequestRule request;
     double min_share = 0.01;  ///< A fraction of GPU time, 0 to 1.
     std::string name;         ///< Empty when the user gave none.
     std::string dir;          ///< The table's folder, with the default filled in.

@@ -31,7 +31,7 @@ Demand demand_at(const WorkHistory& history, nanoseconds now) {
     const auto due_after = [&](nanoseconds start) {
         return history.deadline > 0ns ? start + history.deadline : never;
     };
-    const nanoseconds start = history.burst_start;
+    const nanoseconds start = history.burst_start - history.head_start;
     if (const auto launch = history.left_open_at;
         launch && (!history.has_work() || now < *launch + longest_silence)) {
         return {};

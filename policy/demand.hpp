@@ -32,9 +32,10 @@ struct Demand {
     bool operator==(const Demand&) const = default;
 };
 
-/// What a process knows of its own work. A burst is one stretch of it, and stands for a request.
+/// What a process knows of its own work. A burst is one stretch of it, and a request has one or more.
 struct WorkHistory {
     std::chrono::nanoseconds burst_start{0};
+    std::chrono::nanoseconds head_start{0};  ///< How long before the burst its request began.
     /// When the burst's work ran out. `never` while there is some.
     std::chrono::nanoseconds finished_at{0};
     /// When the outstanding work should have finished.
@@ -45,8 +46,8 @@ struct WorkHistory {
 
     std::chrono::nanoseconds bridge{0};    ///< More work usually follows so soon that a switch would not pay.
     std::chrono::nanoseconds pause{0};     ///< Work that follows within this time may be the same burst's.
-    std::chrono::nanoseconds grace{0};     ///< A loose deadline lets a burst be time-sliced for this long.
-    std::chrono::nanoseconds deadline{0};  ///< For one burst, or 0.
+    std::chrono::nanoseconds grace{0};     ///< A loose deadline lets a request be time-sliced for this long.
+    std::chrono::nanoseconds deadline{0};  ///< For one request, or 0.
     std::optional<Expectation> next_burst;
 
     [[nodiscard]] bool has_work() const { return finished_at == never; }

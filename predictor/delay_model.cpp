@@ -35,7 +35,7 @@ struct Load {
 Load load_of(std::span<const Rival> rivals) {
     Load load;
     for (const Rival& rival : rivals) {
-        load.rate_hz += rival.traffic.rate_hz;
+        load.rate_hz += rival.traffic.rate_hz * rival.traffic.bursts;
         load.busy += rival.traffic.rate_hz * real(rival.traffic.hold()) * 1e-9;
     }
     return load;

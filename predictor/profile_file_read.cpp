@@ -242,6 +242,9 @@ Traffic read_traffic(const Field& field) {
         traffic.deadline = deadline;
     }
     traffic.trust = field.member("trust").number(1);
+    if (field.has("bursts")) {
+        traffic.bursts = field.member("bursts").whole<std::uint32_t>(1, most_bursts);
+    }
     if (field.has("taken_ns")) {
         traffic.taken = field.member("taken_ns").time(longest_request);
     }

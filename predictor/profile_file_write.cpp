@@ -48,10 +48,11 @@ void add_array(std::string& out, const Rows& rows, Text text_of) {
 std::string traffic_text(const Traffic& traffic) {
     const std::int64_t deadline = bounded(traffic.deadline.value_or(nanoseconds(0)), longest_request);
     return fmt::format(
-        R"({{"rate_hz":{},"latency_ns":{},"switch_ns":{},"switch_measured":{},"deadline_ns":{},"trust":{},"taken_ns":{}}})",
+        R"({{"rate_hz":{},"latency_ns":{},"switch_ns":{},"switch_measured":{},"deadline_ns":{},"trust":{},"taken_ns":{},"bursts":{}}})",
         bounded(traffic.rate_hz, highest_rate_hz), bounded(traffic.latency, longest_request),
         bounded(traffic.switch_cost, longest_request), traffic.switch_measured, deadline,
-        bounded(traffic.trust, 1), bounded(traffic.taken, longest_request));
+        bounded(traffic.trust, 1), bounded(traffic.taken, longest_request),
+        std::clamp(traffic.bursts, 1U, most_bursts));
 }
 
 bool fits(const Workload& workload) {

@@ -5,6 +5,8 @@
 #include <numeric>
 #include <vector>
 
+#include "predictor/kernel_profile.hpp"
+
 namespace deft::predictor {
 namespace {
 
@@ -69,18 +71,35 @@ std::span<const Burst> steady_arrivals(std::span<const Burst> bursts, nanosecond
 
 /// Its GPU time, and the time in which it held the others or made the driver switch.
 nanoseconds time_taken_by(const Burst& burst) {
-    if (burst.time_sliced || burst.length <= burst.gpu_time) {
+    if (burst.time_sliced || burst.busy() <= burst.gpu_time) {
         return burst.gpu_time;
     }
-    const std::chrono::duration<double> open = std::max(burst.length - burst.held, 0ns);
+    const std::chrono::duration<double> open = std::max(burst.busy() - burst.held, 0ns);
     // While the gates are open, each of the others' time slices ends with a switch there and back.
-    const auto given = open * (1 - std::chrono::duration<double>(burst.gpu_time) / burst.length) *
+    const auto given = open * (1 - std::chrono::duration<double>(burst.gpu_time) / burst.busy()) *
                        (std::chrono::duration<double>(time_slice) / (time_slice + 2 * Traffic{}.switch_cost));
-    return std::max(burst.length - burst.delay - std::chrono::duration_cast<nanoseconds>(given),
+    return std::max(burst.busy() - burst.delay - std::chrono::duration_cast<nanoseconds>(given),
                     burst.gpu_time);
 }
 
 }  // namespace
+
+Request joined(Request request, const Burst& next) {
+    // The later bursts may depend on what the first has found, so they do not change the kind.
+    request.kind = request.bursts == 1 ? combine(request.kind, 1) : request.kind;
+    ++request.bursts;
+    request.host += next.start - request.end();
+    request.length = next.end() - request.start;
+    request.gpu_time += next.gpu_time;
+    request.held += next.held;
+    request.delay += next.delay;
+    request.waited += next.waited;
+    request.waits += next.waits;
+    request.contended = request.contended || next.contended;
+    request.time_sliced = request.time_sliced || next.time_sliced;
+    request.beside = request.beside ? request.beside : next.beside;
+    return request;
+}
 
 nanoseconds length_percentile(std::span<const Burst> bursts, std::size_t percent, nanoseconds since) {
     const auto lengths = lengths_of(bursts, [since](const Burst& b) { return b.start + b.length >= since; });
@@ -89,10 +108,10 @@ nanoseconds length_percentile(std::span<const Burst> bursts, std::size_t percent
 
 void TrafficEstimator::update(std::span<const Burst> bursts, std::size_t fresh, const Deadline& slo,
                               nanoseconds now) {
-    const std::uint64_t kind = usual_kind(latest(bursts, fresh > 0 ? 32 : 0));
     if (fresh > 0) {
-        learn_gpu_time(latest(bursts, 16), kind);
-        learn_latency(bursts, kind);
+        usual_kind_ = usual_kind(latest(bursts, 32));
+        learn_gpu_time(latest(bursts, 16), usual_kind_);
+        learn_latency(bursts, usual_kind_);
         std::vector<nanoseconds> gpu_times(bursts.size());
         std::ranges::transform(bursts, gpu_times.begin(), &Burst::gpu_time);
         std::ranges::sort(gpu_times);
@@ -104,7 +123,8 @@ void TrafficEstimator::update(std::span<const Burst> bursts, std::size_t fresh, 
     const nanoseconds deadline =
         slo.factor > 0 ? std::chrono::duration_cast<nanoseconds>(traffic_.latency * slo.factor) : slo.time;
     traffic_.deadline = deadline > 0ns ? std::optional(deadline) : std::nullopt;
-    count_misses(latest(bursts, fresh), kind, slo.factor > 0);
+    miss_rule_ = {deadline, slo.factor > 0 ? std::optional(usual_kind_) : std::nullopt};
+    learn_trust(latest(bursts, fresh));
 }
 
 void TrafficEstimator::learn_latency(std::span<const Burst> bursts, std::uint64_t kind) {
@@ -126,14 +146,16 @@ void TrafficEstimator::learn_latency(std::span<const Burst> bursts, std::uint64_
     if (baseline != baselines_.end()) {
         traffic_.latency = baseline->typical;
         if (contended.size() >= 4 * least_samples) {
-            traffic_.switch_cost = std::clamp<nanoseconds>(fastest(contended) - baseline->fastest, 0ns,
-                                                           300us + traffic_.latency / 3);
+            traffic_.switch_cost =
+                std::clamp<nanoseconds>((fastest(contended) - baseline->fastest) / traffic_.bursts, 0ns,
+                                        300us + traffic_.latency / 3);
             traffic_.switch_measured = true;
         }
     } else if (contended.size() >= least_samples) {
-        traffic_.latency = std::max(fastest(contended) - traffic_.switch_cost, fastest(contended) / 2);
+        traffic_.latency =
+            std::max(fastest(contended) - traffic_.bursts * traffic_.switch_cost, fastest(contended) / 2);
     } else if (traffic_.latency == 0ns && heaviest_ && bursts.size() >= least_samples) {
-        traffic_.latency = heaviest_->gpu_time;  // It has never had the GPU to itself.
+        traffic_.latency = heaviest_->gpu_time + heaviest_->host;  // It has never had the GPU to itself.
     }
 }
 
@@ -144,8 +166,14 @@ void TrafficEstimator::learn_gpu_time(std::span<const Burst> bursts, std::uint64
             Burst& most = heaviest_ ? *heaviest_ : heaviest_.emplace(burst);
             most.gpu_time = std::max(most.gpu_time, burst.gpu_time);
             most.waits = std::max(most.waits, burst.waits);
+            most.bursts = std::max(most.bursts, burst.bursts);
         }
     }
+    const std::uint32_t count = heaviest_ ? std::min(heaviest_->bursts, most_bursts) : traffic_.bursts;
+    if ((count > 1) != (traffic_.bursts > 1)) {
+        traffic_.latency = 0ns;  // That of a stage says nothing of a whole request, nor the reverse.
+    }
+    traffic_.bursts = count;
 }
 
 void TrafficEstimator::learn_load(std::span<const Burst> steady) {
@@ -160,16 +188,14 @@ void TrafficEstimator::learn_load(std::span<const Burst> steady) {
     }
 }
 
-void TrafficEstimator::count_misses(std::span<const Burst> fresh, std::uint64_t kind, bool relative) {
+void TrafficEstimator::learn_trust(std::span<const Burst> fresh) {
     constexpr double least_trust = 0.25;
     for (const Burst& burst : fresh) {
-        // A relative deadline is known only for the usual kind of burst.
-        if (!traffic_.deadline || (relative && burst.kind != kind)) {
+        if (!miss_rule_.applies_to(burst)) {
             continue;
         }
         // It settles where about one request in a hundred misses.
-        const bool missed = burst.length > *traffic_.deadline;
-        misses_ += missed ? 1 : 0;
+        const bool missed = miss_rule_.missed(burst);
         traffic_.trust = std::clamp(traffic_.trust + (missed ? -0.1 : 0.001), least_trust, Traffic{}.trust);
     }
 }

@@ -15,32 +15,62 @@ namespace deft::predictor {
 struct Burst {
     std::chrono::nanoseconds start{0};
     std::chrono::nanoseconds length{0};
-    std::chrono::nanoseconds gpu_time{0};  ///< By the meter.
-    std::chrono::nanoseconds held{0};      ///< For how much of its length it needed the GPU.
-    std::chrono::nanoseconds delay{0};     ///< The part of its length in which others probably ran on.
-    std::uint64_t kind = 0;                ///< Equal for bursts that do about the same work.
-    std::uint32_t waits = 0;               ///< How often its work drained.
-    bool contended = false;                ///< Another process was active on the GPU when it began.
-    bool time_sliced = false;              ///< Another process ran beside it, or held it.
-    std::chrono::nanoseconds waited{0};    ///< Behind a closed gate.
+    std::chrono::nanoseconds gpu_time{0};   ///< By the meter.
+    std::chrono::nanoseconds held{0};       ///< For how much of its length it needed the GPU.
+    std::chrono::nanoseconds delay{0};      ///< The part of its length in which others probably ran on.
+    std::uint64_t kind = 0;                 ///< Equal for bursts that do about the same work.
+    std::uint32_t waits = 0;                ///< How often its work drained.
+    bool contended = false;                 ///< Another process was active on the GPU when it began.
+    bool time_sliced = false;               ///< Another process ran beside it, or held it.
+    std::chrono::nanoseconds waited{0};     ///< Behind a closed gate.
+    std::optional<std::uint32_t> beside{};  ///< The slot of a process that had work meanwhile.
+
+    // For a request.
+    std::uint32_t bursts = 1;
+    std::chrono::nanoseconds host{0};             ///< The gaps between them.
+    std::chrono::nanoseconds missed_deadline{0};  ///< 0 unless it took longer than that.
+
+    [[nodiscard]] std::chrono::nanoseconds end() const { return start + length; }
+    [[nodiscard]] std::chrono::nanoseconds busy() const { return length - host; }
+    [[nodiscard]] bool missed() const { return missed_deadline.count() != 0; }
+};
+
+/// One burst, or several taken as one.
+using Request = Burst;
+
+/// The request with one more burst.
+Request joined(Request request, const Burst& next);
+
+/// Which requests miss their deadline.
+struct MissRule {
+    std::chrono::nanoseconds deadline{0};  ///< 0 for none.
+    std::optional<std::uint64_t> kind{};   ///< A relative deadline is known only for the usual kind.
+
+    [[nodiscard]] bool applies_to(const Request& request) const {
+        return deadline.count() > 0 && request.kind == kind.value_or(request.kind);
+    }
+    [[nodiscard]] bool missed(const Request& request) const {
+        return applies_to(request) && request.length > deadline;
+    }
 };
 
 /// The length that `percent` of those bursts kept to which ended at `since` or later; 0 if there are none.
 std::chrono::nanoseconds length_percentile(std::span<const Burst> bursts, std::size_t percent,
                                            std::chrono::nanoseconds since);
 
-/// Learns from a process's bursts how often its requests come, and how long they take.
+/// Learns how often a process's requests come, and how long they take.
 class TrafficEstimator {
 public:
     /// `saved` comes from an earlier run, and stands until this one has measured better.
     explicit TrafficEstimator(const Traffic& saved = {}) : traffic_(saved) {}
 
-    /// `bursts` are the latest, oldest first; the last `fresh` of them are new since the previous call.
+    /// `bursts` are the latest requests, oldest first; the last `fresh` of them are new since the previous
+    /// call.
     void update(std::span<const Burst> bursts, std::size_t fresh, const Deadline& slo,
                 std::chrono::nanoseconds now);
 
     [[nodiscard]] const Traffic& traffic() const { return traffic_; }
-    [[nodiscard]] std::uint64_t misses() const { return misses_; }
+    [[nodiscard]] const MissRule& miss_rule() const { return miss_rule_; }
 
     /// If the deadline is safe even when time-sliced with `others` processes, how long a request then takes
     /// at most. Such a request need hold nobody.
@@ -61,10 +91,11 @@ private:
     void learn_latency(std::span<const Burst> bursts, std::uint64_t kind);
     void learn_gpu_time(std::span<const Burst> bursts, std::uint64_t kind);
     void learn_load(std::span<const Burst> steady);
-    void count_misses(std::span<const Burst> fresh, std::uint64_t kind, bool relative);
+    void learn_trust(std::span<const Burst> fresh);
 
     Traffic traffic_;
-    std::uint64_t misses_ = 0;
+    MissRule miss_rule_;
+    std::uint64_t usual_kind_ = 0;
     std::optional<Burst> heaviest_;  ///< The most GPU time and waits that the usual kind of burst has had.
     std::chrono::nanoseconds long_gpu_time_{0};  ///< That of all but one burst in a hundred.
     std::array<Baseline, 16> baselines_{};

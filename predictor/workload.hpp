@@ -42,6 +42,9 @@ struct PointCosts {
     bool operator==(const PointCosts&) const = default;
 };
 
+/// Traffic::bursts counts no further.
+inline constexpr std::uint32_t most_bursts = 1000;
+
 /// What a process asks of the GPU, as those below it need to know.
 struct Traffic {
     double rate_hz = 0;
@@ -53,19 +56,20 @@ struct Traffic {
     std::optional<std::chrono::nanoseconds> deadline;
     /// The part of the time to spare before the deadline that others may use. Misses lower it.
     double trust = 0.8;
-    /// The mean time that a burst takes from the others, without the switches; 0 until known. It is less than
-    /// the latency if they run while the host launches, and more if requests queue up.
+    /// The mean time that a request takes from the others, without the switches; 0 until known. It is less
+    /// than the latency if they run while the host launches, and more if requests queue up.
     std::chrono::nanoseconds taken{0};
+    std::uint32_t bursts = 1;  ///< In a request; at least 1. Each pays for a switch, and may have to wait.
 
-    /// What is left of the deadline for waiting; negative if it cannot be met. Needs a deadline.
+    /// What is left of the deadline for each wait; negative if it cannot be met. Needs a deadline.
     [[nodiscard]] std::chrono::nanoseconds slack() const {
-        return deadline.value_or(std::chrono::nanoseconds(0)) - latency - switch_cost;
+        return (deadline.value_or(std::chrono::nanoseconds(0)) - latency) / bursts - switch_cost;
     }
 
     /// How long a request keeps the others off the GPU. The switch back has no lowered clocks to pay for.
     [[nodiscard]] std::chrono::nanoseconds hold() const {
-        return (taken.count() > 0 ? taken : latency) + switch_cost +
-               std::min(switch_cost, Traffic{}.switch_cost);
+        return (taken.count() > 0 ? taken : latency) +
+               bursts * (switch_cost + std::min(switch_cost, Traffic{}.switch_cost));
     }
 
     bool operator==(const Traffic&) const = default;

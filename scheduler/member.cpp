@@ -40,12 +40,14 @@ Member::Member(const GpuDescription& gpu, const Options& options, const Accounts
     : membership_(first_slot(options.dir, gpu.uuid), applicant),
       shares_(membership_, meter_, options.min_share),
       terms_(membership_, applicant, accounts.user, options.may_observe),
+      tracker_(membership_, meter_, shares_, options.request),
       poller_(membership_, backend, tracker_, meter_, shares_),
       keeper_(membership_, tracker_, options.dir, gpu.uuid, applicant),
       neighbours_(membership_, keeper_.dir(), gpu.uuid),
       planner_(membership_, backend, tracker_, profiler_, ProfileStore(options, gpu.model)),
       backend_(backend),
-      usage_(options, applicant.name, gpu.uuid, shm::now()) {
+      usage_(options, applicant.name, gpu.uuid, shm::now()),
+      marked_range_(options.request.range) {
     if (!options.trace.empty()) {
         tracer_.emplace(membership_, tracker_, options.trace, gpu.number);
     }
@@ -168,6 +170,25 @@ void Member::finish_planning() {
     if (planner_.misses() != reading.misses) {
         usage_.finish(read_usage());
     }
+    report_requests();
+}
+
+void Member::report_requests() const {
+    using Milliseconds = std::chrono::duration<double, std::milli>;
+    const RequestTotals totals = tracker_.request_totals();
+    if (totals.misses > 0) {
+        log(LogLevel::warn,
+            "{} of {} requests missed the deadline of {:.2f} ms, and the slowest took {:.2f} ms; DEFT_TRACE "
+            "shows what was in the way",
+            totals.misses, totals.requests, Milliseconds(totals.worst_miss.missed_deadline).count(),
+            Milliseconds(totals.worst_miss.length).count());
+    } else if (!marked_range_.empty() && totals.requests == 0 && tracker_.log(0).total > 0) {
+        log(LogLevel::warn,
+            "no GPU work was launched in an NVTX range named \"{}\", so no request was counted; check the "
+            "name "
+            "in DEFT_REQUEST",
+            marked_range_);
+    }
 }
 
 void Member::tracer_round() {
@@ -178,6 +199,7 @@ void Member::tracer_round() {
 
 void Member::finish_trace() {
     if (tracer_) {
+        tracker_.finish();
         tracer_->finish();
     }
 }

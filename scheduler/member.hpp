@@ -76,6 +76,7 @@ private:
     void publish_gpu_time();
     /// Without the memory. It takes no lock.
     UsageKeeper::Reading read_usage();
+    void report_requests() const;
     void note_sharing(std::chrono::nanoseconds now);
     void count_waste(std::chrono::nanoseconds idle, std::chrono::nanoseconds now);
 
@@ -83,7 +84,7 @@ private:
     shm::Membership membership_;
     ShareKeeper shares_;
     TermsKeeper terms_;
-    WorkTracker tracker_{membership_, meter_, shares_};
+    WorkTracker tracker_;
     Poller poller_;
     TableKeeper keeper_;
     Neighbours neighbours_;
@@ -94,6 +95,7 @@ private:
     UsageKeeper usage_;
     Doorbell metering_finished_;
     std::optional<Tracer> tracer_;
+    std::string marked_range_;  ///< Empty unless one says what a request is.
 
     // The watchdog's own.
     RecentUse recent_use_;

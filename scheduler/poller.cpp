@@ -149,14 +149,14 @@ nanoseconds Poller::predict_end(WorkTracker::Snapshot seen, bool submitted_more,
 }
 
 void Poller::expect_next_burst(nanoseconds now) {
-    const WorkTracker::Log log = tracker_.log(policy::rhythm_memory);
+    const WorkTracker::Log log = tracker_.request_log(policy::rhythm_memory);
     if (log.current || std::exchange(bursts_seen_, log.total) == log.total) {
         return;
     }
     std::vector<nanoseconds> arrivals(log.bursts.size());
     std::ranges::transform(log.bursts, arrivals.begin(), &predictor::Burst::start);
     // A request that leaves the gates open at first has no use for a free GPU.
-    const bool holds_early = log.bursts.back().held >= log.bursts.back().length / 2;
+    const bool holds_early = log.bursts.back().held >= log.bursts.back().busy() / 2;
     const auto next = policy::expect_next(arrivals, holds_early ? stopping_time(now) : 0ns);
     tracker_.expect(log.total, next);
     switch_at_ = next ? next->switch_at : policy::never;

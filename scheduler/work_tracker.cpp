@@ -78,7 +78,7 @@ WorkTracker::Change WorkTracker::work_arrives(std::uint64_t what) {
 bool WorkTracker::resumes_burst(std::uint64_t what, nanoseconds now) const {
     // Work that begins as the burst did, once the host has its results, is the next request.
     const bool starts_over = what == began_with_ && host_has_waited_.load(std::memory_order_relaxed);
-    return burst_open_ &&
+    return burst_open_ && !requests_.separates(now - history_.finished_at) &&
            (starts_over ? now < history_.finished_at + history_.bridge : history_.in_burst(now));
 }
 
@@ -162,7 +162,8 @@ void WorkTracker::begin_burst(nanoseconds now) {
     membership_.control().burst_since.store(shm::to_word(now), std::memory_order_relaxed);
     shares_.burst_begins(now);
     history_.burst_start = now;
-    history_.grace = next_grace_;
+    history_.head_start = now - requests_.burst_begins(now);
+    history_.grace = requests_.open() ? history_.grace : next_grace_;
     history_.next_burst.reset();
 
     burst_open_ = true;
@@ -181,7 +182,10 @@ void WorkTracker::note_company(nanoseconds now) {
     membership_.for_each_other(now, policy::stopped_after, [&](const shm::Slot& slot, Status other) {
         // One that will be held in time does not lengthen the burst.
         const bool held_later = history_.left_open_at && history_.grace == 0ns && may_hold(own, other);
-        burst.contended = burst.contended || (other.is(Status::in_burst) && !other.is(Status::paused));
+        if (other.is(Status::in_burst) && !other.is(Status::paused)) {
+            burst.contended = true;
+            burst.beside = slot.index;
+        }
         burst.time_sliced = burst.time_sliced || (other.is(Status::has_work) && !held_later &&
                                                   shm::Gate{slot.control.gate.load()}.open());
     });
@@ -227,12 +231,7 @@ void WorkTracker::end_burst() {
         end_stretch(policy::never);
         shares_.burst_ends(history_.finished_at + history_.bridge);
         membership_.statistics().burst_lengths.add(latest().length);
-        if (shm::RequestLog* requests = membership_.table().request_log(membership_.index())) {
-            const predictor::Burst& burst = latest();
-            const std::chrono::microseconds deadline(membership_.statistics().traffic.load().deadline_us);
-            requests->add({burst.start, burst.length, burst.length, burst.gpu_time, burst.waited, 1,
-                           deadline > 0ns && burst.length > deadline});
-        }
+        requests_.burst_ends(latest(), began_with_);
     }
 }
 
@@ -295,20 +294,22 @@ nanoseconds WorkTracker::refresh(nanoseconds now, Snapshot seen, nanoseconds pre
                                       ? *history_.left_open_at + policy::longest_silence
                                       : policy::never;
     const auto if_ahead = [now](nanoseconds time) { return now < time ? time : policy::never; };
-    return std::min({if_ahead(demand.from), if_ahead(silent_at), demand.until, burst_end});
+    const nanoseconds request_end = burst_open_ ? policy::never : requests_.refresh(now);
+    return std::min({if_ahead(demand.from), if_ahead(silent_at), demand.until, burst_end, request_end});
 }
 
-void WorkTracker::expect(std::uint64_t bursts, const std::optional<policy::Expectation>& next) {
+void WorkTracker::expect(std::uint64_t total, const std::optional<policy::Expectation>& next) {
     const std::lock_guard lock(mutex_);
-    if (bursts == bursts_) {
+    if (!burst_open_ && !requests_.open() && total == requests_.logged()) {
         history_.next_burst = next;
     }
 }
 
-void WorkTracker::set_deadline(nanoseconds deadline, nanoseconds grace) {
+void WorkTracker::set_deadline(nanoseconds deadline, nanoseconds grace, const predictor::MissRule& misses) {
     const std::lock_guard lock(mutex_);
+    requests_.set_miss_rule(misses);
     history_.deadline = deadline;
-    history_.grace = burst_open_ ? std::min(history_.grace, grace) : grace;
+    history_.grace = burst_open_ || requests_.open() ? std::min(history_.grace, grace) : grace;
     next_grace_ = grace;
     shares_.set_deadline(deadline);
     publish(shm::now());
@@ -352,6 +353,30 @@ WorkTracker::Log WorkTracker::log(std::size_t most) const {
         log.current = log_[log.total % log_.size()];
     }
     return log;
+}
+
+WorkTracker::Log WorkTracker::request_log(std::size_t most) const {
+    Log log;
+    most = std::min(most, log_.size() - 1);
+    log.bursts.reserve(most);
+    const std::lock_guard lock(mutex_);
+    requests_.copy_log(most, log.bursts);
+    log.total = requests_.logged();
+    log.current = burst_open_ ? log_[(bursts_ - 1) % log_.size()] : requests_.open();
+    return log;
+}
+
+RequestTotals WorkTracker::request_totals() const {
+    const std::lock_guard lock(mutex_);
+    return requests_.totals();
+}
+
+void WorkTracker::finish() {
+    const std::lock_guard lock(mutex_);
+    if (!history_.has_work()) {
+        end_burst();
+        requests_.close();
+    }
 }
 
 }  // namespace deft::scheduler

@@ -15,13 +15,14 @@
 #include "policy/late_closing.hpp"
 #include "predictor/traffic.hpp"
 #include "scheduler/meter.hpp"
+#include "scheduler/request_tracker.hpp"
 #include "scheduler/share_keeper.hpp"
 #include "shm/table/membership.hpp"
 
 namespace deft::scheduler {
 
-/// Knows whether this process has work on one GPU, keeps a log of its latest bursts, and publishes the demand
-/// that follows from them.
+/// Knows whether this process has work on one GPU, keeps a log of its latest bursts and requests, and
+/// publishes the demand that follows from them.
 ///
 /// While there is work and nobody to hold, a submission costs two atomic additions. The lock is never held
 /// across a call to the back end.
@@ -52,8 +53,9 @@ public:
         std::optional<predictor::Burst> current;
     };
 
-    WorkTracker(const shm::Membership& membership, Meter& meter, ShareKeeper& shares)
-        : membership_(membership), meter_(meter), shares_(shares) {}
+    WorkTracker(const shm::Membership& membership, Meter& meter, ShareKeeper& shares,
+                const RequestRule& rule = {})
+        : membership_(membership), meter_(meter), shares_(shares), requests_(membership, rule) {}
 
     /// `what` stands for the function or graph. If the process needs the GPU now, the gates that it may close
     /// are closed when this returns.
@@ -114,11 +116,12 @@ public:
     std::chrono::nanoseconds refresh(std::chrono::nanoseconds now, Snapshot seen = {},
                                      std::chrono::nanoseconds predicted_end = policy::never);
 
-    /// Ignored if a burst has begun since there were `bursts` in all.
-    void expect(std::uint64_t bursts, const std::optional<policy::Expectation>& next);
+    /// Ignored if anything has begun since the log of requests had this total.
+    void expect(std::uint64_t total, const std::optional<policy::Expectation>& next);
 
-    /// policy::WorkHistory explains both. A longer grace begins with the next burst.
-    void set_deadline(std::chrono::nanoseconds deadline, std::chrono::nanoseconds grace);
+    /// policy::WorkHistory explains both. A longer grace begins with the next request.
+    void set_deadline(std::chrono::nanoseconds deadline, std::chrono::nanoseconds grace,
+                      const predictor::MissRule& misses = {});
 
     /// Whether the host has waited much longer than its work should have taken, since the last call.
     bool take_surprise() { return surprised_.exchange(false, std::memory_order_relaxed); }
@@ -134,6 +137,12 @@ public:
     void republish_after(const std::function<void()>& rejoin);
 
     [[nodiscard]] Log log(std::size_t most) const;
+    /// The same for requests. `current` is only a part of one.
+    [[nodiscard]] Log request_log(std::size_t most) const;
+    [[nodiscard]] RequestTotals request_totals() const;
+
+    /// At exit: ends the last request, unless its work is still running.
+    void finish();
 
 private:
     static constexpr std::uint64_t has_work_bit = 1;
@@ -195,6 +204,7 @@ private:
     policy::GapBridge pause_;
     policy::LateClosing late_;
     policy::HoldAccount account_;
+    RequestTracker requests_;
     Published published_;
 
     bool burst_open_ = false;

@@ -5,6 +5,7 @@
 #include <chrono>
 #include <cstddef>
 #include <cstdint>
+#include <string>
 #include <string_view>
 
 namespace deft {
@@ -45,6 +46,17 @@ struct Deadline {
     static constexpr double largest_factor = 1000;
 
     bool operator==(const Deadline&) const = default;
+};
+
+/// What one request is.
+struct RequestRule {
+    enum class Kind : std::uint8_t { automatic, burst, gap, nvtx };
+
+    Kind kind = Kind::automatic;
+    std::chrono::nanoseconds gap{0};  ///< The shortest one between two requests.
+    std::string range{};              ///< The name of the NVTX range.
+
+    bool operator==(const RequestRule&) const = default;
 };
 
 /// An amount of device memory: bytes, or a fraction of the device's. With both zero, none.

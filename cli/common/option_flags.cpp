@@ -93,8 +93,12 @@ ValueFlag::ValueFlag(CLI::App& command, const std::string& names, std::string_vi
     flag_->type_name(std::string(option_->placeholder));
 }
 
-Options ValueFlag::parse() const {
-    const auto value = flag_->as<std::string>();
+ValueFlag ValueFlag::repeatable() && {
+    flag_->take_all();
+    return *this;
+}
+
+Options ValueFlag::parse(const std::string& value) const {
     if (bare_value(value).empty()) {
         throw Failure(ExitCode::usage,
                       fmt::format("{} is empty; it takes {}", flag_->get_name(), option_->takes));

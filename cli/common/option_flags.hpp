@@ -43,14 +43,27 @@ public:
     /// `field` is the option's own. Empty if the flag was not given; throws Failure if it is wrong or empty.
     template <typename Value>
     std::optional<Value> read(Value Options::*field) const {
-        return flag_->count() > 0 ? std::optional(parse().*field) : std::nullopt;
+        return flag_->count() > 0 ? std::optional(parse(flag_->results().back()).*field) : std::nullopt;
+    }
+
+    /// Lets the flag be repeated, for read_each().
+    ValueFlag repeatable() &&;
+
+    /// As read(), for each time that it was given.
+    template <typename Value>
+    std::vector<Value> read_each(Value Options::*field) const {
+        std::vector<Value> values;
+        for (const std::string& text : flag_->results()) {
+            values.push_back(parse(text).*field);
+        }
+        return values;
     }
 
     /// As read(), for a mode, which may not be `off`.
     std::optional<Mode> read_mode() const;
 
 private:
-    Options parse() const;
+    Options parse(const std::string& value) const;
 
     const OptionSpec* option_;
     CLI::Option* flag_;

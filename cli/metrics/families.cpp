@@ -115,10 +115,13 @@ void add_member(Collector& out, const shm::MemberInfo& member) {
     out.add("deft_process_launches_total", "Kernels launched outside graphs.", member.launches);
     out.add("deft_process_graph_launches_total", "Graphs launched.", member.graph_launches);
     out.add("deft_process_copies_total", "Copies and fills.", member.copies);
-    out.add("deft_process_bursts_total", "Bursts of work, each of which stands for a request.",
-            member.bursts);
+    out.add("deft_process_bursts_total", "Bursts of work.", member.bursts);
     out.add_histogram("deft_process_burst_duration_seconds", "Length of the bursts that have ended.",
                       member.burst_lengths);
+    out.add("deft_process_requests_total", "Requests that have ended, each of one or more bursts.",
+            member.requests);
+    out.add_histogram("deft_process_request_duration_seconds", "Length of the requests that have ended.",
+                      member.request_lengths);
     out.add("deft_process_points_total", "Preemption points placed.", member.points);
     out.add("deft_process_held_seconds_total", "Time with work held for a more urgent process.",
             in_seconds(member.held));
@@ -129,8 +132,8 @@ void add_member(Collector& out, const shm::MemberInfo& member) {
     out.add("deft_process_burst_age_seconds", "Length of the current burst so far.",
             in_seconds(member.active_for));
     if (const auto deadline = seconds_unless_zero(member.traffic.deadline_us)) {
-        out.add("deft_process_deadline_seconds", "Deadline for one burst.", deadline);
-        out.add("deft_process_deadline_misses_total", "Bursts that took longer than the deadline.",
+        out.add("deft_process_deadline_seconds", "Deadline for one request.", deadline);
+        out.add("deft_process_deadline_misses_total", "Requests that took longer than the deadline.",
                 member.traffic.misses);
     }
     if (has_forecast(member)) {

@@ -36,6 +36,11 @@ inline bool never_idle(const shm::MemberInfo& member) {
     return member.active_for > std::chrono::seconds(10);
 }
 
+/// Also after its deadline was taken away, if it has missed that.
+inline bool counts_misses(const shm::MemberInfo& member) {
+    return member.traffic.deadline_us != 0 || member.traffic.misses != 0;
+}
+
 inline bool has_forecast(const shm::MemberInfo& member) {
     return member.forecast.launches != 0;
 }

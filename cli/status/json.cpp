@@ -1,5 +1,7 @@
 #include "cli/status/json.hpp"
 
+#include <algorithm>
+
 #include "cli/status/format.hpp"
 #include "support/text.hpp"
 
@@ -19,6 +21,7 @@ Json traffic_json(const shm::TrafficNotice& traffic) {
     return {
         {"rate_hz", traffic.rate_millihertz / 1000.0},
         {"latency_seconds", seconds_of(traffic.latency_us)},
+        {"bursts_per_request", std::max(traffic.bursts, 1U)},
         {"switch_seconds", seconds_of(traffic.switch_us)},
         {"switch_measured", traffic.switch_measured != 0},
         {"holds_others", traffic.holds_nobody == 0},
@@ -104,6 +107,9 @@ Json process_json(const Process& process) {
         {"bursts", member.bursts},
         {"burst_p50_seconds", seconds_or_null(microseconds(member.usage.p50_us))},
         {"burst_p99_seconds", seconds_or_null(microseconds(member.usage.p99_us))},
+        {"requests", member.requests},
+        {"request_p50_seconds", seconds_or_null(microseconds(member.usage.request_p50_us))},
+        {"request_p99_seconds", seconds_or_null(microseconds(member.usage.request_p99_us))},
         {"gpu_seconds", in_seconds(member.gpu_time)},
         {"held_seconds", in_seconds(member.held)},
         {"wasted_seconds", in_seconds(member.wasted)},

@@ -17,7 +17,8 @@ constexpr std::array columns{Column{"PID", true},      Column{"USER", false},   
                              Column{"PRIORITY", true}, Column{"STATE", false},  Column{"MODE", false},
                              Column{"LAUNCHES", true}, Column{"GRAPHS", true},  Column{"BURSTS", true},
                              Column{"HELD", true},     Column{"SPACING", true}, Column{"DELAY", true},
-                             Column{"GPU-TIME", true}, Column{"WASTED", true},  Column{"VERSION", false}};
+                             Column{"GPU-TIME", true}, Column{"WASTED", true},  Column{"REQUESTS", true},
+                             Column{"MISSES", true},   Column{"VERSION", false}};
 
 Row row_of(const Process& process) {
     const shm::MemberInfo& member = process.member;
@@ -35,6 +36,8 @@ Row row_of(const Process& process) {
             has_forecast(member) ? milliseconds_text(microseconds(member.forecast.mean_delay_us)) : "-",
             duration_text(member.gpu_time),
             duration_text(member.wasted),
+            std::to_string(member.requests),
+            counts_misses(member) ? std::to_string(member.traffic.misses) : "-",
             printable(member.version)};
 }
 

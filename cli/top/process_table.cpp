@@ -103,8 +103,7 @@ Cell rate_cell(const ProcessUse& process) {
 
 Cell misses_cell(const MemberInfo& member) {
     const std::uint32_t misses = member.traffic.misses;
-    return member.traffic.deadline_us != 0 ? amount_cell(misses, std::to_string(misses))
-                                           : Cell{not_applicable};
+    return counts_misses(member) ? amount_cell(misses, std::to_string(misses)) : Cell{not_applicable};
 }
 
 Cell held_cell(const MemberInfo& member) {
@@ -144,8 +143,8 @@ constexpr std::array columns{
     TopColumn{"context", "CONTEXT", true, 1, context_cell},
     TopColumn{"swapped", "SWAPPED", true, 17, member_cell<swapped_cell>},
     TopColumn{"bursts", "BURSTS/S", true, 7, rate_cell},
-    TopColumn{"p50", "P50", true, 5, member_cell<latency_cell<&UsageNotice::p50_us>>},
-    TopColumn{"p99", "P99", true, 8, member_cell<latency_cell<&UsageNotice::p99_us>>},
+    TopColumn{"p50", "P50", true, 5, member_cell<latency_cell<&UsageNotice::request_p50_us>>},
+    TopColumn{"p99", "P99", true, 8, member_cell<latency_cell<&UsageNotice::request_p99_us>>},
     TopColumn{"misses", "MISSES", true, 6, member_cell<misses_cell>},
     TopColumn{"held", "HELD", true, 9, member_cell<held_cell>},
     TopColumn{"wasted", "WASTED", true, 4, member_cell<wasted_cell>},

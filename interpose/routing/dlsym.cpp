@@ -8,6 +8,7 @@
 #include "interpose/driver/loader.hpp"
 #include "interpose/driver/symbols.hpp"
 #include "interpose/graphs/unseen_updates.hpp"
+#include "interpose/nvtx/injection.hpp"
 #include "interpose/placement/nvml_view.hpp"
 #include "interpose/routing/library_hooks.hpp"
 #include "interpose/routing/routes.hpp"
@@ -143,6 +144,9 @@ extern "C" [[gnu::used]] Answer deft_answer_dlsym(void* handle, const char* symb
         hook_new_imports();
     }
     if (void* const entry = library_stand_in(handle, symbol, caller)) {
+        return found(entry);
+    }
+    if (void* const entry = nvtx::injection_for(handle, symbol)) {
         return found(entry);
     }
     if (!loader::named_like_driver(symbol)) {

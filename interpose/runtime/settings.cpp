@@ -3,6 +3,7 @@
 #include <atomic>
 #include <memory>
 
+#include "interpose/nvtx/injection.hpp"
 #include "interpose/runtime/copies.hpp"
 #include "support/process_environment.hpp"
 
@@ -17,6 +18,13 @@ LoadedOptions load() {
     LoadedOptions loaded = load_options(current_environment());
     loaded.options = for_this_copy(loaded.options);
     set_log_level(loaded.options.log);
+    if (!nvtx::offer_injection(loaded.options)) {
+        loaded.options.request = {};
+        loaded.warnings.emplace_back(
+            "using DEFT_REQUEST=auto, since NVTX serves one tool and NVTX_INJECTION64_PATH names another; a "
+            "gap "
+            "such as gap:5ms works beside a profiler");
+    }
     return loaded;
 }
 

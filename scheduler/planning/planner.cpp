@@ -56,13 +56,15 @@ shm::Forecast to_forecast(const predictor::Workload& workload, const predictor::
     return forecast;
 }
 
-shm::UsageNotice to_usage(std::span<const predictor::Burst> bursts, std::optional<std::uint64_t> allocated,
-                          nanoseconds now) {
-    const auto percentile = [&](std::size_t percent) {
-        return shm::to_micros(predictor::length_percentile(bursts, percent, now - latency_window));
+shm::UsageNotice to_usage(std::span<const predictor::Burst> bursts,
+                          std::span<const predictor::Request> requests,
+                          std::optional<std::uint64_t> allocated, nanoseconds now) {
+    const auto percentile = [now](std::span<const predictor::Burst> latest, std::size_t percent) {
+        return shm::to_micros(predictor::length_percentile(latest, percent, now - latency_window));
     };
-    return {percentile(50), percentile(99),
-            allocated ? static_cast<std::uint32_t>((*allocated >> 20U) + 1) : 0};
+    return {percentile(bursts, 50), percentile(bursts, 99),
+            allocated ? static_cast<std::uint32_t>((*allocated >> 20U) + 1) : 0, percentile(requests, 50),
+            percentile(requests, 99)};
 }
 
 /// A process could run past a pause, or past a weight or limit of root's, by placing hardly any points.
@@ -96,10 +98,10 @@ Planner::Planner(const shm::Membership& membership, Backend& backend, WorkTracke
 }
 
 void Planner::finish() {
+    tracker_.finish();
+    misses_ = tracker_.request_totals().misses;
     if (store_.enabled()) {
         step(shm::now(), true);
-    } else if (profile_.slo != Deadline{}) {
-        publish_traffic(profile_.slo, shm::now());  // For the last misses.
     }
 }
 
@@ -157,9 +159,10 @@ void Planner::step(nanoseconds now, bool last) {
 }
 
 void Planner::publish_traffic(const Deadline& slo, nanoseconds now) {
-    const WorkTracker::Log history = tracker_.log(SIZE_MAX);
-    membership_.statistics().usage.store(to_usage(history.bursts, backend_.allocated_bytes(), now));
-    estimator_.update(history.bursts, history.total - std::exchange(bursts_seen_, history.total), slo, now);
+    const WorkTracker::Log history = tracker_.request_log(SIZE_MAX);
+    membership_.statistics().usage.store(
+        to_usage(tracker_.log(SIZE_MAX).bursts, history.bursts, backend_.allocated_bytes(), now));
+    estimator_.update(history.bursts, history.total - std::exchange(requests_seen_, history.total), slo, now);
     const predictor::Traffic& traffic = estimator_.traffic();
     // The profile keeps the rate at which it last served.
     const double rate_hz = traffic.rate_hz > 0 ? traffic.rate_hz : profile_.traffic.rate_hz;
@@ -172,21 +175,23 @@ void Planner::publish_traffic(const Deadline& slo, nanoseconds now) {
     const auto grace = estimator_.safe_without_holding(others);
     const nanoseconds stopping_time = note_company(now);
     tracker_.set_deadline(traffic.deadline.value_or(slo != Deadline{} ? provisional_deadline : 0ns),
-                          grace.value_or(estimator_.time_to_gather(stopping_time)));
+                          grace.value_or(estimator_.time_to_gather(stopping_time)), estimator_.miss_rule());
 
     shm::TrafficNotice notice = to_notice(traffic);
-    notice.misses = static_cast<std::uint32_t>(estimator_.misses());
+    misses_ = tracker_.request_totals().misses;
+    notice.misses = static_cast<std::uint32_t>(misses_);
     notice.holds_nobody = grace ? 1 : 0;
     membership_.statistics().traffic.store(notice);
 
-    const nanoseconds least = traffic.latency + (others > 0 ? traffic.switch_cost : 0ns);
+    const nanoseconds switches = traffic.bursts * traffic.switch_cost;
+    const nanoseconds least = traffic.latency + (others > 0 ? switches : 0ns);
     const bool out_of_reach =
         history.total > 0 && traffic.latency > 0ns && traffic.deadline && *traffic.deadline < least;
     if (has_become_certain(own_deadline_failures_, out_of_reach)) {
         log(LogLevel::warn,
             "the deadline of {:.2f} ms cannot be met: a request takes {:.2f} ms even undisturbed, and "
             "{:.2f} ms more when it has to take the GPU over; raise DEFT_SLO",
-            in_ms(traffic.deadline.value_or(0ns)), in_ms(traffic.latency), in_ms(traffic.switch_cost));
+            in_ms(traffic.deadline.value_or(0ns)), in_ms(traffic.latency), in_ms(switches));
     }
 }
 

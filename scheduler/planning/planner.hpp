@@ -28,7 +28,7 @@ public:
     void finish();
 
     /// Of the deadline. For the planner's thread.
-    [[nodiscard]] std::uint64_t misses() const { return estimator_.misses(); }
+    [[nodiscard]] std::uint64_t misses() const { return misses_; }
 
     /// For any thread. Relaxed: an old value only moves a point.
     [[nodiscard]] Spacing spacing() const {
@@ -80,7 +80,8 @@ private:
     predictor::TrafficEstimator estimator_;
     Grounds grounds_;
     bool workload_outdated_ = false;
-    std::uint64_t bursts_seen_ = 0;
+    std::uint64_t requests_seen_ = 0;
+    std::uint64_t misses_ = 0;
     std::uint64_t submissions_seen_ = 0;
     std::uint64_t submissions_saved_ = 0;
     std::chrono::nanoseconds next_save_{0};

@@ -18,6 +18,7 @@ inline shm::TrafficNotice to_notice(const predictor::Traffic& traffic) {
     notice.deadline_us = shm::to_micros(traffic.deadline.value_or(std::chrono::nanoseconds(0)));
     notice.trust_thousandths = shm::to_thousandths(traffic.trust);
     notice.taken_us = shm::to_micros(traffic.taken);
+    notice.bursts = traffic.bursts;
     return notice;
 }
 
@@ -33,6 +34,7 @@ inline predictor::Traffic from_notice(const shm::TrafficNotice& notice) {
     }
     traffic.trust = std::min(notice.trust_thousandths / 1000.0, 1.0);
     traffic.taken = microseconds(notice.taken_us);
+    traffic.bursts = std::clamp(notice.bursts, 1U, predictor::most_bursts);
     return traffic;
 }
 

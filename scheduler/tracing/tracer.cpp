@@ -43,6 +43,7 @@ Tracer::Tracer(const shm::Membership& membership, const WorkTracker& tracker, co
       process_(process_number(static_cast<std::uint32_t>(::getpid()), shm::own_pid_namespace())),
       bursts_(process_, static_cast<std::uint32_t>(2 * device + 1), "burst"),
       holds_(process_, static_cast<std::uint32_t>(2 * device + 2), "held"),
+      requests_(membership, process_, device),
       swaps_(membership, process_, device),
       labels_(process_label(process_,
                             fmt::format("{} (PID {})", membership.statistics().name.load(), ::getpid()))),
@@ -144,6 +145,7 @@ void Tracer::collect_bursts(bool last) {
     } else if (burst) {
         bursts_.open(unwritten_, burst->start);
     }
+    requests_.collect(tracker_.request_log(SIZE_MAX), unwritten_, labels_);
 }
 
 void Tracer::write() {

@@ -5,6 +5,7 @@
 #include <string>
 
 #include "scheduler/tracing/lane.hpp"
+#include "scheduler/tracing/request_lane.hpp"
 #include "scheduler/tracing/swap_lane.hpp"
 #include "scheduler/work_tracker.hpp"
 #include "shm/table/membership.hpp"
@@ -39,6 +40,7 @@ private:
     std::uint32_t process_;
     Lane bursts_;
     Lane holds_;
+    RequestLane requests_;
     SwapLane swaps_;
     bool shows_swaps_ = false;
     std::string labels_;

@@ -76,6 +76,7 @@ MemberInfo describe(const Slot& slot, Status status) {
     info.copies = statistics.copies.load(relaxed);
     info.points = statistics.points.load(relaxed);
     info.bursts = statistics.bursts.load(relaxed);
+    info.requests = statistics.requests.load(relaxed);
     info.anticipated = statistics.anticipated.load(relaxed);
     info.tuning = statistics.tuning.load();
     info.traffic = statistics.traffic.load();
@@ -83,6 +84,7 @@ MemberInfo describe(const Slot& slot, Status status) {
     info.obstacle = statistics.obstacle.load();
     info.usage = statistics.usage.load();
     info.burst_lengths = statistics.burst_lengths.load();
+    info.request_lengths = statistics.request_lengths.load();
     info.swap = status.is(Status::swaps) ? std::optional(swap_info(statistics)) : std::nullopt;
     info.held = waits_of(control, time).held();
     info.wasted = stored_time(statistics.wasted_ns.load(relaxed));

@@ -51,6 +51,7 @@ struct MemberInfo {
     std::uint64_t copies = 0;  ///< Copies and fills.
     std::uint64_t points = 0;
     std::uint64_t bursts = 0;
+    std::uint64_t requests = 0;              ///< Those that have ended.
     std::chrono::nanoseconds wasted{0};      ///< It held someone, and left the GPU idle.
     std::chrono::nanoseconds gpu_time{0};    ///< By its meter.
     std::chrono::nanoseconds held{0};        ///< In total.
@@ -63,6 +64,7 @@ struct MemberInfo {
     std::string obstacle;  ///< The kernel that Forecast::obstacle_us speaks of.
     UsageNotice usage;
     BurstCounts burst_lengths;
+    BurstCounts request_lengths;
     std::optional<SwapInfo> swap;  ///< Empty without DEFT_SWAP.
 };
 

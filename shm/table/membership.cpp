@@ -50,8 +50,9 @@ void introduce(Control& own, const Applicant& applicant) {
 }
 
 void introduce(Statistics& own, const Applicant& applicant) {
-    for (auto* word : {&own.launches, &own.graph_launches, &own.gated_graph_launches, &own.copies,
-                       &own.points, &own.bursts, &own.anticipated, &own.gpu_time_ns, &own.wasted_ns}) {
+    for (auto* word :
+         {&own.launches, &own.graph_launches, &own.gated_graph_launches, &own.copies, &own.points,
+          &own.bursts, &own.requests, &own.anticipated, &own.gpu_time_ns, &own.wasted_ns}) {
         word->store(0, relaxed);
     }
     clear(own.reserved);
@@ -61,6 +62,7 @@ void introduce(Statistics& own, const Applicant& applicant) {
     own.sync_mode.store(0, relaxed);
     own.graph_limit.store(0, relaxed);
     own.burst_lengths.clear();
+    own.request_lengths.clear();
     own.pid_namespace.store(own_pid_namespace(), relaxed);
     own.pid.store(static_cast<std::uint32_t>(::getpid()), relaxed);
     own.uid.store(::geteuid(), relaxed);

@@ -56,9 +56,10 @@ struct TrafficNotice {
     std::uint32_t switch_measured = 0;
     std::uint32_t deadline_us = 0;
     std::uint32_t trust_thousandths = 0;
-    std::uint32_t misses = 0;        ///< Bursts that took longer than the deadline.
+    std::uint32_t misses = 0;        ///< Requests that took longer than the deadline.
     std::uint32_t holds_nobody = 0;  ///< The deadline is safe even under time-slicing.
     std::uint32_t taken_us = 0;
+    std::uint32_t bursts = 0;  ///< In a request.
 };
 
 /// The spacing in use, and what the model predicts for it. Written by the owner's planner; all zero until

@@ -65,6 +65,9 @@ struct UsageNotice {
     std::uint32_t p50_us = 0;
     std::uint32_t p99_us = 0;
     std::uint32_t allocated_mib_plus_one = 0;  ///< The device memory that the application asked for.
+    // Of the latest requests.
+    std::uint32_t request_p50_us = 0;
+    std::uint32_t request_p99_us = 0;
 };
 
 /// A time in which a member had work behind a held gate.
@@ -158,7 +161,11 @@ struct alignas(cache_line) Statistics {
     std::atomic<std::uint64_t> products_cut;
     std::atomic<std::uint64_t> products_whole;
 
-    std::array<std::atomic<std::uint64_t>, 50> reserved;  ///< Zeroed by each new owner.
+    // The owner, as its requests end.
+    std::atomic<std::uint64_t> requests;
+    BurstHistogram request_lengths;
+
+    std::array<std::atomic<std::uint64_t>, 26> reserved;  ///< Zeroed by each new owner.
     SwapStatistics swap;
 };
 

@@ -240,5 +240,19 @@ TEST_CASE("Times are read as Kubernetes, Prometheus, systemd and timeout write t
     CHECK(accepted("DEFT_SLO=1m30s").slo == Deadline{.time = 90s});
 }
 
+TEST_CASE("A request is found by itself, or is a burst, or is set off by a gap or a range") {
+    using Kind = RequestRule::Kind;
+    CHECK(accepted("DEFT_REQUEST=Auto").request == RequestRule{});
+    CHECK(accepted("DEFT_REQUEST=burst # each").request == RequestRule{Kind::burst});
+    for (const std::string value : {"gap:5ms", "GAP: 5 ms", "'gap : 0.005s'\r"}) {
+        CHECK(accepted("DEFT_REQUEST=" + value).request == RequestRule{Kind::gap, 5ms});
+    }
+    for (const std::string value : {"nvtx:Net::One frame", "NVTX: \"Net::One frame\""}) {
+        CHECK(accepted("DEFT_REQUEST=" + value).request == RequestRule{Kind::nvtx, 0ms, "Net::One frame"});
+    }
+    check_rejected("DEFT_REQUEST",
+                   {"5ms", "gap", "gap:", "gap:5", "gap:0ms", "gap:5m", "nvtx", "nvtx:", "frame"});
+}
+
 }  // namespace
 }  // namespace deft

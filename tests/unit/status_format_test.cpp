@@ -18,6 +18,7 @@ Survey two_processes() {
     server.member.state = shm::MemberState::active;
     server.member.graph_launches = 40;
     server.member.bursts = 41;
+    server.member.requests = 20;
     server.member.active_for = 10s;
 
     Process trainer{{}, {std::nullopt, 4242}, std::nullopt};
@@ -38,11 +39,11 @@ TEST_CASE("The status table is aligned and marks a PID that is not visible") {
     CHECK(status_text(two_processes()) ==
           "GPU-1\n"
           "  PID  USER  NAME     PRIORITY  STATE   MODE    LAUNCHES  GRAPHS  BURSTS   HELD  SPACING  DELAY"
-          "  GPU-TIME  WASTED  VERSION\n"
+          "  GPU-TIME  WASTED  REQUESTS  MISSES  VERSION\n"
           "  123  ada   推理           75  active  gate           0      40      41    0ms     auto      -"
-          "       0ms     0ms  0.2.0\n"
+          "       0ms     0ms        20       -  0.2.0\n"
           "  (7)  4242  trainer        25  held    sync  1234567890       0       1  1m01s     auto      -"
-          "     1m01s     0ms  0.2.1\n"
+          "     1m01s     0ms         0       -  0.2.1\n"
           "\n"
           "A PID in brackets belongs to a PID namespace that is not visible from here; "
           "give deft set the name.\n");
@@ -77,7 +78,7 @@ TEST_CASE("Status JSON gives deadlines, demands and forecasts in seconds") {
     CHECK(rows[0]["deadline_misses"] == 3);
     CHECK(rows[0]["anticipated_bursts"] == 9);
     CHECK(rows[0]["demand"] == nlohmann::json::parse(R"({"rate_hz": 29.97, "latency_seconds": 0.001,
-        "switch_seconds": 0.00015, "switch_measured": true, "holds_others": true})"));
+        "switch_seconds": 0.00015, "switch_measured": true, "holds_others": true, "bursts_per_request": 1})"));
     CHECK(rows[1]["forecast"] == nlohmann::json::parse(R"({"spacing_kernels": null,
         "spacing_seconds": 0.00028, "launches": 828, "gpu_seconds": 0.05, "queue_depth": 700,
         "alone_latency_seconds": 0.051, "latency_seconds": 0.052, "shared_latency_seconds": 0.06,
@@ -91,6 +92,7 @@ TEST_CASE("The status table shows the chosen spacing and says why a deadline can
     const auto says = [&](std::string_view part) {
         return status_text(survey).find(part) != std::string::npos;
     };
+    CHECK(says("  20       3  0.2.0"));
     CHECK(says("  auto:280us  0.420ms  "));
     CHECK(says("beside trainer (PID 7 in another namespace): its kernel gemm\\x0a runs for 1.400ms"));
     CHECK_FALSE(says("undisturbed"));
@@ -123,6 +125,7 @@ TEST_CASE("Status JSON has null for what is unknown and survives any name") {
         "active_seconds": 0.0, "never_idle": false, "sync_every": "auto", "slo": null,
         "deadline_seconds": null, "deadline_misses": 0, "anticipated_bursts": 0, "demand": null,
         "forecast": null, "obstacle": null, "version": "0.2.1", "job": "00000000000000ab", "gpu_seconds": 61.5,
+        "requests": 0, "request_p50_seconds": null, "request_p99_seconds": null,
         "wasted_seconds": 0.0, "swap": null})"));
 }
 

@@ -25,6 +25,7 @@ struct Server {
             burst.start = now += interval;
             bursts.push_back(burst);
             update(1);
+            misses += estimator.miss_rule().missed(burst) ? 1 : 0;
         }
     }
     void update(std::size_t fresh) {
@@ -36,6 +37,7 @@ struct Server {
     Deadline slo;
     std::vector<Burst> bursts;
     nanoseconds now{0};
+    int misses = 0;
 };
 
 TEST_CASE_METHOD(Server, "A request keeps the others off the GPU only for the part in which it holds them") {
@@ -138,7 +140,7 @@ TEST_CASE_METHOD(Server, "A relative deadline waits for the latency, and applies
     CHECK(traffic().deadline == 3ms);
     serve(2, {.length = 1s, .kind = 2});
     serve(3, contended(3100us));
-    CHECK(estimator.misses() == 3);
+    CHECK(misses == 3);
     slo = {};
     update(0);
     CHECK_FALSE(traffic().deadline.has_value());
@@ -150,11 +152,23 @@ TEST_CASE_METHOD(Server, "Misses lower the trust to a floor, and met deadlines r
     CHECK(traffic().trust == Traffic{}.trust);
     serve(20, contended(4ms));
     update(0);
-    CHECK(estimator.misses() == 20);
+    CHECK(misses == 20);
     const double lowest = traffic().trust;
     CHECK((lowest > 0 && lowest < Traffic{}.trust / 2));
     serve(50, calm);
     CHECK((traffic().trust > lowest && traffic().trust < Traffic{}.trust / 2));
+}
+
+TEST_CASE_METHOD(Server, "Each burst of a request pays for its switches, and its host work takes nothing") {
+    slo.time = 20ms;
+    Burst second = calm;
+    second.start = 12ms;
+    Burst first = calm;
+    first.held = second.held = 2ms;
+    serve(40, joined(first, second), 33ms);
+    CHECK((traffic().latency == 14ms && traffic().bursts == 2));
+    CHECK(traffic().slack() == 3ms - traffic().switch_cost);
+    CHECK(traffic().hold() == 4ms + 4 * traffic().switch_cost);
 }
 
 TEST_CASE_METHOD(Server, "Only a deadline with room for every time slice needs no holding") {

@@ -212,6 +212,31 @@ TEST_CASE_METHOD(Pair, "A burst with a loose deadline holds nobody until its gra
     CHECK(holding());
 }
 
+TEST_CASE_METHOD(Pair, "The bursts of a request share its deadline, and hold nobody between them") {
+    WorkTracker staged{urgent, meter, shares, {RequestRule::Kind::gap, 1h}};
+    staged.set_deadline(1ms, 0ms, {1ms});
+    const auto stage = [&] {
+        staged.submission_begins();
+        staged.submission_ends();
+        CHECK(holding());
+        const std::uint64_t due_at = urgent.control().due_at;
+        staged.work_runs_out(staged.snapshot(), shm::now());
+        CHECK_FALSE(holding());
+        std::this_thread::sleep_for(2ms);
+        return due_at;
+    };
+    CHECK(stage() == stage());
+    staged.expect(0, policy::Expectation{0h, policy::never, 0h});
+    const auto ends_at = staged.refresh(shm::now());
+    CHECK((!holding() && staged.request_totals().requests == 0));
+    staged.refresh(ends_at);
+
+    const auto logged = shm::read_requests(path(), members().at(0), 0).value_or(shm::RecentRequests{});
+    REQUIRE(logged.requests.size() == 1);
+    const shm::RequestRecord& request = logged.requests[0];
+    CHECK((request.bursts == 2 && request.missed && request.length - request.busy >= 2ms));
+}
+
 TEST_CASE_METHOD(Pair, "A burst beside an equal that runs is no measure of the undisturbed latency") {
     shm::begin_burst(join(75));
     submit();

@@ -40,7 +40,8 @@ def test_status_lists_processes_most_urgent_first(rig):
     titles, first, second = (line.split() for line in lines)
     assert uuid == server.uuids[0]
     assert " ".join(titles) == (
-        "PID USER NAME PRIORITY STATE MODE LAUNCHES GRAPHS BURSTS HELD SPACING DELAY GPU-TIME WASTED VERSION"
+        "PID USER NAME PRIORITY STATE MODE LAUNCHES GRAPHS BURSTS HELD SPACING DELAY GPU-TIME WASTED "
+        "REQUESTS MISSES VERSION"
     )
     user = server.status()["user"] or str(os.getuid())
     assert " ".join(first[:-3]) == f"{server.pid} {user} server 75 active gate 1 0 1 0ms auto -"

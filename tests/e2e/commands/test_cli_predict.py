@@ -105,6 +105,20 @@ def test_several_urgent_processes_come_most_urgent_first(rig, save):
     ]
 
 
+def test_each_urgent_process_may_have_its_own_settings(rig, save):
+    for name in ("job", "camera", "voice"):
+        save(name)
+    camera = ["--urgent", "camera", "--urgent-priority", "80", "--urgent-slo", "33ms", "--rate", "30"]
+    voice = ["--urgent", "voice", "--urgent-priority", "90", "--urgent-slo", "none", "--rate", "5"]
+    urgent = predict(rig, "job", *camera, *voice)["urgent"]
+    assert [(u["name"], u["priority"], u["deadline_seconds"], u["rate_hz"]) for u in urgent] == [
+        ("voice", 90, None, 5),
+        ("camera", 80, 0.033, 30),
+    ]
+    done = rig.deft("predict", "job", *camera, *voice, "--urgent", "job", check=False)
+    assert done.returncode == 2 and "given 2 times for 3 urgent processes" in done.stderr
+
+
 def test_a_deadline_that_cannot_be_met_is_explained(rig, save):
     save("job", launches=[*SHORT_LAUNCHES[:10], [1400 * US, 0, 1, 0]])
     obstacle = predict(rig, "job", "--urgent-slo", "1.6x")["obstacle"]
