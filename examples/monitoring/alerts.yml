@@ -3,7 +3,7 @@ groups:
   - name: deft
     rules:
       - alert: DeftDeadlinesMissed
-        expr: rate(deft_process_deadline_misses_total[5m]) / rate(deft_process_bursts_total[5m]) > 0.05
+        expr: rate(deft_process_deadline_misses_total[5m]) / rate(deft_process_requests_total[5m]) > 0.05
         for: 5m
         labels: {severity: warning}
         annotations:

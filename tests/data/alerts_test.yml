@@ -3,9 +3,9 @@ rule_files: [../../examples/monitoring/alerts.yml]
 tests:
   - interval: 1m
     input_series:
-      - {series: 'deft_process_bursts_total{name="late"}', values: 0+100x70}
+      - {series: 'deft_process_requests_total{name="late"}', values: 0+100x70}
       - {series: 'deft_process_deadline_misses_total{name="late"}', values: 0+10x70}
-      - {series: 'deft_process_bursts_total{name="fine"}', values: 0+100x70}
+      - {series: 'deft_process_requests_total{name="fine"}', values: 0+100x70}
       - {series: 'deft_process_deadline_misses_total{name="fine"}', values: 0+1x70}
       - {series: 'deft_process_held_seconds_total{name="starved"}', values: 0+59x70}
       - {series: 'deft_process_held_seconds_total{name="fine"}', values: 0+30x70}
