@@ -115,8 +115,9 @@ TEST_CASE_METHOD(Pair, "Work that begins as the burst did, after a wait, is the 
     const auto resumed = [&](std::uint64_t first, std::uint64_t second) {
         int count = 0;
         for (int round = 0; round < 200; ++round) {
-            request(first);
-            count += request(second) == Change::burst_resumed ? 1 : 0;
+            for (const std::uint64_t what : {first, second}) {  // After one long gap, either may lead.
+                count += request(what) == Change::burst_resumed ? 1 : 0;
+            }
         }
         return count;
     };

@@ -44,7 +44,7 @@ def test_status_lists_processes_most_urgent_first(rig):
         "REQUESTS MISSES VERSION"
     )
     user = server.status()["user"] or str(os.getuid())
-    assert " ".join(first[:-3]) == f"{server.pid} {user} server 75 active gate 1 0 1 0ms auto -"
+    assert " ".join(first[:-5]) == f"{server.pid} {user} server 75 active gate 1 0 1 0ms auto -"
     assert first[-1] == server.status()["version"]
     assert [second[i] for i in (0, 2, 3, 5, 6)] == [str(trainer.pid), "trainer", "25", "sync", "7"]
 
