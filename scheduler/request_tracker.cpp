@@ -58,6 +58,11 @@ nanoseconds RequestTracker::burst_begins(nanoseconds now) {
     return open_ ? open_->start : now;
 }
 
+void RequestTracker::work_runs_out() {
+    // The burst may have begun with a copy just before the range.
+    range_ = range_ != 0 ? range_ : marked_ranges.current();
+}
+
 void RequestTracker::burst_ends(const predictor::Burst& burst, std::uint64_t function) {
     if (kind_ == RequestRule::Kind::nvtx && range_ == 0) {
         return;

@@ -31,6 +31,7 @@ public:
 
     /// Returns the start of the burst's request.
     std::chrono::nanoseconds burst_begins(std::chrono::nanoseconds now);
+    void work_runs_out();
     /// `function` is that of its first launch.
     void burst_ends(const predictor::Burst& burst, std::uint64_t function);
 

@@ -204,6 +204,7 @@ nanoseconds WorkTracker::work_runs_out(Snapshot seen, nanoseconds now) {
     query_failed_.store(false);
     late_.work_runs_out(now);
     account_.work_runs_out(now);
+    requests_.work_runs_out();
     predictor::Burst& burst = latest();
     burst.held = account_.held(now) - held_before_;
     burst.length = now - burst.start;

@@ -3,6 +3,7 @@
 import json
 import re
 import sys
+from importlib.metadata import files
 
 import pytest
 from harness import wait_until
@@ -132,6 +133,27 @@ def test_an_nvtx_range_is_a_request(rig):
     program.finish()
     assert [end - start > 0.021 for start, end in read_trace(trace)["camera"]["request"]] == [True, True]
     assert program.stderr() == ""
+
+
+def test_ranges_of_the_c_interface_count_too_as_pytorch_makes_them(rig):
+    [library] = [file.locate() for file in files("nvidia-nvtx") if ".so" in file.name]
+    source = f"""
+nvtx = c.CDLL({str(library)!r})
+start()
+for push, name in ((nvtx.nvtxRangePushA, b"frame"), (nvtx.nvtxRangePushW, "frame")):
+    push(name)
+    nvtx.nvtxRangePushA(b"detect")
+    stage(1)
+    nvtx.nvtxRangePop()
+    frame()
+    nvtx.nvtxRangePop()
+    stage(3)
+started = nvtx.nvtxRangeStartA(b"frame")
+frame()
+nvtx.nvtxRangeEnd(c.c_uint64(started))
+"""
+    done = rig.run([sys.executable, "-c", STAGES + source], request="nvtx:frame", slo="20ms")
+    assert "3 of 3 requests missed" in done.stderr
 
 
 def test_a_range_that_never_comes_is_reported(rig):
