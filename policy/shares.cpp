@@ -42,7 +42,10 @@ void Spending::update(const Progress& progress) {
     silence_ += ran;
     const bool moved = progress.finished != last_.finished;
     if (moved) {
-        if (!runs_on_ && !(by_clock(last_) && by_clock(progress))) {
+        // A crowd's slices are so short that one wrong duration would outweigh them.
+        const bool left_crowds_slice =
+            !progress.watched && !progress.open && (paid_ > 0ns || moved_.in_slice);
+        if (!runs_on_ && !left_crowds_slice && !(by_clock(last_) && by_clock(progress))) {
             const nanoseconds shown =
                 std::min(progress.finished - moved_.finished, progress.now - moved_.now);
             // After the last look in a slice, the clock has already seen about half of the running kernel.
