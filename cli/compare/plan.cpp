@@ -50,19 +50,19 @@ std::string command_words(const std::string& command) {
     return plain ? command : "sh -c " + shell_word(command);
 }
 
-/// That of its script if it has one, since many commands start with the same interpreter.
+/// That of the last command in a list, such as "cd x && ./serve". Its script says more than its interpreter.
 std::string name_of_command(std::string_view command) {
-    auto words = split(command, ' ');
-    std::erase_if(words, [](std::string_view word) {
-        return word.empty() || word.ends_with('/') || word.find('=') != std::string_view::npos;
-    });
-    const auto script = std::ranges::find_if(
-        words, [](std::string_view word) { return word.ends_with(".py") || word.ends_with(".sh"); });
-    if (words.empty()) {
-        return "program";
+    std::string_view name = "program";
+    bool starts_command = true;
+    for (const std::string_view word : split(command, ' ')) {
+        const bool can_name = !word.empty() && is_plain_word(word) && word != "exec" &&
+                              !word.ends_with('/') && word.find('=') == std::string_view::npos;
+        if (can_name && (starts_command || (word.ends_with(".py") && !name.ends_with(".py")))) {
+            name = word.substr(word.rfind('/') + 1);
+        }
+        starts_command = word == "&&" || word.ends_with(';') || (starts_command && !can_name);
     }
-    const std::string_view word = script != words.end() ? *script : words.front();
-    return std::string(word.substr(word.rfind('/') + 1));
+    return std::string(name);
 }
 
 std::string priority_word(int priority) {

@@ -93,6 +93,16 @@ TEST_CASE("compare says why Deft does not help") {
     CHECK_THROWS_AS(judged({.milliseconds = {2, 4, 4, 4, 4}, .throughput = {}}), Failure);
 }
 
+TEST_CASE("compare names a program after its script or its last command") {
+    std::vector<Program> programs{{.command = "A=1 python3 -u src/serve.py --config x.py"},
+                                  {.command = "cd /srv && exec ./serve --port 80 | tee log"},
+                                  {.command = "python serve.py"}};
+    name_programs(programs);
+    CHECK(programs[0].name == "serve.py");
+    CHECK(programs[1].name == "serve");
+    CHECK(programs[2].name == "serve.py (2)");
+}
+
 TEST_CASE("compare prints the commands of the scenario that it recommends") {
     const Comparison comparison = judged({.milliseconds = {2, 10, 3, 2.2, 3}});
     CHECK(comparison_text(comparison)
