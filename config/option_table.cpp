@@ -140,6 +140,10 @@ bool store_compute_limit(std::string_view value, Options& options) {
     return store_word(value, options.compute_limit, {{"none", 1.0}, {"off", 1.0}, {"false", 1.0}});
 }
 
+bool store_opencl_devices(std::string_view value, Options& options) {
+    return store_word(value, options.all_opencl_devices, {{"gpus", false}, {"gpu", false}, {"all", true}});
+}
+
 bool store_name(std::string_view value, Options& options) {
     options.name = value;
     return true;
@@ -319,6 +323,9 @@ constexpr std::array table{
                "How long the process may be idle before it hands all its device memory back",
                "a time of at least 100ms such as 30s, 10m or 1h30m, or never", "never",
                allow_comment<store_park_after>},
+    OptionSpec{"DEFT_OPENCL_DEVICES", "--opencl-devices", "CHOICE", "The OpenCL devices that Deft manages",
+               "gpus for GPUs and accelerators with a UUID, or all", "gpus",
+               allow_comment<store_opencl_devices>},
     OptionSpec{"DEFT_DIR", "--dir", "DIR", "The folder of the priority tables; gates need it on tmpfs",
                "a path, with no leading ~ or $ and no trailing # comment",
                "/run/deft if it exists, else /dev/shm/deft", store_path<&Options::dir>},

@@ -53,6 +53,7 @@ struct Options {
     std::string usage_dir;    ///< With the default filled in; empty for no record.
     bool usage_dir_given = false;
     LogLevel log = LogLevel::warn;
+    bool all_opencl_devices = false;  ///< Also CPUs, and devices without a UUID.
 
     std::optional<AccountKind> share_by;
     std::optional<double> weight;  ///< The process's own.

@@ -14,7 +14,7 @@ file(GLOB recorder CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} record
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} *.cpp)
 list(REMOVE_ITEM sources ${logic} ${entry_points} ${recorder})
 add_library(deft_scheduling STATIC ${sources})
-target_link_libraries(deft_scheduling PUBLIC deft_interpose_logic cuda_headers Threads::Threads)
+target_link_libraries(deft_scheduling PUBLIC deft_interpose_logic cuda_headers opencl_headers Threads::Threads)
 target_link_libraries(deft_scheduling PRIVATE deft_placement nvml_headers)
 target_compile_options(deft_scheduling PUBLIC -fvisibility=hidden -ftls-model=initial-exec)
 

@@ -126,7 +126,27 @@ SyncUse use_of(const SyncRecord& sync, const Recording& recording) {
         const bool known = frame.module < recording.modules.size();
         use.stack.push_back({known ? recording.modules.items[frame.module].text() : "", frame.address});
     }
+    if (const std::size_t place = sync.opencl_device - std::size_t{1};
+        place < recording.opencl.devices.size()) {
+        use.opencl_device = recording.opencl.devices.items[place].number;
+    }
     return use;
+}
+
+void add_opencl(Breakdown& breakdown, const Recording& recording) {
+    for (const OpenclDeviceRecord& device : recording.opencl.devices) {
+        breakdown.opencl_devices.push_back({recording.pid, recording.name.text(), device.number,
+                                            device.uuid.text(), device.name.text(), device.enqueues.count,
+                                            device.launches, device.moves, in_seconds(device.enqueues.time),
+                                            in_seconds(device.longest), median_of(device.launch_times)});
+    }
+    for (const OpenclFinding& finding : find_opencl_causes(recording)) {
+        breakdown.opencl_findings.push_back(finding);
+    }
+    std::ranges::sort(breakdown.opencl_devices, {},
+                      [](const OpenclUse& use) { return std::pair(use.pid, use.number); });
+    std::ranges::stable_sort(breakdown.opencl_findings, std::greater(), &OpenclFinding::seconds);
+    std::ranges::stable_sort(breakdown.enqueues, std::greater(), &SyncUse::seconds);
 }
 
 }  // namespace
@@ -166,8 +186,9 @@ void Breakdown::add(const Recording& recording) {
         }
     }
     for (const SyncRecord& sync : recording.syncs) {
-        syncs.push_back(use_of(sync, recording));
+        (sync.opencl_device != 0 ? enqueues : syncs).push_back(use_of(sync, recording));
     }
+    add_opencl(*this, recording);
     std::ranges::sort(gpus, {}, [](const GpuUse& use) { return std::pair(use.pid, use.ordinal); });
     std::ranges::stable_sort(kernels, std::greater(), &KernelUse::seconds);
     std::ranges::stable_sort(syncs, std::greater(), &SyncUse::seconds);

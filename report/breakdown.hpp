@@ -6,6 +6,7 @@
 #include <string>
 #include <vector>
 
+#include "report/opencl.hpp"
 #include "report/recording.hpp"
 
 namespace deft::report {
@@ -41,7 +42,8 @@ struct SyncUse {
     std::string call;
     std::uint64_t count = 0;
     double seconds = 0;
-    std::vector<CodePlace> stack;  ///< The innermost first.
+    std::vector<CodePlace> stack;                 ///< The innermost first.
+    std::optional<std::int64_t> opencl_device{};  ///< The number of an enqueue's device.
 };
 
 struct Breakdown {
@@ -49,6 +51,9 @@ struct Breakdown {
     std::vector<GpuUse> gpus;
     std::vector<KernelUse> kernels;  ///< The most time first, as are the syncs.
     std::vector<SyncUse> syncs;
+    std::vector<OpenclUse> opencl_devices;
+    std::vector<OpenclFinding> opencl_findings;  ///< The most time first, as are the enqueues.
+    std::vector<SyncUse> enqueues;
 
     void add(const Recording& recording);
 

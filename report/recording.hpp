@@ -104,7 +104,7 @@ struct Frame {
     std::uint64_t address = 0;  ///< Of the call, as in the module's file.
 };
 
-/// All syncs that were made from one call stack.
+/// All syncs, or all enqueues for one OpenCL device, that were made from one call stack.
 struct SyncRecord {
     static constexpr std::size_t most_frames = 48;
 
@@ -112,11 +112,42 @@ struct SyncRecord {
     FixedList<Frame, most_frames> frames;
     std::uint64_t count = 0;
     nanoseconds waited{0};
+    std::uint32_t opencl_device = 0;  ///< Its place in the recording, from 1. 0 for a sync.
+};
+
+struct CallTally {
+    std::uint64_t count = 0;
+    nanoseconds time{0};
+
+    void add(nanoseconds more) {
+        ++count;
+        time += more;
+    }
+};
+
+struct OpenclDeviceRecord {
+    std::int64_t number = 0;  ///< Its place in its platform.
+    FixedText<48> uuid;
+    FixedText<96> name;
+    CallTally enqueues;
+    nanoseconds longest{0};
+    std::uint64_t launches = 0;
+    std::uint64_t moves = 0;     ///< Enqueues that brought a buffer back from another device.
+    TimeHistogram launch_times;  ///< Without each kernel's first.
+};
+
+enum class OpenclCause : std::uint8_t { moving_buffers, blocking_transfers, compilation, one_thread };
+
+struct OpenclRecord {
+    FixedList<OpenclDeviceRecord, 64> devices;
+    nanoseconds working_time{0};  ///< From the first enqueue to the last enqueue, build or wait.
+    /// By OpenclCause. For `one_thread` it is the worst thread's time, and the count of its devices.
+    std::array<CallTally, 4> causes{};
 };
 
 struct Recording {
     static constexpr std::uint64_t expected_magic = 0x4443'4552'5446'4544;  // "DEFTRECD"
-    static constexpr std::uint32_t expected_version = 1;
+    static constexpr std::uint32_t expected_version = 2;
 
     std::uint64_t magic = 0;
     std::uint32_t version = 0;
@@ -126,6 +157,7 @@ struct Recording {
     FixedList<WorkRecord, 8192> work;
     FixedList<SyncRecord, 256> syncs;
     FixedList<FixedText<1024>, 128> modules;
+    OpenclRecord opencl;
 };
 
 static_assert(std::is_trivially_copyable_v<Recording>);

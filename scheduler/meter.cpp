@@ -30,6 +30,7 @@ Meter::Meter()
           shm::map_viewable_memory(report_words * sizeof(std::uint32_t)))) {}
 
 Queue& Meter::open_queue() {
+    const std::lock_guard lock(opening_);
     if (!closed_.empty()) {
         Queue& queue = *closed_.back();
         closed_.pop_back();
@@ -46,6 +47,7 @@ Queue& Meter::open_queue() {
 
 void Meter::close_queue(Queue& queue) {
     finish(queue, queue.submitted());
+    const std::lock_guard lock(opening_);
     // Those that can report are used again first.
     closed_.push_back(&queue);
     if (queue.report_word_ == 0) {

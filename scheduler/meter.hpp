@@ -14,6 +14,7 @@
 #include <cstddef>
 #include <cstdint>
 #include <deque>
+#include <mutex>
 #include <optional>
 #include <vector>
 
@@ -51,7 +52,7 @@ struct Report {
     std::uint32_t value = 0;
 };
 
-/// Lock-free and thread-safe, except that open_queue() and close_queue() need a lock of the caller's.
+/// Lock-free and thread-safe, except that open_queue() and close_queue() take a brief lock.
 class Meter {
 public:
     /// Throws std::system_error.
@@ -134,6 +135,7 @@ private:
     std::array<Queue, report_words> queues_;
     std::atomic<std::uint32_t>* reports_;
     std::atomic<std::uint32_t> queues_used_{1};
+    std::mutex opening_;
     std::deque<Queue> more_queues_;
     std::vector<Queue*> closed_;
 

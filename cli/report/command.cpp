@@ -67,7 +67,9 @@ RunReport run_and_record(const std::vector<std::string>& command, bool stdout_to
     run.diagnosis = report::diagnose(run.breakdown);
     keep_first(run.breakdown.kernels);
     keep_first(run.breakdown.syncs);
+    keep_first(run.breakdown.enqueues);
     symbolise(run.breakdown.syncs);
+    symbolise(run.breakdown.enqueues);
     return run;
 }
 

@@ -11,7 +11,7 @@ namespace deft::cli {
 struct RunReport {
     std::vector<std::string> command;
     int exit_code = 0;
-    report::Breakdown breakdown;  ///< With the first few kernels and syncs only.
+    report::Breakdown breakdown;  ///< With the first few kernels, syncs and enqueues only.
     report::Diagnosis diagnosis;
 };
 

@@ -51,6 +51,38 @@ Json sync_json(const report::SyncUse& sync) {
             {"stack", array_of(sync.stack, place_json)}};
 }
 
+Json opencl_json(const report::Breakdown& breakdown) {
+    const auto device_json = [](const report::OpenclUse& use) {
+        return Json{{"pid", use.pid},
+                    {"name", valid_utf8(use.process)},
+                    {"device", use.number},
+                    {"device_uuid", valid_utf8(use.uuid)},
+                    {"device_name", valid_utf8(use.device_name)},
+                    {"enqueues", use.enqueues},
+                    {"seconds", use.seconds},
+                    {"longest_seconds", use.longest_seconds},
+                    {"launches", use.launches},
+                    {"median_launch_seconds", or_null(use.launch_seconds)},
+                    {"moves", use.moves}};
+    };
+    const auto cause_json = [](const report::OpenclFinding& finding) {
+        return Json{{"pid", finding.pid},
+                    {"cause", finding.cause->key},
+                    {"count", finding.count},
+                    {"seconds", finding.seconds},
+                    {"working_seconds", finding.working_seconds},
+                    {"advice", finding.cause->advice}};
+    };
+    const auto enqueue_json = [](const report::SyncUse& enqueue) {
+        Json json = sync_json(enqueue);
+        json["device"] = or_null(enqueue.opencl_device);
+        return json;
+    };
+    return {{"devices", array_of(breakdown.opencl_devices, device_json)},
+            {"causes", array_of(breakdown.opencl_findings, cause_json)},
+            {"enqueues", array_of(breakdown.enqueues, enqueue_json)}};
+}
+
 }  // namespace
 
 std::string report_json(const RunReport& run) {
@@ -74,7 +106,8 @@ std::string report_json(const RunReport& run) {
                       {"slow_launches", array_of(run.diagnosis.slow_launches, slow_json)},
                       {"gpus", array_of(breakdown.gpus, gpu_json)},
                       {"kernels", array_of(breakdown.kernels, kernel_json)},
-                      {"syncs", array_of(breakdown.syncs, sync_json)}});
+                      {"syncs", array_of(breakdown.syncs, sync_json)},
+                      {"opencl", breakdown.opencl_devices.empty() ? Json() : opencl_json(breakdown)}});
 }
 
 }  // namespace deft::cli

@@ -115,18 +115,48 @@ std::string place_text(const report::CodePlace& place) {
                        place.line.empty() ? module : printable(place.line));
 }
 
-std::string sync_list(const std::vector<report::SyncUse>& syncs) {
+std::string stack_list(std::string_view title, const std::vector<report::SyncUse>& syncs) {
     constexpr std::size_t most_syncs = 3;
     constexpr std::size_t most_frames = 10;
-    std::string text = syncs.empty() ? "" : "\nSyncs with the longest waits\n";
+    std::string text = syncs.empty() ? "" : fmt::format("\n{}\n", title);
     for (const report::SyncUse& sync : std::span(syncs).first(std::min(syncs.size(), most_syncs))) {
-        text += fmt::format("  {} in {} x {}, PID {}\n", time_text(sync.seconds), sync.count,
-                            printable(sync.call), sync.pid);
+        text += fmt::format(
+            "  {} in {} x {}{}, PID {}\n", time_text(sync.seconds), sync.count, printable(sync.call),
+            sync.opencl_device ? fmt::format(" on device {}", *sync.opencl_device) : "", sync.pid);
         for (const auto& place : std::span(sync.stack).first(std::min(sync.stack.size(), most_frames))) {
             text += fmt::format("      {}\n", place_text(place));
         }
     }
     return text;
+}
+
+std::string opencl_text(const report::Breakdown& breakdown) {
+    constexpr std::array columns{Column{"PID", true},      Column{"NAME", false}, Column{"DEVICE", true},
+                                 Column{"ENQUEUES", true}, Column{"TOTAL", true}, Column{"LAUNCH", true},
+                                 Column{"LONGEST", true},  Column{"MOVES", true}, Column{"MODEL", false}};
+    std::vector<Row> rows;
+    rows.reserve(breakdown.opencl_devices.size());
+    for (const report::OpenclUse& use : breakdown.opencl_devices) {
+        rows.push_back({std::to_string(use.pid), printable(use.process), std::to_string(use.number),
+                        std::to_string(use.enqueues), time_text(use.seconds),
+                        use.launch_seconds ? time_text(*use.launch_seconds) : "?",
+                        time_text(use.longest_seconds), std::to_string(use.moves),
+                        printable(use.device_name)});
+    }
+    if (rows.empty()) {
+        return "";
+    }
+    std::string text = "\nTime in OpenCL's enqueue calls\n" + table_text(columns, std::move(rows)) + "\n";
+    for (const report::OpenclFinding& finding : breakdown.opencl_findings) {
+        text +=
+            fmt::format("{}.\n  {} {} in PID {}; the calls took {} of {}.\n  - {}\n", finding.cause->title,
+                        finding.count, finding.cause->counted, finding.pid, time_text(finding.seconds),
+                        time_text(finding.working_seconds), finding.cause->advice);
+    }
+    if (breakdown.opencl_findings.empty()) {
+        text += "Deft sees no cause of slow enqueues.\n";
+    }
+    return text + stack_list("Enqueues that took the most time", breakdown.enqueues);
 }
 
 }  // namespace
@@ -137,15 +167,20 @@ std::string report_text(const RunReport& run) {
         fmt::format("\n{} ran for {}{}", printable(fmt::format("{}", fmt::join(run.command, " "))),
                     time_text(breakdown.wall_seconds),
                     run.exit_code != 0 ? fmt::format(", and ended with status {}", run.exit_code) : "");
+    const std::string rest =
+        opencl_text(breakdown) + stack_list("Syncs with the longest waits", breakdown.syncs);
+    if (breakdown.gpus.empty() && !breakdown.opencl_devices.empty()) {
+        return heading + ".\n" + rest;
+    }
     if (breakdown.gpus.empty()) {
         return heading +
                ". It gave no GPU any work that Deft saw.\n"
-               "If it uses CUDA, see that it keeps LD_PRELOAD and DEFT_RECORDINGS, and run deft doctor.\n";
+               "If it uses one, see that it keeps LD_PRELOAD and DEFT_RECORDINGS, and run deft doctor.\n";
     }
     return fmt::format("{}{}.\n\n{}\n{}\n{}{}{}", heading,
                        breakdown.gpus.size() > 1 ? "; the times are means over its processes and GPUs" : "",
                        chart(breakdown), verdict(run), gpu_table(breakdown.gpus),
-                       kernel_table(breakdown.kernels), sync_list(breakdown.syncs));
+                       kernel_table(breakdown.kernels), rest);
 }
 
 }  // namespace deft::cli

@@ -231,4 +231,16 @@ void rebind(const Import& import, void* function) {
     }
 }
 
+void overwrite(void** slot, void* function) {
+    const auto no_fork = hold_off_forks();
+    int protection = PROT_READ | PROT_WRITE;  // The heap's.
+    for_each_object([&](const dl_phdr_info& object) {
+        if (holds(object, static_cast<const void*>(slot))) {
+            protection = protection_at(object, reinterpret_cast<std::uintptr_t>(slot));
+        }
+        return true;
+    });
+    rebind({{}, {}, slot, *slot, false, false, protection}, function);
+}
+
 }  // namespace deft::loader

@@ -43,4 +43,7 @@ void with_settled_objects(const std::function<void()>& work);
 /// Stores `function` in the slot, unless that has changed since it was read. The importer must stay loaded.
 void rebind(const Import& import, void* function);
 
+/// The same for any slot, such as one in a library's own table of functions.
+void overwrite(void** slot, void* function);
+
 }  // namespace deft::loader

@@ -69,21 +69,29 @@ std::uint64_t limit_on(std::uint64_t total, const Options& options) {
     return std::min({asked, ceiling, bytes(options.memory_quota)});
 }
 
-}  // namespace
-
-Device::Device(SharedDevice& with_others, std::uint64_t limit)
-    : ordinal(with_others.ordinal()),
-      shared(with_others),
-      budget(limit, &shared),
-      graph_memory(budget.add_source(retention_of_graphs(ordinal))) {}
-
-std::optional<std::uint64_t> allocated_on(CUdevice device) {
+template <typename Name>
+std::optional<std::uint64_t> allocated_on_known(const Name& device) {
     Cap* const cap = count_is_partial.load() || contexts::closed() ? nullptr : cap_for(need.load());
     if (cap == nullptr) {
         return std::nullopt;
     }
     Device* const known = cap->known_device(device);
     return known != nullptr ? known->budget.charged_directly() : 0;
+}
+
+}  // namespace
+
+Device::Device(SharedDevice& with_others, std::uint64_t limit)
+    : shared(with_others),
+      budget(limit, &shared),
+      graph_memory(budget.add_source(retention_of_graphs(shared))) {}
+
+std::optional<std::uint64_t> allocated_on(CUdevice device) {
+    return allocated_on_known(device);
+}
+
+std::optional<std::uint64_t> allocated_on(const SharedDevice& device) {
+    return allocated_on_known(device);
 }
 
 void Device::note_use_of_source() const {
@@ -98,7 +106,7 @@ void remeasure() {
                          : nullptr;
     for (SharedDevice* each = cap != nullptr ? SharedDevice::first() : nullptr; each != nullptr;
          each = each->next()) {
-        if (Device* const device = cap->known_device(each->ordinal())) {
+        if (Device* const device = cap->known_device(*each)) {
             device->budget.refresh();
         }
     }
@@ -140,7 +148,15 @@ bool Cap::fails_without_host_memory() {
 
 Device* Cap::known_device(CUdevice ordinal) {
     return devices.with([ordinal](auto& all) {
-        const auto found = all.find(ordinal);
+        const auto found = std::ranges::find_if(
+            all, [ordinal](const auto& each) { return each.first->ordinal() == ordinal; });
+        return found != all.end() && ordinal != CU_DEVICE_INVALID ? &found->second : nullptr;
+    });
+}
+
+Device* Cap::known_device(const SharedDevice& shared) {
+    return devices.with([&shared](auto& all) {
+        const auto found = all.find(&shared);
         return found != all.end() ? &found->second : nullptr;
     });
 }
@@ -151,16 +167,22 @@ Device* Cap::device(CUdevice ordinal) {
     if (known != nullptr || driver::device_total_memory(&total, ordinal) != CUDA_SUCCESS) {
         return known;
     }
-    const std::uint64_t limit = limited_ ? limit_on(total, settings()) : UINT64_MAX;
-    if (limited_) {
-        log(LogLevel::info, "memory on device {} is capped at {} MiB", ordinal, limit >> 20U);
+    return &device(SharedDevice::of(ordinal));
+}
+
+Device& Cap::device(SharedDevice& shared) {
+    if (Device* const known = known_device(shared)) {
+        return *known;
     }
-    SharedDevice& shared = SharedDevice::of(ordinal);
+    const std::uint64_t limit = limited_ ? limit_on(shared.total(), settings()) : UINT64_MAX;
+    if (limited_) {
+        log(LogLevel::info, "memory on {} is capped at {} MiB", shared.name(), limit >> 20U);
+    }
     if (limited_ && settings().memory_quota != MemorySize{}) {
-        shared.set_quota(settings().memory_quota.of(total), quota_account(settings()));
+        shared.set_quota(settings().memory_quota.of(shared.total()), quota_account(settings()));
     }
     shared.arrive();
-    return devices.with([&](auto& all) { return &all.try_emplace(ordinal, shared, limit).first->second; });
+    return *devices.with([&](auto& all) { return &all.try_emplace(&shared, shared, limit).first->second; });
 }
 
 Device* Cap::device_of(CUcontext context) {

@@ -23,7 +23,6 @@ struct Device {
     /// From now on remeasure() has work to do, if others rely on this process's figures.
     void note_use_of_source() const;
 
-    const CUdevice ordinal;
     SharedDevice& shared;
     Budget budget;
     const std::shared_ptr<Source> graph_memory;
@@ -43,6 +42,7 @@ enum class Counting : std::uint8_t {
 
 /// What the application has allocated. Empty once it has made an uncountable call. Makes no CUDA call.
 std::optional<std::uint64_t> allocated_on(CUdevice device);
+std::optional<std::uint64_t> allocated_on(const SharedDevice& device);
 
 /// After a call at which pools or graphs may have given memory back, so that other processes can have it. It
 /// costs next to nothing without a quota or a request.
@@ -62,14 +62,18 @@ public:
     Device* device(CUdevice ordinal);
     Device* device_of(CUcontext context);
 
+    /// Makes no CUDA call.
+    Device& device(SharedDevice& shared);
+
     /// Null until device() has been asked for it. Makes no CUDA call.
     Device* known_device(CUdevice ordinal);
+    Device* known_device(const SharedDevice& shared);
 
     /// Null for the host.
     Device* device_at(const CUmemLocation& location);
 
     Holdings holdings;
-    Locked<std::map<CUdevice, Device>> devices;
+    Locked<std::map<const SharedDevice*, Device>> devices;
     Locked<std::map<CUmemoryPool, Pool>> pools;  ///< Only those whose memory can be on a device.
 
 protected:

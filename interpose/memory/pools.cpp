@@ -197,8 +197,8 @@ CUresult allocate_in_stream(Cap& cap, const DriverCall& call, CUdeviceptr* addre
     CUmemoryPool current = nullptr;
     CUmemoryPool by_default = nullptr;
     if (const driver::Scope scope(context);
-        device == nullptr || driver::device_pool(&current, device->ordinal) != CUDA_SUCCESS ||
-        driver::default_pool(&by_default, device->ordinal) != CUDA_SUCCESS) {
+        device == nullptr || driver::device_pool(&current, device->shared.ordinal()) != CUDA_SUCCESS ||
+        driver::default_pool(&by_default, device->shared.ordinal()) != CUDA_SUCCESS) {
         by_default = nullptr;
     }
     // A created pool is known already, unless it has just been destroyed, which makes the default one

@@ -28,11 +28,12 @@ Retention retention_of_pool(CUmemoryPool pool) {
     return retention_by(query, [pool] { driver::pool_trim(pool, 0); });
 }
 
-Retention retention_of_graphs(CUdevice device) {
-    const auto query = [device](cuuint64_t* bytes) {
-        return driver::graph_memory_attribute(device, CU_GRAPH_MEM_ATTR_RESERVED_MEM_CURRENT, bytes);
+Retention retention_of_graphs(const SharedDevice& device) {
+    const auto query = [&device](cuuint64_t* bytes) {
+        return driver::graph_memory_attribute(device.ordinal(), CU_GRAPH_MEM_ATTR_RESERVED_MEM_CURRENT,
+                                              bytes);
     };
-    return retention_by(query, [device] { driver::graph_memory_trim(device); });
+    return retention_by(query, [&device] { driver::graph_memory_trim(device.ordinal()); });
 }
 
 }  // namespace deft::memory

@@ -2,11 +2,11 @@
 #pragma once
 
 #include "interpose/driver/cuda.hpp"
-#include "interpose/memory/budget.hpp"
+#include "interpose/memory/shared_device.hpp"
 
 namespace deft::memory {
 
 Retention retention_of_pool(CUmemoryPool pool);
-Retention retention_of_graphs(CUdevice device);
+Retention retention_of_graphs(const SharedDevice& device);
 
 }  // namespace deft::memory

@@ -185,7 +185,7 @@ Grant ask_for_managed(Device& device, std::uint64_t bytes) {
 }
 
 bool leaves_what_is_reserved(Device& device) {
-    const std::uint64_t kept = kept_for_others_on(device.ordinal);
+    const std::uint64_t kept = kept_for_others_on(device.shared.ordinal());
     return kept == 0 || free_memory_of(device.shared).value_or(kept) >= kept;
 }
 

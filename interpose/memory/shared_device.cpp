@@ -29,8 +29,9 @@ struct SharedDevices {
     std::atomic<SharedDevice*> newest{nullptr};
 };
 
-SharedDevice* find_from(SharedDevice* device, CUdevice ordinal) {
-    while (device != nullptr && device->ordinal() != ordinal) {
+template <typename Property, typename Value>
+SharedDevice* find_from(SharedDevice* device, Property property, const Value& value) {
+    while (device != nullptr && (device->*property)() != value) {
         device = device->next();
     }
     return device;
@@ -47,19 +48,27 @@ SharedDevice* SharedDevice::first() {
 }
 
 SharedDevice& SharedDevice::of(CUdevice ordinal) {
+    if (SharedDevice* const known = find_from(first(), &SharedDevice::ordinal, ordinal)) {
+        return *known;
+    }
+    std::size_t total = 0;
+    driver::device_total_memory(&total, ordinal);
+    SharedDevice& device = of(driver::uuid_of(ordinal), total);
+    device.set_ordinal(ordinal);
+    return device;
+}
+
+SharedDevice& SharedDevice::of(const std::string& uuid, std::uint64_t total) {
     auto& newest = per_process<SharedDevices>().newest;
     std::unique_ptr<SharedDevice> made;
     for (SharedDevice* seen = newest.load();;) {
-        if (SharedDevice* const known = find_from(seen, ordinal)) {
+        if (SharedDevice* const known = find_from(seen, &SharedDevice::uuid, uuid)) {
             return *known;
         }
         if (made == nullptr) {
-            std::size_t total = 0;
-            driver::device_total_memory(&total, ordinal);
             // Not settings(): a first context may yet fail, and the program may then still change its
             // options.
-            made = std::make_unique<SharedDevice>(ordinal, driver::uuid_of(ordinal), total,
-                                                  settings_so_far().dir);
+            made = std::make_unique<SharedDevice>(uuid, total, settings_so_far().dir);
         }
         made->next_ = seen;
         if (newest.compare_exchange_strong(seen, made.get())) {
@@ -68,21 +77,32 @@ SharedDevice& SharedDevice::of(CUdevice ordinal) {
     }
 }
 
-SharedDevice::SharedDevice(CUdevice ordinal, std::string uuid, std::uint64_t total, const std::string& dir)
-    : ordinal_(ordinal),
-      uuid_(std::move(uuid)),
+SharedDevice::SharedDevice(std::string uuid, std::uint64_t total, const std::string& dir)
+    : uuid_(std::move(uuid)),
       total_(total),
       folder_(dir),
       ledger_path_(fmt::format("{}/{}", folder_.path(), shm::ledger_name)) {
     own_.device = key();
     own_.pid = static_cast<std::uint32_t>(::getpid());
     own_.pid_namespace = shm::own_pid_namespace();
+}
+
+void SharedDevice::set_ordinal(CUdevice ordinal) {
+    const Lock lock(mutex_);
+    if (ordinal_.load() == ordinal) {
+        return;
+    }
     if (const policy::Claim* const claim = placement::own_reservation();
         claim != nullptr && claim->covers(key())) {
         own_.reservation = claim->serial;
         is_exclusive_ = claim->need.exclusive;
         has_request_ = claim->need.memory != MemorySize{} && !is_exclusive_;
     }
+    ordinal_.store(ordinal);
+}
+
+std::string SharedDevice::name() const {
+    return ordinal() != CU_DEVICE_INVALID ? fmt::format("CUDA device {}", ordinal()) : uuid_;
 }
 
 shm::MemoryRecord& SharedDevice::record() {
@@ -218,10 +238,9 @@ void SharedDevice::explain_quota(std::uint64_t bytes) {
     if (const std::uint64_t left = room(); bytes > left) {
         using placement::size_text;
         tell_of_quota_(
-            "an allocation of {} is refused: {} has {} left of its DEFT_MEMORY_QUOTA of {} on CUDA device "
-            "{}; "
+            "an allocation of {} is refused: {} has {} left of its DEFT_MEMORY_QUOTA of {} on {}; "
             "end one of its processes there, which `deft top` lists",
-            size_text(bytes), own_.account_name, size_text(left), size_text(own_.quota), ordinal_);
+            size_text(bytes), own_.account_name, size_text(left), size_text(own_.quota), name());
     }
 }
 

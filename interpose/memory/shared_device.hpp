@@ -25,14 +25,19 @@ class SharedDevice final : public Neighbours {
 public:
     /// Never destroyed. Throws std::runtime_error if the driver rejects the device.
     static SharedDevice& of(CUdevice ordinal);
+    /// The same, whether or not CUDA knows the device. It makes no CUDA call.
+    static SharedDevice& of(const std::string& uuid, std::uint64_t total);
 
     /// The newest that of() has made, or null. The others follow through next().
     static SharedDevice* first();
     [[nodiscard]] SharedDevice* next() const { return next_; }
 
-    SharedDevice(CUdevice ordinal, std::string uuid, std::uint64_t total, const std::string& dir);
+    SharedDevice(std::string uuid, std::uint64_t total, const std::string& dir);
 
-    [[nodiscard]] CUdevice ordinal() const { return ordinal_; }
+    /// CU_DEVICE_INVALID while only OpenCL has used the device.
+    [[nodiscard]] CUdevice ordinal() const { return ordinal_.load(); }
+    /// For messages. Throws std::bad_alloc.
+    [[nodiscard]] std::string name() const;
     [[nodiscard]] DeviceKey key() const { return key_of(uuid_); }
     [[nodiscard]] const std::string& uuid() const { return uuid_; }
     [[nodiscard]] const std::string& dir() const { return folder_.path(); }
@@ -100,10 +105,12 @@ private:
     void write();
     std::vector<policy::Claim> read_holders();
 
+    /// Also learns of the process's own reservation, which is settled once CUDA has started.
+    void set_ordinal(CUdevice ordinal);
     void change_moving(std::uint64_t added, std::uint64_t ended);
     void start_keeping();
 
-    const CUdevice ordinal_;
+    std::atomic<CUdevice> ordinal_{CU_DEVICE_INVALID};
     const std::string uuid_;
     const std::uint64_t total_;
     const shm::Folder folder_;

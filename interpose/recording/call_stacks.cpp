@@ -105,7 +105,7 @@ std::int64_t CallStacks::weight_of(std::chrono::nanoseconds waited) {
     return (predictor::combine(0, count) >> 32U) % odds == 0 ? static_cast<std::int64_t>(odds) : 0;
 }
 
-void CallStacks::add(const char* call, std::chrono::nanoseconds waited) {
+void CallStacks::add(const char* call, std::chrono::nanoseconds waited, std::uint32_t opencl_device) {
     const std::int64_t weight = weight_of(waited);
     if (weight == 0) {
         return;
@@ -113,7 +113,8 @@ void CallStacks::add(const char* call, std::chrono::nanoseconds waited) {
     std::array<void*, report::SyncRecord::most_frames> buffer{};
     const std::span returns(buffer.data(),
                             static_cast<std::size_t>(std::max(unwind_(buffer.data(), buffer.size()), 0)));
-    auto key = reinterpret_cast<std::uintptr_t>(call);
+    auto key =
+        predictor::combine(opencl_device, predictor::combine(0, reinterpret_cast<std::uintptr_t>(call)));
     for (const void* address : returns) {
         key = predictor::combine(key, reinterpret_cast<std::uintptr_t>(address));
     }
@@ -129,6 +130,7 @@ void CallStacks::add(const char* call, std::chrono::nanoseconds waited) {
         if (is_new_and_fits()) {
             report::SyncRecord& record = *(known_[key] = recording_.syncs.add());
             record.call.assign(call);
+            record.opencl_device = opencl_device;
             for (const Place& place : places) {
                 *record.frames.add() = {place_of_module(place.module), place.address};
             }

@@ -17,8 +17,8 @@ public:
     explicit CallStacks(report::Recording& recording);
 
     /// Adds a sync to the calling thread's stack. Call it under no lock. Of very many short syncs it
-    /// takes a sample, so their counts and times are estimates.
-    void add(const char* call, std::chrono::nanoseconds waited);
+    /// takes a sample, so their counts and times are estimates. report::SyncRecord explains `opencl_device`.
+    void add(const char* call, std::chrono::nanoseconds waited, std::uint32_t opencl_device = 0);
 
 private:
     /// How many syncs this one stands for; 0 to leave it out.

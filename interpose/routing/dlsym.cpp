@@ -9,6 +9,7 @@
 #include "interpose/driver/symbols.hpp"
 #include "interpose/graphs/unseen_updates.hpp"
 #include "interpose/nvtx/injection.hpp"
+#include "interpose/opencl/vendors.hpp"
 #include "interpose/placement/nvml_view.hpp"
 #include "interpose/routing/library_hooks.hpp"
 #include "interpose/routing/routes.hpp"
@@ -150,7 +151,11 @@ extern "C" [[gnu::used]] Answer deft_answer_dlsym(void* handle, const char* symb
         return found(entry);
     }
     if (!loader::named_like_driver(symbol)) {
+        opencl::note_lookup(handle, symbol);
         return loader::named_like_nvml(symbol) ? look_up_nvml(symbol, handle, caller) : forward();
+    }
+    if (opencl::is_vendors_own_call(symbol, caller)) {
+        return forward();
     }
     // Some programs try names with suffixes, so it counts only if the driver has it.
     if (graphs::may_change_executables(symbol) && find_hook(symbol) == nullptr &&

@@ -48,6 +48,13 @@ void give_up(const char* reason) noexcept {
 }
 
 void begin_scheduling(void (*stop)()) {
+    // Again for each driver, since the handlers that it has registered would otherwise run first.
+    if (std::atexit(at_exit) != 0) {
+        throw std::bad_alloc();
+    }
+    if (stop_at_exit != nullptr) {
+        return;
+    }
     constexpr std::size_t size = sizeof(std::atomic<bool>);
     void* page = ::mmap(nullptr, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
     if (page == MAP_FAILED) {
@@ -60,9 +67,9 @@ void begin_scheduling(void (*stop)()) {
     if (!detail::before_start.load()) {
         pass_through();
     }
-    scheduled_process.store(::getpid());
     stop_at_exit = stop;
-    if (::pthread_atfork(nullptr, nullptr, pass_through) != 0 || std::atexit(at_exit) != 0) {
+    scheduled_process.store(::getpid());
+    if (::pthread_atfork(nullptr, nullptr, pass_through) != 0) {
         throw std::bad_alloc();
     }
 }

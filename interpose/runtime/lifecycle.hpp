@@ -27,7 +27,7 @@ void pass_through();
 /// Warns once, and passes through.
 void give_up(const char* reason) noexcept;
 
-/// Call once, after the driver has started and before the first helper thread does. At exit `stop` runs
+/// Call after each driver has started, and before the first helper thread does. At exit `stop` runs
 /// before the driver shuts down, possibly in a signal handler, so it must take no lock. Throws.
 void begin_scheduling(void (*stop)());
 

@@ -1,7 +1,5 @@
 #pragma once
 
-#include <string>
-
 #include "interpose/scheduling/context_set.hpp"
 #include "interpose/scheduling/copy_pieces.hpp"
 #include "interpose/scheduling/points.hpp"
@@ -11,9 +9,10 @@
 namespace deft::scheduling {
 
 /// The scheduler's CUDA back end for one GPU. Never destroyed.
-class Gpu final : scheduler::Backend {
+class Gpu final : public scheduler::Backend {
 public:
-    Gpu(CUdevice device, const std::string& uuid, const Options& options, const Accounts& accounts);
+    Gpu(CUdevice device, scheduler::Member& member, bool under_mps)
+        : device_(device), member_(member), points_(member, under_mps) {}
 
     [[nodiscard]] CUdevice device() const { return device_; }
     scheduler::Member& member() { return member_; }
@@ -32,7 +31,7 @@ private:
     [[nodiscard]] std::optional<std::uint64_t> allocated_bytes() const override;
 
     CUdevice device_;
-    scheduler::Member member_;
+    scheduler::Member& member_;
     PointPlacer points_;
     StreamSet streams_{member_.meter()};
     ContextSet contexts_{*this};

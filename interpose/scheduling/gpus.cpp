@@ -5,13 +5,11 @@
 #include <atomic>
 #include <mutex>
 #include <stdexcept>
-#include <thread>
 
 #include "interpose/driver/api.hpp"
-#include "interpose/runtime/helper_thread.hpp"
 #include "interpose/runtime/lifecycle.hpp"
+#include "interpose/runtime/members.hpp"
 #include "interpose/runtime/settings.hpp"
-#include "shm/file/container.hpp"
 
 namespace deft::scheduling {
 namespace {
@@ -35,68 +33,26 @@ struct Joined {
 
 constinit Joined joined;
 
-void leave_all() {
-    for (Gpu* gpu : joined.all()) {
-        gpu->member().leave();
-    }
-}
-
-void start_threads(scheduler::Member& member) {
-    using runtime::start_helper_loop;
-    // After a fault it goes on leaving, so that a gate which someone else closes late is still opened again.
-    start_helper_loop("deft-watchdog", {.round = [&member] { member.watchdog_round(); },
-                                        .afterwards =
-                                            [&member] {
-                                                member.leave();
-                                                std::this_thread::sleep_for(policy::heartbeat_interval);
-                                            }});
-    start_helper_loop("deft-poller", {.round = [&member] { member.poller_round(); },
-                                      .last_step = [&member] { member.finish_metering(); }});
-    start_helper_loop("deft-planner", {.round = [&member] { member.planner_round(); },
-                                       .last_step = [&member] { member.finish_planning(); }});
-    if (member.traces()) {
-        start_helper_loop("deft-tracer", {.round = [&member] { member.tracer_round(); },
-                                          .last_step = [&member] { member.finish_trace(); }});
-    }
-}
-
-void announce(const shm::Membership& membership, const std::string& uuid, const Options& options) {
-    if (membership.locked().is_private()) {
-        return;
-    }
-    log(LogLevel::info, "joined {} in {} with priority {}", uuid, options.dir, options.priority);
-    if (options.priority_given && !membership.sees_other_namespace() &&
-        shm::private_to_container(options.dir)) {
-        joined.warn(
-            "{} is private to this container, so DEFT_PRIORITY counts only against processes inside it; "
-            "mount "
-            "one tmpfs folder of the host at /run/deft in every container that shares the GPU",
-            options.dir);
-    }
-}
-
 Gpu* join(CUdevice device, const Accounts& accounts) {
-    const Options& options = settings();
-    Gpu* gpu = nullptr;
-    std::string uuid;
+    scheduler::GpuDescription description{{},
+                                          driver::model_of(device),
+                                          device,
+                                          driver::attribute_of(device, CU_DEVICE_ATTRIBUTE_MPS_ENABLED) != 0};
     try {
-        uuid = driver::uuid_of(device);
-        gpu = new Gpu(device, uuid, options, accounts);  // Never freed: its threads outlast every hook.
+        description.uuid = driver::uuid_of(device);
     } catch (const std::runtime_error& error) {
         joined.warn("running without scheduling: {}", error.what());
         return nullptr;
     }
-    try {
-        gpu->member().prepare();
-        start_threads(gpu->member());
-    } catch (const std::exception&) {
-        gpu->member().leave();  // There may be no watchdog to do it.
-        throw;
+    Gpu* gpu = nullptr;
+    runtime::join(description, accounts, runtime::Interface::cuda, [&](scheduler::Member& member) -> Gpu& {
+        return *(gpu = new Gpu(device, member, description.runs_beside));
+    });
+    if (gpu != nullptr) {
+        const std::size_t count = joined.count.load();
+        joined.gpus[count] = gpu;
+        joined.count.store(count + 1, std::memory_order_release);
     }
-    const std::size_t count = joined.count.load();
-    joined.gpus[count] = gpu;
-    joined.count.store(count + 1, std::memory_order_release);
-    announce(gpu->member().membership(), uuid, options);
     return gpu;
 }
 
@@ -113,9 +69,6 @@ Gpu* find_or_join(CUdevice device) {
         return find_gpu(device);
     }
     joined.tried[joined.tries++] = device;
-    if (joined.tries == 1) {
-        begin_scheduling(leave_all);
-    }
     return join(device, accounts);
 }
 

@@ -4,9 +4,7 @@
 #include <utility>
 
 #include "interpose/scheduling/work_queues.hpp"
-#include "policy/company.hpp"
 #include "policy/liveness.hpp"
-#include "predictor/workload.hpp"
 #include "shm/file/clock.hpp"
 #include "support/relaxed.hpp"
 
@@ -28,11 +26,6 @@ unsigned refresh_odds_of(nanoseconds duration) {
     return duration < 10us ? short_refresh_odds
                            : static_cast<unsigned>(std::clamp<std::int64_t>(refresh_interval / duration,
                                                                             best_odds, refresh_odds));
-}
-
-/// The least that work can have taken whose sample was time-sliced with that many other processes.
-nanoseconds without_time_slices(nanoseconds sample, unsigned others) {
-    return (sample - others * (predictor::time_slice + 2 * policy::switch_time)) / (others + 1);
 }
 
 /// By hash, not by count, which could keep step with a model and always pick the same kernels.
@@ -246,15 +239,8 @@ void Sampler::learn_from(const Sample& sample) {
     if (meter_.stalls() == sample.stalls_before) {
         // A longer call than this was held up for some other reason, perhaps after it had submitted.
         constexpr nanoseconds longest_call = 20us;
-        nanoseconds duration = *time - std::min(sample.idle_call, longest_call);
-        if (others > 0) {
-            // Far over what was expected, it has probably met another process's time slice.
-            const auto known = durations_.kernels.estimate(sample.key).duration;
-            const nanoseconds expected = known ? *known : durations_.longest_likely(sample.function);
-            if (duration > expected + policy::switch_time) {
-                duration = std::max(expected, without_time_slices(duration, others));
-            }
-        }
+        const nanoseconds duration = durations_.without_sharing(
+            sample.key, sample.function, *time - std::min(sample.idle_call, longest_call), others);
         meter_.correct_backlog(durations_.add_sample(sample.key, sample.function, duration));
     }
     correct_cost(sample, *time, others);
@@ -267,7 +253,7 @@ void Sampler::correct_cost(const Sample& sample, nanoseconds time, unsigned othe
     // The sample bounds the duration, and the prediction decides within those bounds.
     const nanoseconds most = std::max<nanoseconds>(time - durations_.timing_overhead(), 1us);
     nanoseconds least = meter_.stalls() == sample.stalls_before ? most - sample.idle_call : 0ns;
-    least = others > 0 ? without_time_slices(least, others) : least;
+    least = others > 0 ? scheduler::without_time_slices(least, others) : least;
     nanoseconds predicted = sample.cost;
     if (sample.basis == Basis::nothing && durations_.has_timed(sample.function)) {
         predicted = durations_.guess_cost(sample.function);

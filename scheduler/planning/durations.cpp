@@ -2,7 +2,9 @@
 
 #include <algorithm>
 
+#include "policy/company.hpp"
 #include "policy/liveness.hpp"
+#include "predictor/workload.hpp"
 #include "support/relaxed.hpp"
 
 namespace deft::scheduler {
@@ -12,6 +14,10 @@ using namespace std::chrono_literals;
 using std::chrono::nanoseconds;
 
 }  // namespace
+
+nanoseconds without_time_slices(nanoseconds sample, unsigned others) {
+    return (sample - others * (predictor::time_slice + 2 * policy::switch_time)) / (others + 1);
+}
 
 void ProbeTimes::add(nanoseconds time) {
     times_ns_[count_.fetch_add(1, relaxed) % times_ns_.size()].store(time.count(), relaxed);
@@ -54,6 +60,16 @@ bool Durations::has_timed(predictor::WorkKey function) const {
 nanoseconds Durations::longest_likely(predictor::WorkKey function) const {
     return has_timed(function) ? 4 * functions_[index_of(function)].mean.load(relaxed) + timing_overhead()
                                : 1h;
+}
+
+nanoseconds Durations::without_sharing(predictor::WorkKey key, predictor::WorkKey function,
+                                       nanoseconds sample, unsigned others) const {
+    const auto known = kernels.estimate(key).duration;
+    const nanoseconds expected = known ? *known : longest_likely(function);
+    // Far over what was expected, it has probably met another process's time slice.
+    return others > 0 && sample > expected + policy::switch_time
+               ? std::max(expected, without_time_slices(sample, others))
+               : sample;
 }
 
 void Durations::learn_pace(nanoseconds expected, nanoseconds time) {

@@ -15,6 +15,9 @@ namespace deft::scheduler {
 /// What work counts as while nothing like it has been timed.
 inline constexpr std::chrono::microseconds typical_kernel{50};
 
+/// The least that work can have taken whose sample was time-sliced with that many other processes.
+std::chrono::nanoseconds without_time_slices(std::chrono::nanoseconds sample, unsigned others);
+
 /// What Deft times, other than the application's work.
 enum class Probe : std::uint8_t { nothing, gate, sync };
 
@@ -56,6 +59,12 @@ public:
     [[nodiscard]] bool has_timed(predictor::WorkKey function) const;
     /// For a shape that has not been timed, judged by the function's others. Very long if there are none.
     [[nodiscard]] std::chrono::nanoseconds longest_likely(predictor::WorkKey function) const;
+
+    /// What work took by itself, if its sample was taken while that many other processes had work too.
+    [[nodiscard]] std::chrono::nanoseconds without_sharing(predictor::WorkKey key,
+                                                           predictor::WorkKey function,
+                                                           std::chrono::nanoseconds sample,
+                                                           unsigned others) const;
 
     /// For work whose shape has not been timed: the mean of its function's latest samples, if there are any.
     std::chrono::nanoseconds guess_cost(predictor::WorkKey function);

@@ -124,7 +124,7 @@ build_targets() {
 
 configure_deft() {
     ensure_packages g++ cmake ninja-build libfmt-dev libcli11-dev nlohmann-json3-dev libncurses-dev libboost-dev \
-        "$(catch2_package)"
+        opencl-c-headers "$(catch2_package)"
     local option header_options=() generator=(-G Ninja)
     for option in "$@"; do
         if [[ $option == -DDEFT_CUDA_INCLUDE_DIR* ]]; then

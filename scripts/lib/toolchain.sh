@@ -25,7 +25,8 @@ use_toolchain() {
     fetch_once "$toolchain/gcc" fetch_compiler \
         "gxx_impl_linux-$conda_arch=14" "sysroot_linux-$conda_arch=$oldest_glibc" fmt=9.1
     # conda-forge has no static ncurses, and Debian's knows where systems keep terminfo.
-    fetch_once "$toolchain/debian" from_debian libcli11-dev nlohmann-json3-dev libboost1.74-dev libncurses-dev libtinfo6
+    fetch_once "$toolchain/debian" from_debian libcli11-dev nlohmann-json3-dev libboost1.74-dev libncurses-dev libtinfo6 \
+        opencl-c-headers
 
     # What runs a program of this toolchain on the sysroot's own glibc.
     system_libraries=$sysroot/lib64:$(dirname "$("$toolchain/gcc/bin/$arch-conda-linux-gnu-gcc" -print-libgcc-file-name)")

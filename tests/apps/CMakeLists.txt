@@ -26,7 +26,14 @@ add_library(heap_meter MODULE heap_meter.c)
 target_compile_options(heap_meter PRIVATE -fno-sanitize=all)
 add_dependencies(cuda_client heap_meter)
 
-foreach(target cuda_client cuda_imports cuda_at_load heap_meter)
+# Its file name is what tells Deft that its CUDA calls are part of OpenCL.
+add_library(nvidia-opencl-mock MODULE opencl_mock.c)
+target_link_libraries(nvidia-opencl-mock PRIVATE cuda_headers opencl_headers Threads::Threads ${CMAKE_DL_LIBS})
+# The tests link it, since the build needs no OpenCL loader.
+add_library(eight_devices OBJECT ${PROJECT_SOURCE_DIR}/examples/eight_devices.c)
+target_link_libraries(eight_devices PRIVATE opencl_headers)
+
+foreach(target cuda_client nvidia-opencl-mock cuda_imports cuda_at_load heap_meter)
   target_compile_definitions(${target} PRIVATE __CUDA_API_VERSION_INTERNAL)
   # No run path: LD_LIBRARY_PATH alone chooses between the simulated and the real driver.
   set_target_properties(${target} PROPERTIES SKIP_BUILD_RPATH ON
