@@ -14,6 +14,8 @@ set(CMAKE_POSITION_INDEPENDENT_CODE ON)
 set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
 
 add_compile_options(-Wall -Wextra -Wshadow -Wconversion -ffunction-sections -fdata-sections)
+# GCC raises this for any std::optional, depending on what it inlines. clang-tidy's analyzer finds the real cases.
+add_compile_options($<$<CXX_COMPILER_ID:GNU>:-Wno-maybe-uninitialized>)
 if(DEFT_WERROR)
   add_compile_options(-Werror)
 endif()
