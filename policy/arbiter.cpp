@@ -132,6 +132,11 @@ Verdict Arbiter::verdict(const Contender& member) const {
     } else if (sliced) {
         give_slice(member, verdict);
     }
+    // The member ends its own catch-up, so it must be seen to be awake.
+    if ((verdict.wait == Wait::for_priority || verdict.wait == Wait::for_deadline) &&
+        member.silence < awake_within) {
+        verdict.catch_up = member.catch_up;
+    }
     return verdict;
 }
 

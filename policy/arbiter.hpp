@@ -8,6 +8,7 @@
 //      time-slices them.
 //   4. A member that has been held for long gets its minimum share, in slices.
 //   5. Jobs on several GPUs never hold each other by deadline, since each could win a different GPU.
+//   6. A held job's ranks may catch up with one that waits for them in a collective kernel.
 //
 // It keeps no state, so any member may run it. policy/demand.hpp and policy/shares.hpp work out what a
 // member publishes.
@@ -35,6 +36,14 @@ inline constexpr std::chrono::milliseconds awake_within{20};
 /// The longest pause between two slices of the minimum share, so that one long kernel cannot starve all.
 inline constexpr std::chrono::seconds longest_rest{5};
 
+/// How far a held member's work may go on. policy/catch_up.hpp decides it.
+enum class CatchUp : std::uint8_t {
+    none,
+    own_streams,  ///< It is in a collective. Its streams go on, except for one that has just left a
+                  ///< collective.
+    for_peer,     ///< Another member is, and may be waiting for this one, whose gate opens.
+};
+
 /// What one member has published.
 struct Contender {
     std::uint32_t id = 0;  ///< Breaks ties.
@@ -53,6 +62,8 @@ struct Contender {
     bool leaves_gaps = false;    ///< Its host is too slow to fill a slice, so it runs beside whoever has one.
     bool ends_slice = false;     ///< Its gate closes, and its equals wait until its long kernel has finished.
     bool keeps_slice = false;    ///< It is so far behind that it keeps its slice while its demand lasts.
+
+    CatchUp catch_up = CatchUp::none;
 
     bool has_deadline = false;
     bool over_share = false;
@@ -75,6 +86,7 @@ struct Verdict {
     /// It waits for its slice with an open gate, so that the driver can switch to it as soon as the member
     /// before it has finished. The hosts would take much longer to hand over.
     bool stands_by = false;
+    CatchUp catch_up = CatchUp::none;
     bool by_shares = false;     ///< Its priority level shares by weight.
     bool on_min_share = false;  ///< Its gate is open only for that.
     bool outranked = false;     ///< Someone may close its gate, so it must place points.

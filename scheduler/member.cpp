@@ -44,6 +44,7 @@ Member::Member(const GpuDescription& gpu, const Options& options, const Accounts
       poller_(membership_, backend, tracker_, meter_, shares_),
       keeper_(membership_, tracker_, options.dir, gpu.uuid, applicant),
       neighbours_(membership_, keeper_.dir(), gpu.uuid),
+      ranks_(membership_, meter_, neighbours_),
       planner_(membership_, backend, tracker_, profiler_, ProfileStore(options, gpu.model)),
       backend_(backend),
       usage_(options, applicant.name, gpu.uuid, shm::now()),
@@ -79,6 +80,7 @@ void Member::watchdog_round() {
     }
     nanoseconds pause = shares_.step(verdict, now);
     pause = std::min(pause, terms_.step(shares_.spent(), shares_.kernel_unseen(), now));
+    pause = std::min(pause, ranks_.step(now));
 
     // The poller sleeps while nobody waits for it, though the end of a burst and its timings must show some
     // time.
@@ -114,11 +116,7 @@ void Member::note_sharing(nanoseconds now) {
     if (!membership_.status().is(shm::Status::has_work)) {
         return;
     }
-    unsigned others = 0;
-    membership_.for_each_other(now, policy::stopped_after, [&](const shm::Slot& slot, shm::Status other) {
-        others += other.is(shm::Status::has_work) && shm::Gate{slot.control.gate.load()}.open() ? 1 : 0;
-    });
-    if (others > 0 && membership_.gate().open()) {
+    if (const unsigned others = membership_.others_running(now); others > 0 && membership_.gate().open()) {
         meter_.note_sharing({now, others});
     }
 }

@@ -11,6 +11,7 @@
 #include "scheduler/neighbours.hpp"
 #include "scheduler/planning/planner.hpp"
 #include "scheduler/poller.hpp"
+#include "scheduler/rank_keeper.hpp"
 #include "scheduler/recent_use.hpp"
 #include "scheduler/share_keeper.hpp"
 #include "scheduler/table_keeper.hpp"
@@ -44,6 +45,7 @@ public:
     WorkTracker& tracker() { return tracker_; }
     Poller& poller() { return poller_; }
     Profiler& profiler() { return profiler_; }
+    RankKeeper& ranks() { return ranks_; }
     TableKeeper& keeper() { return keeper_; }
     [[nodiscard]] Spacing spacing() const { return planner_.spacing(); }
     [[nodiscard]] std::chrono::nanoseconds piece_time() const { return planner_.piece_time(); }
@@ -88,6 +90,7 @@ private:
     Poller poller_;
     TableKeeper keeper_;
     Neighbours neighbours_;
+    RankKeeper ranks_;
     Profiler profiler_;
     Planner planner_;
     Doorbell planner_doorbell_;

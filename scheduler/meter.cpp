@@ -27,7 +27,7 @@ std::int64_t raise_to(std::atomic<std::int64_t>& word, std::int64_t value) {
 
 Meter::Meter()
     : reports_(static_cast<std::atomic<std::uint32_t>*>(
-          shm::map_viewable_memory(report_words * sizeof(std::uint32_t)))) {}
+          shm::map_viewable_memory(std::size_t{2} * report_words * sizeof(std::uint32_t)))) {}
 
 Queue& Meter::open_queue() {
     const std::lock_guard lock(opening_);
@@ -47,6 +47,7 @@ Queue& Meter::open_queue() {
 
 void Meter::close_queue(Queue& queue) {
     finish(queue, queue.submitted());
+    reports_[report_words + queue.report_word_].store(0, relaxed);  // Its context may have ended in a kernel.
     const std::lock_guard lock(opening_);
     // Those that can report are used again first.
     closed_.push_back(&queue);
@@ -132,6 +133,13 @@ std::optional<Report> Meter::report_of(const Queue& queue) {
     }
     return Report{queue.report_word_ * sizeof(std::uint32_t),
                   static_cast<std::uint32_t>(queue.submitted().count() >> report_shift)};
+}
+
+std::optional<Report> Meter::mark_in(const Queue& queue, Mark mark) {
+    if (queue.report_word_ == 0) {
+        return std::nullopt;
+    }
+    return Report{(report_words + queue.report_word_) * sizeof(std::uint32_t), mark.word};
 }
 
 Report Meter::graph_report(std::chrono::microseconds done) {

@@ -18,6 +18,7 @@
 #include <optional>
 #include <vector>
 
+#include "scheduler/collectives.hpp"
 #include "shm/file/page_view.hpp"
 
 namespace deft::scheduler {
@@ -107,6 +108,23 @@ public:
     [[nodiscard]] static std::optional<Report> report_of(const Queue& queue);
     /// Says how much of the running graph has finished. It must be set back to zero after the graph.
     [[nodiscard]] static Report graph_report(std::chrono::microseconds done);
+    /// Says that this kernel is running in the queue, or with Mark{} that it is no longer. Empty as for
+    /// report_of().
+    [[nodiscard]] static std::optional<Report> mark_in(const Queue& queue, Mark mark);
+    /// Relaxed: the GPU writes them, and the next look puts a stale one right.
+    template <typename Action>
+    void for_each_mark(const Action& action) const {
+        for (std::uint32_t word = 1, used = queues_used_.load(); word < used; ++word) {
+            const Mark mark{reports_[report_words + word].load(std::memory_order_relaxed)};
+            if (mark.word != 0 && !queues_[word].drained()) {
+                action(mark);
+            }
+        }
+    }
+    [[nodiscard]] bool has_had_several_queues() const {
+        return queues_used_.load(std::memory_order_relaxed) > 2;
+    }
+
     /// For the back end to make reachable from the GPU. Throws std::system_error.
     [[nodiscard]] shm::PageView view_of_reports() const { return shm::PageView(reports_); }
     void read_reports();
@@ -123,7 +141,7 @@ public:
     [[nodiscard]] bool has_long_work() const;
 
 private:
-    /// Word 0 is for graphs.
+    /// Word 0 is for graphs. As many words of marks follow.
     static constexpr std::uint32_t report_words = 256;
 
     static constexpr std::chrono::nanoseconds no_overrun{-1};

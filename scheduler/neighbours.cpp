@@ -1,6 +1,7 @@
 #include "scheduler/neighbours.hpp"
 
 #include <algorithm>
+#include <span>
 #include <stdexcept>
 
 #include "shm/table/gates.hpp"
@@ -18,11 +19,14 @@ void Neighbours::check(std::chrono::nanoseconds now) {
             next_look_ = now + std::chrono::seconds(1);
             warn_of_other_releases();
         }
-        // It matters only between deadlines. The first sign of it is acted on at once.
-        if (status.is(Status::has_deadline) && membership_.gate().outranked() &&
-            (is_due || !status.is(Status::spans_gpus)) &&
-            membership_.set_flag(Status::spans_gpus, job_works_elsewhere())) {
-            shm::settle_all_gates(membership_.table());
+        // Between deadlines, the first sign of another GPU is acted on at once.
+        const bool has_deadline = status.is(Status::has_deadline);
+        if (membership_.gate().outranked() && (is_due || (has_deadline && !status.is(Status::spans_gpus)))) {
+            const shm::JobSample elsewhere = look_at_other_gpus(now);
+            has_others_.store(elsewhere.has_members || peers(now).has_members, std::memory_order_relaxed);
+            if (has_deadline && membership_.set_flag(Status::spans_gpus, elsewhere.has_worked)) {
+                shm::settle_all_gates(membership_.table());
+            }
         }
     } catch (const std::runtime_error& error) {  // Their own members report such faults.
         log(LogLevel::debug, "cannot look at the other tables: {}", error.what());
@@ -40,14 +44,42 @@ void Neighbours::warn_of_other_releases() {
     }
 }
 
-bool Neighbours::job_works_elsewhere() const {
-    const std::uint64_t job = membership_.control().job.load(std::memory_order_relaxed);
-    const auto is_at_work = [job](const shm::MemberInfo& member) {
-        return member.job == job && member.bursts > 0;
-    };
-    return std::ranges::any_of(shm::find_tables(dir_), [&](const shm::TableFile& table) {
-        return table.gpu_uuid != uuid_ && std::ranges::any_of(shm::read_members(table.path), is_at_work);
-    });
+shm::JobSample Neighbours::look_at_other_gpus(std::chrono::nanoseconds now) {
+    shm::JobSample all;
+    for (const shm::TableFile& file : shm::find_tables(dir_)) {
+        if (file.gpu_uuid == uuid_) {
+            continue;
+        }
+        shm::TableWatch table(file.path);
+        table.sample_job(job(), now, all);
+        const auto shows_collectives = [&](const shm::TableWatch& watch) {
+            shm::JobSample sample;
+            watch.sample_job(job(), now, sample);
+            return sample.has_collectives;
+        };
+        // One whose file has been replaced shows none.
+        const auto is_this_one = [&](const std::optional<Watched>& kept) {
+            return kept && kept->uuid == file.gpu_uuid && shows_collectives(kept->table);
+        };
+        if (const std::size_t count = watched_count_.load(std::memory_order_relaxed);
+            count < watched_.size() && shows_collectives(table) &&
+            std::ranges::none_of(watched_, is_this_one)) {
+            watched_[count].emplace(Watched{file.gpu_uuid, std::move(table)});
+            watched_count_.store(count + 1, std::memory_order_release);
+        }
+    }
+    return all;
+}
+
+shm::JobSample Neighbours::peers(std::chrono::nanoseconds now) const {
+    shm::JobSample sample;
+    shm::sample_job(membership_.table(), job(), now, sample, membership_.index());
+    for (const auto& kept : std::span(watched_).first(watched_count_.load(std::memory_order_acquire))) {
+        if (kept) {
+            kept->table.sample_job(job(), now, sample);
+        }
+    }
+    return sample;
 }
 
 }  // namespace deft::scheduler

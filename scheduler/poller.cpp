@@ -143,6 +143,10 @@ nanoseconds Poller::predict_end(WorkTracker::Snapshot seen, bool submitted_more,
                                 other.priority() <= priority);
         });
     }
+    auto& quiet_since = membership_.statistics().quiet_since;
+    if ((quiet_since.load(std::memory_order_relaxed) != 0) != others_have_work) {
+        quiet_since.store(others_have_work ? shm::to_word(now) : 0, std::memory_order_relaxed);
+    }
     // Its equals take their time slices too.
     return stalls_.update(
         {now, seen.has_work(), progressed, meter_.backlog() * shares_.busy_equals(), others_have_work});

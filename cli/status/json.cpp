@@ -115,6 +115,7 @@ Json process_json(const Process& process) {
         {"wasted_seconds", in_seconds(member.wasted)},
         {"active_seconds", in_seconds(member.active_for)},
         {"never_idle", never_idle(member)},
+        {"quiet_seconds", in_seconds(member.quiet_for)},
         {"sync_every", spacing_text(member.tuning.spacing())},
         {"slo", member.tuning.slo() != Deadline{} ? Json(deadline_text(member.tuning.slo())) : Json()},
         {"deadline_seconds", seconds_or_null(microseconds(member.traffic.deadline_us))},

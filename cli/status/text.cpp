@@ -90,6 +90,15 @@ std::string memory_notes(const std::vector<Process>& processes) {
 std::string never_idle_notes(const std::vector<Process>& processes) {
     std::string text;
     for (const Process& process : processes) {
+        if (process.member.quiet_for >= std::chrono::seconds(1)) {
+            text += fmt::format(
+                "  Note: {} has held others for {} with no sign of progress. If its kernel is waiting for a "
+                "peer, as "
+                "in a pipeline's receive, Deft cannot tell that from work: let it wait on the host, or give "
+                "the "
+                "others a larger DEFT_MIN_SHARE.\n",
+                describe(process), duration_text(process.member.quiet_for));
+        }
         if (!never_idle(process.member) || process.member.state == shm::MemberState::paused) {
             continue;
         }

@@ -12,7 +12,7 @@ class GateSteps {
 public:
     explicit GateSteps(GateAddresses addresses) : addresses_(addresses) {}
 
-    /// At most twice.
+    /// At most twice before the wait, and once after it.
     void report(const scheduler::Report& report) {
         if (addresses_.reports != 0) {
             auto& step = steps_[count_++].writeValue;
@@ -22,12 +22,12 @@ public:
         }
     }
 
-    /// Comes last.
-    void wait() {
+    /// Until any of these bits of the gate is set.
+    void wait(std::uint32_t bits = shm::Gate::open_bit) {
         auto& step = steps_[count_++].waitValue;
         step.operation = CU_STREAM_MEM_OP_WAIT_VALUE_32;
         step.address = addresses_.gate;
-        step.value = shm::Gate::open_bit;
+        step.value = bits;
         step.flags = CU_STREAM_WAIT_VALUE_AND;
     }
 
@@ -36,7 +36,7 @@ public:
 
 private:
     GateAddresses addresses_;
-    std::array<CUstreamBatchMemOpParams, 3> steps_{};
+    std::array<CUstreamBatchMemOpParams, 4> steps_{};
     unsigned count_ = 0;
 };
 

@@ -53,19 +53,19 @@ bool drain(Stream& stream, scheduler::ShareKeeper& shares) {
 
 }  // namespace
 
-bool PointPlacer::place(Stream& stream, bool before_graph, bool untimed) {
+bool PointPlacer::place(Stream& stream, const Next& next) {
     if (!driver::runs_work(stream.handle)) {
         return false;
     }
     const driver::Scope scope(stream.context.handle);
     member_.membership().statistics().points.fetch_add(1, relaxed);
-    if (!uses_gates_.load(relaxed) || !place_gate(stream, before_graph, untimed)) {
+    if (!uses_gates_.load(relaxed) || !place_gate(stream, next)) {
         place_sync_point(stream);
     }
     return true;
 }
 
-bool PointPlacer::place_gate(Stream& stream, bool before_graph, bool untimed) {
+bool PointPlacer::place_gate(Stream& stream, const Next& next) {
     const GateAddresses addresses = stream.context.addresses();
     if (addresses.gate == 0) {
         return false;
@@ -73,20 +73,26 @@ bool PointPlacer::place_gate(Stream& stream, bool before_graph, bool untimed) {
     GateSteps steps(addresses);
     // A graph's gates count from the report before it, and the one after it takes their count over.
     const bool after_graph = stream.after_graph.load(relaxed);
-    stream.after_graph.store(before_graph, relaxed);
+    stream.after_graph.store(next.is_graph, relaxed);
     if (after_graph) {
         steps.report(Meter::graph_report(0us));
     }
     // Work that was never timed may take far longer than it is counted at.
     if (const nanoseconds total = stream.queue.submitted();
-        untimed || before_graph || after_graph ||
+        !next.duration || next.is_graph || after_graph ||
         total - stream.reported.load(relaxed) >= predictor::report_every) {
         stream.reported.store(total, relaxed);
         if (const auto report = Meter::report_of(stream.queue)) {
             steps.report(*report);
         }
     }
-    steps.wait();
+    // A rank that catches up stops behind its collective. A graph may hold further ones.
+    const bool stops_all = stream.after_collective.load(relaxed) || next.is_graph;
+    stream.after_collective.store(next.is_collective, relaxed);
+    steps.wait(shm::Gate::open_bit | (stops_all ? 0 : shm::Gate::catch_up_bit));
+    if (const auto mark = Meter::mark_in(stream.queue, next.mark); mark && next.mark.word != 0) {
+        steps.report(*mark);
+    }
     Sampler::Sample* sample = stream.context.sampler.begin_point(stream.handle, Probe::gate);
     const CUresult result = driver::stream_memory_operations(stream.handle, steps.count(), steps.data(), 0);
     stream.context.sampler.end_point(sample, result == CUDA_SUCCESS);
@@ -99,6 +105,17 @@ bool PointPlacer::place_gate(Stream& stream, bool before_graph, bool untimed) {
         }
     }
     return result == CUDA_SUCCESS;
+}
+
+void PointPlacer::wipe_mark(const Stream& stream) {
+    GateSteps steps(stream.context.addresses());
+    if (const auto wiped = Meter::mark_in(stream.queue, {})) {
+        steps.report(*wiped);
+    }
+    const driver::Scope scope(stream.context.handle);
+    if (steps.count() != 0 && driver::runs_work(stream.handle)) {
+        driver::stream_memory_operations(stream.handle, steps.count(), steps.data(), 0);
+    }
 }
 
 void PointPlacer::place_sync_point(Stream& stream) {

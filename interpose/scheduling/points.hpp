@@ -17,16 +17,28 @@ class PointPlacer {
 public:
     PointPlacer(scheduler::Member& member, bool under_mps) : member_(member), under_mps_(under_mps) {}
 
+    /// The work that a point would come before.
+    struct Next {
+        std::optional<std::chrono::nanoseconds> duration;
+        bool is_graph = false;
+        bool is_collective = false;
+        scheduler::Mark
+            mark{};  ///< For a gate to write once it has been passed. wipe_mark() must follow the work.
+    };
+
     /// Places a point before the stream's next work if one is due, and says whether it did. Without gates
     /// this blocks while the process is held.
-    bool before(Stream& stream, const std::optional<std::chrono::nanoseconds>& duration, bool graph) {
-        const bool placed =
-            stream.spacer.point_before(member_.spacing(), duration, graph) && place(stream, graph, !duration);
+    bool before(Stream& stream, const Next& next) {
+        const bool placed = stream.spacer.point_before(member_.spacing(), next.duration,
+                                                       next.is_graph || next.is_collective) &&
+                            place(stream, next);
         if (!uses_gates_in(stream.context) && !member_.membership().gate().open()) {
             shm::wait_at_gate(member_.membership().control());
         }
         return placed;
     }
+
+    static void wipe_mark(const Stream& stream);
 
     [[nodiscard]] bool uses_gates_in(const Context& context) const {
         return uses_gates_.load(std::memory_order_relaxed) && context.addresses().gate != 0;
@@ -38,8 +50,8 @@ public:
     void fall_back_to_sync(std::string_view failed_step, CUresult result, std::string_view fix);
 
 private:
-    bool place(Stream& stream, bool before_graph, bool untimed);
-    bool place_gate(Stream& stream, bool before_graph, bool untimed);
+    bool place(Stream& stream, const Next& next);
+    bool place_gate(Stream& stream, const Next& next);
     void place_sync_point(Stream& stream);
     void try_to_renew_gate(Context& context);
     void use_gates(bool wanted);

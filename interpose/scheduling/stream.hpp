@@ -77,6 +77,7 @@ struct Stream {
     predictor::KeySequence keys;
     std::atomic<std::chrono::nanoseconds> reported{};  ///< The queue's total at the last report. Relaxed.
     std::atomic<bool> after_graph{false};              ///< Relaxed.
+    std::atomic<bool> after_collective{false};         ///< Relaxed.
     std::atomic<unsigned> waits_given_up{0};           ///< By sync points, in a row. Relaxed.
 };
 

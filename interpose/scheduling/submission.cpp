@@ -7,6 +7,7 @@
 #include "interpose/runtime/lifecycle.hpp"
 #include "interpose/scheduling/gpu.hpp"
 #include "interpose/scheduling/stream_cache.hpp"
+#include "interpose/scheduling/work_queues.hpp"
 #include "support/relaxed.hpp"
 
 namespace deft::scheduling {
@@ -86,6 +87,17 @@ policy::Known Submission::price(const Work& work, std::optional<predictor::WorkK
     return durations.has_timed(*function) ? policy::Known::function : policy::Known::nothing;
 }
 
+void Submission::mark(predictor::WorkKey function, PointPlacer::Next& next) const {
+    scheduler::RankKeeper& ranks = member_->ranks();
+    const bool is_long = timed_ && cost_ >= scheduler::Collectives::shortest_suspect;
+    if ((is_long || ranks.collectives().any()) && ranks.may_have_peers() &&
+        stream_->context.gpu.points().uses_gates_in(stream_->context) && lack_of_queue_room() == nullptr) {
+        const auto its_mark = scheduler::Mark::of(function, cost_);
+        next.is_collective = ranks.collectives().has(its_mark);
+        next.mark = is_long || next.is_collective ? its_mark : scheduler::Mark{};
+    }
+}
+
 void Submission::predict_and_place(const Work& work) {
     scheduler::Profiler& profiler = member_->profiler();
     Sampler& sampler = stream_->context.sampler;
@@ -121,7 +133,14 @@ void Submission::predict_and_place(const Work& work) {
     if (drained) {
         stream_->spacer.restart();
     }
-    has_point_ = outranked_ && points.before(*stream_, estimate.duration, kind_ == WorkKind::graph);
+    if (outranked_) {
+        PointPlacer::Next next{estimate.duration, kind_ == WorkKind::graph};
+        if (is_kernel && function) {
+            mark(*function, next);
+        }
+        has_point_ = points.before(*stream_, next);
+        has_mark_ = has_point_ && next.mark.word != 0;
+    }
     if (abandoned()) {
         return;
     }
@@ -154,8 +173,15 @@ void Submission::count(bool succeeded) {
     if (succeeded && unnamed_ != nullptr) {
         guarded([&] {
             learn_name(profiler.names(), unnamed_, stream_->context.handle);
-            cost_ = profiler.durations().guess_cost(profiler.names().find(unnamed_).value_or(0));
+            const predictor::WorkKey function = profiler.names().find(unnamed_).value_or(0);
+            cost_ = profiler.durations().guess_cost(function);
+            if (scheduler::Collectives::is_named_as_one(profiler.names().name_of(function))) {
+                member_->ranks().collectives().add(scheduler::Mark::of(function));
+            }
         });
+    }
+    if (std::exchange(has_mark_, false)) {
+        PointPlacer::wipe_mark(*stream_);
     }
     // A gate stays in the stream if its launch fails, and only a process with work gets its minimum share.
     if (succeeded || has_point_) {

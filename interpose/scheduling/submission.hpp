@@ -3,6 +3,7 @@
 #include <cstdint>
 #include <optional>
 
+#include "interpose/scheduling/points.hpp"
 #include "interpose/scheduling/stream.hpp"
 #include "scheduler/member.hpp"
 
@@ -70,6 +71,8 @@ private:
     policy::Known price(const Work& work, std::optional<predictor::WorkKey> function,
                         predictor::KernelProfile::Estimate& estimate);
     void predict_and_place(const Work& work);
+    /// Marks a kernel that is known to wait for other ranks, or is long enough to be found out.
+    void mark(predictor::WorkKey function, PointPlacer::Next& next) const;
     void count(bool succeeded);
 
     Stream* stream_ = nullptr;
@@ -80,6 +83,7 @@ private:
     bool outranked_ = false;
     bool may_be_long_ = false;
     bool has_point_ = false;
+    bool has_mark_ = false;
     bool timed_ = false;
     std::chrono::nanoseconds cost_ = scheduler::typical_kernel;
     CUfunction unnamed_ = nullptr;

@@ -42,6 +42,8 @@ struct Status {
     static constexpr std::uint64_t paused = 1U << 23U;
     static constexpr std::uint64_t ends_slice = 1U << 24U;
     static constexpr std::uint64_t observes = 1U << 25U;
+    static constexpr std::uint64_t in_collective = 1U << 26U;  ///< policy::CatchUp::own_streams.
+    static constexpr std::uint64_t awaited = 1U << 27U;        ///< policy::CatchUp::for_peer.
     static constexpr std::uint64_t drains = 1U << 28U;
     // policy::Tenant explains these.
     static constexpr std::uint64_t wants_room = 1U << 29U;
@@ -70,6 +72,7 @@ struct Gate {
     static constexpr std::uint32_t outranks_bit = 4;
     static constexpr std::uint32_t has_slice_bit = 8;
     static constexpr unsigned wait_shift = 4;
+    static constexpr std::uint32_t catch_up_bit = 0x80;  ///< Opens all gates but those behind a collective.
     static constexpr std::uint32_t flag_mask = 0xff;
 
     std::uint32_t word = 0;
@@ -87,8 +90,10 @@ struct Gate {
     }
 
     [[nodiscard]] Gate next(const policy::Verdict& verdict) const {
-        return {((word | flag_mask) + 1) |
-                (verdict.wait == policy::Wait::none || verdict.stands_by ? open_bit : 0) |
+        const bool opens = verdict.wait == policy::Wait::none || verdict.stands_by ||
+                           verdict.catch_up == policy::CatchUp::for_peer;
+        return {((word | flag_mask) + 1) | (opens ? open_bit : 0) |
+                (verdict.catch_up == policy::CatchUp::own_streams ? catch_up_bit : 0) |
                 (verdict.outranked ? outranked_bit : 0) | (verdict.outranks ? outranks_bit : 0) |
                 (verdict.has_slice ? has_slice_bit : 0) |
                 static_cast<std::uint32_t>(verdict.wait) << wait_shift};
@@ -128,8 +133,9 @@ struct alignas(cache_line) Control {
     // result.
     alignas(cache_line) std::atomic<std::uint64_t> job_paid_until;
     std::atomic<std::uint64_t> account_paid_until;
-    std::atomic<std::uint64_t> limited_account;          ///< Owner: whose limit the second is.
-    std::array<std::atomic<std::uint64_t>, 1> reserved;  ///< Zeroed by each new owner.
+    std::atomic<std::uint64_t> limited_account;  ///< Owner: whose limit the second is.
+    std::atomic<std::uint32_t> has_collectives;  ///< Owner's watchdog: it has kernels that wait for a peer.
+    std::atomic<std::uint32_t> wakes_when_held;  ///< The same: whoever holds it must wake that thread.
     SwapWords swap;
 };
 

@@ -35,6 +35,10 @@ policy::Contender contender(const Control& control, std::uint32_t index, Status 
     member.leaves_gaps = status.is(Status::leaves_gaps);
     member.ends_slice = status.is(Status::ends_slice);
     member.keeps_slice = status.is(Status::keeps_slice);
+    if (status.is(Status::in_collective | Status::awaited)) {
+        member.catch_up =
+            status.is(Status::awaited) ? policy::CatchUp::for_peer : policy::CatchUp::own_streams;
+    }
     member.has_deadline = status.is(Status::has_deadline);
     member.over_share = status.is(Status::over_share);
     member.spans_gpus = status.is(Status::spans_gpus);
@@ -90,8 +94,10 @@ bool swap_gate(const Slot& slot, Gate seen, const policy::Verdict& verdict, nano
     if (!seen.open() && wanted.open() && control.host_waiters.load() != 0) {
         futex_wake_all(control.gate);
     }
-    if (!seen.has_slice() && wanted.has_slice()) {
-        wake_watchdog(control);  // It ends the slice.
+    // The watchdog ends a slice, and begins a catch-up.
+    if ((!seen.has_slice() && wanted.has_slice()) ||
+        (!seen.held() && wanted.held() && control.wakes_when_held.load(relaxed) != 0)) {
+        wake_watchdog(control);
     }
     return true;
 }

@@ -91,6 +91,9 @@ MemberInfo describe(const Slot& slot, Status status) {
     info.gpu_time = stored_time(statistics.gpu_time_ns.load(relaxed));
     if (status.is(Status::in_burst)) {
         info.active_for = std::max(age(control.burst_since.load(relaxed), time), nanoseconds(0));
+        if (const std::uint64_t since = statistics.quiet_since.load(relaxed)) {
+            info.quiet_for = std::clamp(age(since, time), nanoseconds(0), info.active_for);
+        }
     } else if (const auto last =
                    std::max(control.worked_at.load(relaxed), control.burst_since.load(relaxed))) {
         info.idle_for = std::max(age(last, time), nanoseconds(0));

@@ -57,6 +57,7 @@ struct MemberInfo {
     std::chrono::nanoseconds held{0};        ///< In total.
     std::chrono::nanoseconds active_for{0};  ///< The length of the current burst; 0 when idle.
     std::chrono::nanoseconds idle_for{0};    ///< To within a heartbeat; 0 in a burst.
+    std::chrono::nanoseconds quiet_for{0};   ///< It has held others, and shown no progress.
     std::uint64_t anticipated = 0;           ///< Bursts that found the gates below already closed for them.
     Tuning tuning;
     TrafficNotice traffic;

@@ -35,7 +35,8 @@ void introduce(Control& own, const Applicant& applicant) {
         word->store(0, relaxed);
     }
     clear(own.waited_ns);
-    clear(own.reserved);
+    own.has_collectives.store(0, relaxed);
+    own.wakes_when_held.store(0, relaxed);
     own.swap.clear();
     own.host_waiters.store(0, relaxed);
     own.job.store(applicant.job, relaxed);
@@ -52,7 +53,7 @@ void introduce(Control& own, const Applicant& applicant) {
 void introduce(Statistics& own, const Applicant& applicant) {
     for (auto* word :
          {&own.launches, &own.graph_launches, &own.gated_graph_launches, &own.copies, &own.points,
-          &own.bursts, &own.requests, &own.anticipated, &own.gpu_time_ns, &own.wasted_ns}) {
+          &own.bursts, &own.requests, &own.anticipated, &own.gpu_time_ns, &own.wasted_ns, &own.quiet_since}) {
         word->store(0, relaxed);
     }
     clear(own.reserved);
@@ -108,6 +109,14 @@ bool Membership::set_flag(std::uint64_t flag, bool value) const {
     auto& word = control().status;
     return Status{word.load()}.is(flag) != value &&
            Status{value ? word.fetch_or(flag) : word.fetch_and(~flag)}.is(flag) != value;
+}
+
+unsigned Membership::others_running(nanoseconds now) const {
+    unsigned others = 0;
+    for_each_other(now, policy::stopped_after, [&others](const Slot& slot, Status other) {
+        others += other.is(Status::has_work) && Gate{slot.control.gate.load()}.open() ? 1 : 0;
+    });
+    return others;
 }
 
 policy::Verdict Membership::beat(nanoseconds now) const {

@@ -76,6 +76,9 @@ public:
         }
     }
 
+    /// How many other members have work and an open gate.
+    [[nodiscard]] unsigned others_running(std::chrono::nanoseconds now) const;
+
     /// Shows that the process runs, and settles its gate.
     policy::Verdict beat(std::chrono::nanoseconds now) const;
 

@@ -165,7 +165,10 @@ struct alignas(cache_line) Statistics {
     std::atomic<std::uint64_t> requests;
     BurstHistogram request_lengths;
 
-    std::array<std::atomic<std::uint64_t>, 26> reserved;  ///< Zeroed by each new owner.
+    /// The owner's poller: since when it has held others, and neither submitted nor finished anything; or 0.
+    std::atomic<std::uint64_t> quiet_since;
+
+    std::array<std::atomic<std::uint64_t>, 25> reserved;  ///< Zeroed by each new owner.
     SwapStatistics swap;
 };
 

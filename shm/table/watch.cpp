@@ -8,6 +8,22 @@
 
 namespace deft::shm {
 
+void sample_job(const Table& table, std::uint64_t job, std::chrono::nanoseconds now, JobSample& sample,
+                std::uint32_t except) {
+    constexpr auto relaxed = std::memory_order_relaxed;  // The next look puts a stale word right.
+    for (std::uint32_t index = 0, used = table.slots_used(); index < used; ++index) {
+        const Control& control = table.controls[index];
+        const Status status{control.status.load(relaxed)};
+        if (index != except && status.is(Status::member) && control.job.load(relaxed) == job &&
+            policy::heard_within(age(control.heartbeat.load(relaxed), now), policy::stopped_after)) {
+            sample.has_members = true;
+            sample.has_worked |= control.burst_since.load(relaxed) != 0;
+            sample.has_collectives |= control.has_collectives.load(relaxed) != 0;
+            sample.in_collective |= status.is(Status::in_collective);
+        }
+    }
+}
+
 TableWatch::TableWatch(const std::string& path) : table_(OpenTable(path, Access::read).map()) {}
 
 std::vector<SlotSample> TableWatch::sample() const {

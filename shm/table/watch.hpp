@@ -24,6 +24,18 @@ struct SlotSample {
     std::uint32_t uid = 0;
 };
 
+/// What holds for any of some members of one job.
+struct JobSample {
+    bool has_members = false;
+    bool has_worked = false;
+    bool has_collectives = false;
+    bool in_collective = false;  ///< It is held, and waits for its peers to catch up.
+};
+
+/// Adds the job's live members in this table, but for the one in slot `except`.
+void sample_job(const Table& table, std::uint64_t job, std::chrono::nanoseconds now, JobSample& sample,
+                std::uint32_t except = slot_count);
+
 class TableWatch {
 public:
     /// Needs only read access. Throws std::runtime_error.
@@ -32,6 +44,10 @@ public:
     [[nodiscard]] std::vector<SlotSample> sample() const;
 
     [[nodiscard]] bool has_member_that_swaps() const;
+
+    void sample_job(std::uint64_t job, std::chrono::nanoseconds now, JobSample& sample) const {
+        shm::sample_job(*table_, job, now, sample);
+    }
 
 private:
     Mapping<Table> table_;

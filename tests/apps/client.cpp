@@ -67,7 +67,7 @@ void Request::open() const {
 
     CUmodule module = nullptr;
     cuda().cuModuleLoadData(&module, kernels_ptx);
-    for (const char* name : {"spin", "wait_flag", "set_flag"}) {
+    for (const char* name : {"spin", "wait_flag", "set_flag", "meet", "ncclMeet"}) {
         cuda().cuModuleGetFunction(&made.kernels[name], module, name);
     }
     cuda().cuMemHostRegister_v2(&gpu().page, sizeof(Page), unsigned{CU_MEMHOSTREGISTER_DEVICEMAP});

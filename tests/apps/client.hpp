@@ -98,6 +98,7 @@ Commands large_copy_commands();
 Commands launch_commands();
 Commands memory_commands();
 Commands process_commands();
+Commands rank_commands();
 Commands serve_commands();
 Commands sync_commands();
 

@@ -150,7 +150,9 @@ Json register_host(const Request& request) {
         }
     }
     request.cuda().cuMemHostRegister_v2(memory, sizeof(Page), unsigned{CU_MEMHOSTREGISTER_DEVICEMAP});
-    return {};
+    CUdeviceptr address = 0;
+    request.cuda().cuMemHostGetDevicePointer_v2(&address, memory, 0U);
+    return {{"address", address}};
 }
 
 }  // namespace

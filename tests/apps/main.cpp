@@ -65,7 +65,7 @@ public:
     explicit Interpreter(Route route) : route_(std::move(route)) {
         for (auto* list : {capture_commands, content_commands, context_commands, copy_commands, cost_commands,
                            graph_commands, large_copy_commands, launch_commands, memory_commands,
-                           process_commands, serve_commands, sync_commands}) {
+                           process_commands, rank_commands, serve_commands, sync_commands}) {
             commands_.merge(list());
         }
     }

@@ -94,7 +94,8 @@ static cl_int list_platforms(cl_uint room, cl_platform_id* platforms, cl_uint* c
         table->clGetDeviceInfo = device_info;
         table->clGetEventInfo = has_quirk("submitted") ? event_info : pocl.clGetEventInfo;
         if (has_quirk("tagged")) {
-            *(uintptr_t*)&table->clGetPlatformIDs = 0x4f50454e434c3331;
+            const uintptr_t tag = 0x4f50454e434c3331;
+            memcpy((void*)&table->clGetPlatformIDs, &tag, sizeof tag);
             atexit(tell_of_tag);
         }
         if (has_quirk("cuda")) {

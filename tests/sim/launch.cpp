@@ -52,6 +52,14 @@ Work wait_flag(const Arguments& arguments) {
     return {.until = [flag = arguments[0]] { return device_word<std::uint32_t>(flag) != 0; }};
 }
 
+Work meet(const Arguments& arguments) {
+    return {.until = [arguments, arrived = false]() mutable {
+        const auto arrivals = device_word<std::uint32_t>(arguments[0]);
+        arrivals += std::exchange(arrived, true) ? 0 : 1;
+        return arrivals >= arguments[1];
+    }};
+}
+
 Work set_flag(const Arguments& arguments) {
     return {.effect = [flag = arguments[0]] { device_word<std::uint32_t>(flag) = 1; }};
 }
@@ -83,6 +91,8 @@ Work do_nothing(const Arguments& /*arguments*/) {
 constexpr std::array kernels{Kernel{"spin", 3, spin},
                              Kernel{"wait_flag", 1, wait_flag},
                              Kernel{"set_flag", 1, set_flag},
+                             Kernel{"meet", 2, meet},
+                             Kernel{"ncclMeet", 2, meet},
                              Kernel{"recurse", 2, recurse},
                              Kernel{"gemm", 3, call_function},
                              Kernel{"gemm_small", 3, call_function},
