@@ -90,7 +90,8 @@ nanoseconds Poller::poll() {
 
     const nanoseconds now = shm::now();
     nanoseconds next = tracker_.refresh(now, seen, predict_end(seen, submitted_more, now));
-    if (!submitted_more || !awaited) {
+    if (!submitted_more || !awaited || now - collected_at_ > 100ms) {
+        collected_at_ = now;
         backend_.collect_timings();  // Only now, so that no gate waits for it.
     }
     tell_meter(!submitted_more, asked_at);

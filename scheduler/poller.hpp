@@ -69,6 +69,7 @@ private:
 
     // The thread's own.
     WorkTracker::Snapshot polled_;
+    std::chrono::nanoseconds collected_at_{0};
     std::chrono::nanoseconds finished_seen_{0};
     policy::StallWatch stalls_;
     std::uint64_t bursts_seen_ = 0;

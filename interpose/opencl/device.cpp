@@ -108,7 +108,7 @@ Progress Device::progress() {
     if (!lock) {
         return Progress::unknown;
     }
-    // The release of an event may run the program's callbacks, which must not be held on this thread.
+    // A vendor may run the program's callbacks in any call, and they must not be held on this thread.
     const bool was_inside = std::exchange(inside_hook, true);
     auto arrived = arrivals_.with([](auto& all) { return std::exchange(all, {}); });
     while (!arrived.empty()) {
@@ -138,7 +138,7 @@ Progress Device::look_at(Queue& queue) {
         if (status <= CL_COMPLETE) {
             member.meter().finish(totals_, totals_.finished() + command->cost);
             learn_from(*command);
-            queue.vendor.clReleaseEvent(command->event);
+            let_go_of(command->event);
             command = queue.pending.erase(command);
             queue.moved_at.store(shm::now());
             queue.finished.fetch_add(1);
@@ -156,6 +156,26 @@ Progress Device::look_at(Queue& queue) {
         return Progress::finished;
     }
     return only_waits ? Progress::waiting : Progress::working;
+}
+
+void Device::let_go_of(cl_event event) {
+    if (!has_destructor_callbacks.load()) {
+        vendor_of(event).clReleaseEvent(event);
+    } else if (to_release_.with([event](auto& all) {
+                   all.push_back(event);
+                   return all.size() == 1;
+               })) {
+        member.poller().wake();
+    }
+}
+
+void Device::collect_timings() {
+    progress();
+    const bool was_inside = std::exchange(inside_hook, true);
+    for (cl_event event : to_release_.with([](auto& all) { return std::exchange(all, {}); })) {
+        vendor_of(event).clReleaseEvent(event);
+    }
+    inside_hook = was_inside;
 }
 
 void Device::learn_from(const Command& command) {

@@ -68,6 +68,10 @@ public:
     static Device* find_or_join(cl_device_id handle);
     static std::vector<Device*> all();
 
+    /// The program has a callback for the end of an object, which the release of an event may bring about.
+    /// It may take a lock that the enqueuing thread holds, so only the poller releases events from now on.
+    static void note_destructor_callback() { has_destructor_callbacks.store(true); }
+
     Device(scheduler::Member& its_member, const memory::SharedDevice& memory)
         : member(its_member), memory_(memory), totals_(member.meter().open_queue()) {}
 
@@ -80,7 +84,7 @@ public:
     scheduler::Member& member;
 
 private:
-    void collect_timings() override { progress(); }
+    void collect_timings() override;
     void switch_in() override {}  // A command of Deft's would need a queue in one of the program's contexts.
     predictor::PointKind use_mode(Mode mode) override;
     bool follow_slot() override { return true; }
@@ -88,11 +92,15 @@ private:
 
     scheduler::Progress look_at(Queue& queue);
     void learn_from(const Command& command);
+    void let_go_of(cl_event event);
+
+    static inline constinit std::atomic<bool> has_destructor_callbacks{false};
 
     const memory::SharedDevice& memory_;
     /// One for all queues. Its finished total is the sum of the costs of finished commands, in any order.
     scheduler::Queue& totals_;
     Locked<std::list<Command>> arrivals_;
+    Locked<std::vector<cl_event>> to_release_;
 
     /// Held across calls to the vendor, which may wait for a callback that enqueues. So it is only ever
     /// tried.

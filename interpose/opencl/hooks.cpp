@@ -309,6 +309,11 @@ struct SharedVirtualMemory : Memory {
         }
         return address;
     }
+};
+
+/// Callbacks often free memory.
+struct FreeSharedVirtualMemory {
+    static constexpr Sees sees = Sees::all;
 
     template <typename Real>
     static void call(Real real, cl_context context, void* address) {
@@ -320,6 +325,16 @@ struct SharedVirtualMemory : Memory {
     static cl_int call(Real real, cl_command_queue queue, cl_uint count, void** addresses, Rest... rest) {
         std::ranges::for_each(std::span(addresses, addresses != nullptr ? count : 0), forget_shared_memory);
         return real.function(queue, count, addresses, rest...);
+    }
+};
+
+struct SetDestructorCallback {
+    static constexpr Sees sees = Sees::all;
+
+    template <typename Real, typename... Args>
+    static cl_int call(Real real, Args... args) {
+        Device::note_destructor_callback();
+        return real.function(args...);
     }
 };
 
@@ -456,8 +471,10 @@ std::vector<Hook> hooks() {
         DEFT_ROW(clCreateImage2D, CreateMemory),
         DEFT_ROW(clCreateImage3D, CreateMemory),
         DEFT_ROW(clSVMAlloc, SharedVirtualMemory),
-        DEFT_ROW(clSVMFree, SharedVirtualMemory),
-        DEFT_ROW(clEnqueueSVMFree, SharedVirtualMemory),
+        DEFT_ROW(clSVMFree, FreeSharedVirtualMemory),
+        DEFT_ROW(clEnqueueSVMFree, FreeSharedVirtualMemory),
+        DEFT_ROW(clSetMemObjectDestructorCallback, SetDestructorCallback),
+        DEFT_ROW(clSetContextDestructorCallback, SetDestructorCallback),
         DEFT_ROW(clGetDeviceInfo, AskDevice),
     };
     if (observer() != nullptr) {

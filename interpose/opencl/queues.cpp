@@ -70,6 +70,13 @@ void count_reference(cl_command_queue handle, int change) {
 }
 
 std::shared_ptr<Queue> find_queue(cl_command_queue handle) {
+    return known_queues().with([handle](const auto& all) {
+        const auto found = all.find(handle);
+        return found != all.end() ? found->second.queue : nullptr;
+    });
+}
+
+std::shared_ptr<Queue> find_or_adopt_queue(cl_command_queue handle) {
     std::shared_ptr<Queue> queue;
     const bool is_known = known_queues().with([&](const auto& all) {
         const auto found = all.find(handle);

@@ -20,8 +20,11 @@ cl_command_queue adopt_queue(cl_command_queue made,
 /// Call after a retain with 1, and before a release with -1.
 void count_reference(cl_command_queue handle, int change);
 
-/// Null if it is not scheduled.
+/// Null if it is not scheduled, or the program has released it.
 std::shared_ptr<Queue> find_queue(cl_command_queue handle);
+
+/// The same for a handle that must be alive, which may be one that an extension's function has made.
+std::shared_ptr<Queue> find_or_adopt_queue(cl_command_queue handle);
 
 /// The CL_QUEUE_PROPERTIES_ARRAY that the program must see. Empty unless Deft has turned profiling on.
 std::optional<QueueProperties> properties_asked_for(cl_command_queue handle);

@@ -98,7 +98,7 @@ HostWait::~HostWait() {
 
 Submission::Submission(const Work& work) : is_kernel_(work.kernel != nullptr) {
     guarded([&] {
-        command_.queue = find_queue(work.queue);
+        command_.queue = find_or_adopt_queue(work.queue);
         if (command_.queue != nullptr) {
             prepare(work);
         }

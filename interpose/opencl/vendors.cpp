@@ -49,7 +49,7 @@ std::size_t size_of_table(cl_platform_id platform) {
         return offsetof(cl_icd_dispatch, clCreateCommandQueueWithProperties);
     }
     return version < "OpenCL 3.0" ? offsetof(cl_icd_dispatch, clGetKernelSubGroupInfoKHR)
-                                  : offsetof(cl_icd_dispatch, clSetContextDestructorCallback);
+                                  : offsetof(cl_icd_dispatch, clSetContextDestructorCallback) + sizeof(void*);
 }
 
 /// Version 2 of cl_khr_icd lets a vendor put this tag in two unused places. A recent loader then makes a

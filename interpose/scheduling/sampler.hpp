@@ -64,6 +64,8 @@ public:
     void stream_added();
     void stream_removed() { streams_.fetch_sub(1, std::memory_order_relaxed); }
     [[nodiscard]] bool enabled() const;
+    /// Whether anything may be put straight behind a launch, where it would hold up a shared queue.
+    [[nodiscard]] bool may_time() const;
 
     // Each begin gives null or a sample, which goes to its end after the call.
     Sample* begin_launch(CUstream stream, const Launch& launch);
@@ -84,7 +86,6 @@ private:
     static constexpr std::uint64_t earned_for_a_plan = sample_price / 8;
     static constexpr std::uint64_t full_budget = 8192 * sample_price;
 
-    [[nodiscard]] bool may_time() const;
     bool can_afford(const Launch& launch, std::uint64_t launches);
     /// Null if there is no room.
     Sample* claim(CUstream stream, std::optional<scheduler::Probe> probe);

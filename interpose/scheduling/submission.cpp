@@ -91,6 +91,7 @@ void Submission::mark(predictor::WorkKey function, PointPlacer::Next& next) cons
     scheduler::RankKeeper& ranks = member_->ranks();
     const bool is_long = timed_ && cost_ >= scheduler::Collectives::shortest_suspect;
     if ((is_long || ranks.collectives().any()) && ranks.may_have_peers() &&
+        stream_->context.sampler.may_time() &&
         stream_->context.gpu.points().uses_gates_in(stream_->context) && lack_of_queue_room() == nullptr) {
         const auto its_mark = scheduler::Mark::of(function, cost_);
         next.is_collective = ranks.collectives().has(its_mark);

@@ -5,6 +5,8 @@
 //   submitted  a command that waits is called submitted, not queued
 //   tagged     its table has the tag of cl_khr_icd 2, and the mock says at exit whether it still has
 //   cuda       each launch also gives libcuda work, on the calling thread and on one of the vendor's own
+//   keeps      a buffer with a destructor callback lives until a finished event is released
+//   stale      it aborts if it is asked about the queue that was released last
 //
 // As a layer, it says at exit how many launches it has seen.
 #define _GNU_SOURCE  // NOLINT(bugprone-reserved-identifier)
@@ -78,6 +80,39 @@ static cl_int launch_through_cuda(cl_command_queue queue, cl_kernel kernel, cl_u
     return pocl.clEnqueueNDRangeKernel(queue, kernel, dimensions, offset, global, local, waits, list, event);
 }
 
+static cl_mem kept_buffer;
+
+static cl_int keep_buffer(cl_mem buffer, void (*callback)(cl_mem, void*), void* data) {
+    if (data == NULL) {  // Deft's own callback has some.
+        pocl.clRetainMemObject(kept_buffer = buffer);
+    }
+    return pocl.clSetMemObjectDestructorCallback(buffer, callback, data);
+}
+
+static cl_int release_event_and_buffer(cl_event event) {
+    cl_int status = CL_QUEUED;
+    pocl.clGetEventInfo(event, CL_EVENT_COMMAND_EXECUTION_STATUS, sizeof status, &status, NULL);
+    cl_mem buffer = status == CL_COMPLETE ? __atomic_exchange_n(&kept_buffer, NULL, __ATOMIC_SEQ_CST) : NULL;
+    if (buffer != NULL) {
+        pocl.clReleaseMemObject(buffer);
+    }
+    return pocl.clReleaseEvent(event);
+}
+
+static cl_command_queue stale_queue;
+
+static cl_int release_queue(cl_command_queue queue) {
+    return pocl.clReleaseCommandQueue(stale_queue = queue);
+}
+
+static cl_int queue_info(cl_command_queue queue, cl_command_queue_info name, size_t size, void* value,
+                         size_t* needed) {
+    if (queue == stale_queue) {
+        abort();
+    }
+    return pocl.clGetCommandQueueInfo(queue, name, size, value, needed);
+}
+
 static void tell_of_tag(void) {
     fputs(table->clGetPlatformIDs != NULL ? "mock: tagged\n" : "mock: not tagged\n", stderr);
 }
@@ -97,6 +132,14 @@ static cl_int list_platforms(cl_uint room, cl_platform_id* platforms, cl_uint* c
             const uintptr_t tag = 0x4f50454e434c3331;
             memcpy((void*)&table->clGetPlatformIDs, &tag, sizeof tag);
             atexit(tell_of_tag);
+        }
+        if (has_quirk("keeps")) {
+            table->clSetMemObjectDestructorCallback = keep_buffer;
+            table->clReleaseEvent = release_event_and_buffer;
+        }
+        if (has_quirk("stale")) {
+            table->clReleaseCommandQueue = release_queue;
+            table->clGetCommandQueueInfo = queue_info;
         }
         if (has_quirk("cuda")) {
             libcuda = dlopen("libcuda.so.1", RTLD_NOW);

@@ -27,7 +27,13 @@ HIGH_WATER_MARKS = {"*.table": 16, "*.ledger": 32}
 class Process:
     """A client that faults may hit. Only the main thread reaps it, so its PID stays its own until then."""
 
-    expected_messages = ("waiting up to", "cannot get", "cannot be met", "cannot always meet")
+    expected_messages = (
+        "waiting up to",
+        "cannot get",
+        "cannot be met",
+        "cannot always meet",
+        "missed the deadline",
+    )
 
     def __init__(self, client, description):
         self.client = client

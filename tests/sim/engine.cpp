@@ -24,11 +24,15 @@ Engine::Engine(int device) : slicer_(device) {
 
 OperationPtr Engine::enqueue(Stream& stream, Work work, std::vector<OperationPtr> after) {
     if (stream.queue.empty()) {
-        // With no work queue of its own, the stream comes behind any other's event with timing.
+        // With no work queue of its own, the stream comes behind any other's event with timing, or last
+        // write.
         if (busy_.size() >= driver().work_queues) {
             for (const Stream* other : busy_) {
                 std::ranges::copy_if(other->queue, std::back_inserter(after),
                                      [](const OperationPtr& each) { return each->work.timestamps; });
+                if (!other->queue.empty() && other->queue.back()->work.writes_word) {
+                    after.push_back(other->queue.back());
+                }
             }
         }
         busy_.push_back(&stream);

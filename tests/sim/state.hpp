@@ -32,7 +32,8 @@ struct Work {
     std::function<bool()> until{};          ///< Polled; the work lasts until it is true.
     std::function<void()> effect{};         ///< Applied when the work ends.
     std::function<void()> host_function{};  ///< Called on a thread of its own, without the lock.
-    bool timestamps = false;                ///< An event with timing.
+    bool writes_word = false;
+    bool timestamps = false;  ///< An event with timing.
 };
 
 struct Operation {

@@ -75,9 +75,10 @@ void wait_value(CUstream handle, CUdeviceptr address, std::uint32_t value, unsig
 
 void write_value(CUstream handle, CUdeviceptr address, std::uint32_t value, unsigned flags) {
     require(flags == CU_STREAM_WRITE_VALUE_DEFAULT);
-    submit(stream_for_memop(handle, address), {.type = CU_GRAPH_NODE_TYPE_BATCH_MEM_OP, .effect = [=] {
-                                                   device_word<std::uint32_t>(address) = value;
-                                               }});
+    Work work{.type = CU_GRAPH_NODE_TYPE_BATCH_MEM_OP,
+              .effect = [=] { device_word<std::uint32_t>(address) = value; }};
+    work.writes_word = true;
+    submit(stream_for_memop(handle, address), std::move(work));
 }
 
 void run_batch(CUstream handle, std::span<const CUstreamBatchMemOpParams> steps, unsigned flags) {

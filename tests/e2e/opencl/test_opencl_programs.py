@@ -127,6 +127,44 @@ def test_a_callback_may_enqueue_and_a_child_may_be_forked(rig):
     assert client.status()["launches"] == 8
 
 
+def test_a_destructor_callback_never_runs_inside_another_call_of_the_programs(rig):
+    rig.start(priority="high")
+    client = OpenclClient(rig, env=pocl(mock="keeps"), priority="low", sync_every=1)
+    client("""
+        q, (buffer, _), threads = Queue(), allocate(64), []
+        note = lambda *_: threads.append(threading.get_ident())
+        callback = ctypes.CFUNCTYPE(None, c_void_p, c_void_p)(note)
+        call("clSetMemObjectDestructorCallback", buffer, callback, None)
+        call("clReleaseMemObject", buffer)
+        for _ in range(3):
+            q.enqueue(b"fold", c_uint64(1), c_uint(1_000_000))
+        q.finish()
+    """)
+    assert wait_until(lambda: client("threads")) != [client("threading.get_ident()")]
+
+
+def test_a_callback_may_free_shared_memory_under_a_cap(rig):
+    client = OpenclClient(rig, memory_limit="8MiB")
+    assert client("""
+        cl.clSVMAlloc.restype = c_void_p
+        svm = lambda: cl.clSVMAlloc(context, c_uint64(1), c_size_t(5 << 20), 0)
+        held, gate = svm(), user_event()
+        callback = ctypes.CFUNCTYPE(None, c_void_p, c_int, c_void_p)(
+            lambda *_: cl.clSVMFree(context, c_void_p(held))
+        )
+        call("clSetEventCallback", gate, 0, callback, None)
+        refused = svm() is None
+        call("clSetUserEventStatus", gate, 0)
+        [refused, svm() is None]
+    """) == [True, False]
+
+
+def test_an_event_may_outlast_its_queue(rig):
+    client = OpenclClient(rig, env=pocl(mock="stale"))
+    client("q = Queue(); event = q.launch(3); call('clReleaseCommandQueue', q.handle)")
+    assert client("cl.clWaitForEvents(1, byref(event)), q.completed()") == [0, 3]
+
+
 def test_deft_lets_go_of_the_programs_events(rig):
     client = OpenclClient(rig)
     client("q = Queue(); event = q.launch(600); q.finish(); q.launch(); q.finish()")

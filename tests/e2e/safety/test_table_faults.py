@@ -106,7 +106,7 @@ def test_a_process_runs_on_beside_a_table_that_it_cannot_join_and_joins_once_it_
     with (rig.root / "full" / TABLE).open("r+b") as full:
         fcntl.lockf(full, fcntl.LOCK_EX)  # Every slot.
         for name, (_, cause) in causes.items():
-            clients[name] = client = rig.start(dir=rig.root / name, name=name)
+            clients[name] = client = rig.start(dir=rig.root / name, name=name, min_share="0")
             assert runs(client)
             assert "running without scheduling" in warning(client)
             assert cause in warning(client)

@@ -79,6 +79,18 @@ def test_kernels_in_all_work_queues_may_wait_for_one_more_stream(rig, preload):
     assert all(client.do("query", stream=stream)["done"] for stream in streams)
 
 
+def test_a_collective_may_wait_for_a_stream_that_shares_its_work_queue(rig):
+    rig.start(priority="high")
+    client = rig.start(priority="low", env={"CUDA_DEVICE_MAX_CONNECTIONS": "1"})
+    rank = {"collective": "ncclMeet", "steps": 1}
+    for stream in "side", "side2":
+        client.do("run_rank", stream=stream, ranks=1, **rank)
+    client.do("run_rank", stream="side", ranks=4, thread="first", wait=False, **rank)
+    wait_until(lambda: client.do("progress")["word"] == 3)
+    client.do("run_rank", stream="side2", ranks=4, **rank)
+    assert client.do("progress")["word"] == 4
+
+
 @pytest.mark.parametrize("queues", [1, 2])
 def test_a_kernel_may_wait_for_another_stream_that_shares_its_work_queue(rig, preload, queues):
     rig.start(priority="high")
