@@ -66,10 +66,11 @@ auto enqueue(Real real, const Work& work, Args... args) {
     const auto result = real.function(work.queue, with_event(args)...);
     if (event != nullptr) {
         observe([&](Observer& to) { to.enqueued(work, {begin, shm::now()}); });
-        submission.enqueued(event);
         if (wanted != nullptr) {
             *wanted = event;
-        } else {
+            vendor_of(work.queue).clRetainEvent(event);
+        }
+        if (!submission.enqueued(event)) {
             vendor_of(work.queue).clReleaseEvent(event);
         }
     }

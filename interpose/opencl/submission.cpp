@@ -172,14 +172,13 @@ void Submission::prepare(const Work& work) {
     command_.enqueued_at = times_.passed_on = shm::now();
 }
 
-void Submission::enqueued(cl_event event) {
+bool Submission::enqueued(cl_event event) {
     if (!is_scheduled() || passing_through()) {
-        return;
+        return false;
     }
     guarded([&] {
         Queue& queue = *command_.queue;
         scheduler::Member& member = queue.device.member;
-        queue.vendor.clRetainEvent(event);
         command_.event = event;
         queue.device.add(command_, may_be_long_);
         shm::Statistics& statistics = member.membership().statistics();
@@ -192,6 +191,7 @@ void Submission::enqueued(cl_event event) {
             queue.device.progress();
         }
     });
+    return true;
 }
 
 }  // namespace deft::opencl

@@ -34,8 +34,8 @@ public:
 
     [[nodiscard]] bool is_scheduled() const { return command_.queue != nullptr; }
 
-    /// Takes the event of the command that the vendor has accepted, and retains it.
-    void enqueued(cl_event event);
+    /// With the event of the command that the vendor has accepted. True if it has taken one reference over.
+    [[nodiscard]] bool enqueued(cl_event event);
 
 private:
     void prepare(const Work& work);

@@ -29,10 +29,11 @@ public:
     /// Places a point before the stream's next work if one is due, and says whether it did. Without gates
     /// this blocks while the process is held.
     bool before(Stream& stream, const Next& next) {
+        const bool had_gates = uses_gates_in(stream.context);  // A sync point may bring them back.
         const bool placed = stream.spacer.point_before(member_.spacing(), next.duration,
                                                        next.is_graph || next.is_collective) &&
                             place(stream, next);
-        if (!uses_gates_in(stream.context) && !member_.membership().gate().open()) {
+        if (!(had_gates && uses_gates_in(stream.context)) && !member_.membership().gate().open()) {
             shm::wait_at_gate(member_.membership().control());
         }
         return placed;
