@@ -12,7 +12,11 @@ CatchUp CatchUpRule::update(const Reading& reading) {
         awaited_since_ = never;
     } else if (verdict_ != CatchUp::none) {
         spent_ += reading.now - last.now;
-        rest_until_ = spent_ >= longest ? reading.now + rest : rest_until_;
+        if (!reading.in_collective && !reading.peer_in_collective) {
+            failures_ = 0;
+        } else if (spent_ >= longest && ++failures_ >= most_failures) {
+            rest_until_ = reading.now + rest;
+        }
     }
     const bool is_awaited = reading.peer_in_collective && !reading.in_collective;
     awaited_since_ = is_awaited ? std::min(awaited_since_, reading.now) : never;

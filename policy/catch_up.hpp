@@ -24,7 +24,9 @@ public:
     static constexpr std::chrono::microseconds grace{200};
     /// In one hold. The peers may be far behind, or on another machine.
     static constexpr std::chrono::milliseconds longest{12};
-    /// After a catch-up in vain, which has only cost the urgent process.
+    /// Catch-ups in vain only cost the urgent process, so a rest follows this many in a row. One alone may be
+    /// chance: the gate closed just as two streams were leaving a collective, and only one got through.
+    static constexpr unsigned most_failures = 3;
     static constexpr std::chrono::seconds rest{1};
 
     struct Reading {
@@ -43,6 +45,7 @@ private:
     Reading last_;
     CatchUp verdict_ = CatchUp::none;
     std::chrono::nanoseconds spent_{0};
+    unsigned failures_ = 0;
     std::chrono::nanoseconds awaited_since_ = never;
     std::chrono::nanoseconds rest_until_{0};
 };

@@ -38,18 +38,28 @@ TEST_CASE_METHOD(HeldRank, "A rank's gate opens for a peer that stays in a colle
     CHECK(after(100us) == CatchUp::none);
 }
 
-TEST_CASE_METHOD(HeldRank, "A catch-up in vain ends, and is not tried again for a while") {
-    reading.in_collective = true;
-    CHECK(after(0ms) == CatchUp::own_streams);
-    CHECK(after(CatchUpRule::longest) == CatchUp::none);
-    SECTION("in the same hold") {
-        CHECK(after(2 * CatchUpRule::rest) == CatchUp::none);
-    }
-    SECTION("in later holds") {
+TEST_CASE_METHOD(HeldRank, "A catch-up in vain ends, and after several in a row there is a rest") {
+    const auto in_a_new_hold = [this] {
         reading.held_since = reading.now;
-        CHECK(after(10ms) == CatchUp::none);
-        CHECK(after(CatchUpRule::rest) == CatchUp::own_streams);
-    }
+        reading.in_collective = true;
+        return after(1ms);
+    };
+    const auto fail = [&](unsigned times) {
+        for (unsigned failures = 0; failures < times; ++failures) {
+            CHECK(in_a_new_hold() == CatchUp::own_streams);
+            CHECK(after(CatchUpRule::longest) == CatchUp::none);
+        }
+    };
+    fail(CatchUpRule::most_failures - 1);
+    CHECK(after(2 * CatchUpRule::rest) == CatchUp::none);
+
+    CHECK(in_a_new_hold() == CatchUp::own_streams);
+    reading.in_collective = false;
+    CHECK(after(1ms) == CatchUp::none);
+
+    fail(CatchUpRule::most_failures);
+    CHECK(in_a_new_hold() == CatchUp::none);
+    CHECK(after(CatchUpRule::rest) == CatchUp::own_streams);
 }
 
 TEST_CASE("Only a held member that is awake may catch up") {
