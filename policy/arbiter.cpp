@@ -3,6 +3,15 @@
 #include <algorithm>
 
 namespace deft::policy {
+namespace {
+
+/// The member ends its own catch-up, so it must be seen to be awake.
+CatchUp catch_up_of(const Contender& member, Wait wait) {
+    const bool is_held = wait == Wait::for_priority || wait == Wait::for_deadline;
+    return is_held && member.silence < awake_within ? member.catch_up : CatchUp::none;
+}
+
+}  // namespace
 
 std::size_t Arbiter::level_of(int priority) {
     return static_cast<std::size_t>(std::clamp(priority, 0, highest_priority));
@@ -132,11 +141,7 @@ Verdict Arbiter::verdict(const Contender& member) const {
     } else if (sliced) {
         give_slice(member, verdict);
     }
-    // The member ends its own catch-up, so it must be seen to be awake.
-    if ((verdict.wait == Wait::for_priority || verdict.wait == Wait::for_deadline) &&
-        member.silence < awake_within) {
-        verdict.catch_up = member.catch_up;
-    }
+    verdict.catch_up = catch_up_of(member, verdict.wait);
     return verdict;
 }
 

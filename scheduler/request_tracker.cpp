@@ -141,7 +141,7 @@ void RequestTracker::regroup(std::size_t groups) {
 }
 
 void RequestTracker::copy_log(std::size_t most, std::vector<Request>& out) const {
-    const std::uint64_t count = std::min<std::uint64_t>({most, log_.size(), logged_ - first_valid_});
+    const auto count = std::min<std::uint64_t>({most, log_.size(), logged_ - first_valid_});
     for (std::uint64_t index = logged_ - count; index < logged_; ++index) {
         out.push_back(log_[index % log_.size()]);
     }

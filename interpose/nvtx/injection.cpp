@@ -38,8 +38,8 @@ int initialize(ExportTables tables) noexcept {
         rule != nullptr && ::strcasestr(rule, "nvtx") != nullptr) {
         try {
             offer_injection(settings_so_far());
-        } catch (
-            const std::exception&) {  // NOLINT(bugprone-empty-catch): it is tried again when CUDA starts.
+        } catch (const std::exception&) {
+            return;  // It is tried again when CUDA starts.
         }
     }
 }

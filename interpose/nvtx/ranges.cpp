@@ -84,8 +84,10 @@ int push_in(Handle domain, const Message* message) {
 }
 
 int pop_in(Handle domain) {
-    if (pushed.depth > 0 && domain == pushed.domain && --pushed.depth == 0) {
-        scheduler::marked_ranges.end();
+    if (pushed.depth > 0 && domain == pushed.domain) {
+        if (--pushed.depth == 0) {
+            scheduler::marked_ranges.end();
+        }
     }
     return depth_unknown;
 }

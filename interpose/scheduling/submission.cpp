@@ -87,22 +87,26 @@ policy::Known Submission::price(const Work& work, std::optional<predictor::WorkK
     return durations.has_timed(*function) ? policy::Known::function : policy::Known::nothing;
 }
 
-void Submission::mark(predictor::WorkKey function, PointPlacer::Next& next) const {
+void Submission::place_point(const std::optional<predictor::WorkKey>& function,
+                             const std::optional<std::chrono::nanoseconds>& duration) {
+    PointPlacer& points = stream_->context.gpu.points();
     scheduler::RankKeeper& ranks = member_->ranks();
+    PointPlacer::Next next{duration, kind_ == WorkKind::graph};
     const bool is_long = timed_ && cost_ >= scheduler::Collectives::shortest_suspect;
-    if ((is_long || ranks.collectives().any()) && ranks.may_have_peers() &&
-        stream_->context.sampler.may_time() &&
-        stream_->context.gpu.points().uses_gates_in(stream_->context) && lack_of_queue_room() == nullptr) {
-        const auto its_mark = scheduler::Mark::of(function, cost_);
-        next.is_collective = ranks.collectives().has(its_mark);
-        next.mark = is_long || next.is_collective ? its_mark : scheduler::Mark{};
+    if ((is_long || ranks.collectives().any()) && kind_ == WorkKind::kernel && function &&
+        ranks.may_have_peers() && stream_->context.sampler.may_time() &&
+        points.uses_gates_in(stream_->context) && lack_of_queue_room() == nullptr) {
+        const auto mark = scheduler::Mark::of(*function, cost_);
+        next.is_collective = ranks.collectives().has(mark);
+        next.mark = is_long || next.is_collective ? mark : scheduler::Mark{};
     }
+    has_point_ = points.before(*stream_, next);
+    has_mark_ = has_point_ && next.mark.word != 0;
 }
 
 void Submission::predict_and_place(const Work& work) {
     scheduler::Profiler& profiler = member_->profiler();
     Sampler& sampler = stream_->context.sampler;
-    PointPlacer& points = stream_->context.gpu.points();
     const bool for_a_plan = outranked_ || profiler.wants_launches();
     const bool logged = for_a_plan && profiler.launch_log().has_room();
     const auto entered = logged ? shm::now() : 0ns;
@@ -135,12 +139,7 @@ void Submission::predict_and_place(const Work& work) {
         stream_->spacer.restart();
     }
     if (outranked_) {
-        PointPlacer::Next next{estimate.duration, kind_ == WorkKind::graph};
-        if (is_kernel && function) {
-            mark(*function, next);
-        }
-        has_point_ = points.before(*stream_, next);
-        has_mark_ = has_point_ && next.mark.word != 0;
+        place_point(function, estimate.duration);
     }
     if (abandoned()) {
         return;
@@ -160,7 +159,7 @@ void Submission::predict_and_place(const Work& work) {
         logging.launch.function = *function;
         logging.launch.call = is_kernel ? nullptr : work.call;
         logging.launch.graph = graph;
-        if (has_point_ && points.uses_gates_in(stream_->context)) {
+        if (has_point_ && stream_->context.gpu.points().uses_gates_in(stream_->context)) {
             logging.launch.gate_ns =
                 static_cast<std::uint16_t>(std::min<std::int64_t>((placed - entered).count(), UINT16_MAX));
         }

@@ -3,7 +3,6 @@
 #include <cstdint>
 #include <optional>
 
-#include "interpose/scheduling/points.hpp"
 #include "interpose/scheduling/stream.hpp"
 #include "scheduler/member.hpp"
 
@@ -71,8 +70,10 @@ private:
     policy::Known price(const Work& work, std::optional<predictor::WorkKey> function,
                         predictor::KernelProfile::Estimate& estimate);
     void predict_and_place(const Work& work);
-    /// Marks a kernel that is known to wait for other ranks, or is long enough to be found out.
-    void mark(predictor::WorkKey function, PointPlacer::Next& next) const;
+    /// If one is due. It marks a kernel that is known to wait for other ranks, or is long enough to be found
+    /// out.
+    void place_point(const std::optional<predictor::WorkKey>& function,
+                     const std::optional<std::chrono::nanoseconds>& duration);
     void count(bool succeeded);
 
     Stream* stream_ = nullptr;

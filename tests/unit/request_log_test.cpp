@@ -46,6 +46,7 @@ TEST_CASE("A reader of the request log never gets an entry that is being overwri
         }
         wrong += next != recent.count ? 1 : 0;
     }
+    writer.wait();
     CHECK(wrong == 0);
 }
 
