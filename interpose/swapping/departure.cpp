@@ -179,7 +179,9 @@ void Departure::answer(const scheduling::Gpu& gpu) {
     const shm::Membership& member = gpu.member().membership();
     shm::SwapWords& words = member.control().swap;
     const std::uint32_t rings = words.rings.load();
-    if (rings == words.answered.load()) {
+    // A library that came after the last look for bypasses is looked at first, in the next round.
+    if (rings == words.answered.load() ||
+        (!bypassed_ && !residence_.is_swapped() && loader::objects_loaded() != objects_checked_)) {
         return;
     }
     measure();
