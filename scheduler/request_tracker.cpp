@@ -4,6 +4,7 @@
 #include <utility>
 
 #include "scheduler/marked_ranges.hpp"
+#include "shm/table/gates.hpp"
 
 namespace deft::scheduler {
 namespace {
