@@ -96,5 +96,5 @@ def test_a_notebook_of_jupyterhub_is_scheduled_and_capped(server, tmp_path):
     assert "not recognized" not in done.stderr
     notebook = server.start(deft=False, env=json.loads(done.stdout))
     batch = server.start(priority="low")
-    assert notebook.do("memory_info")["total"] == batch.do("memory_info")["total"] // 4
+    assert notebook.do("memory_info")["total"] == server.start(deft=False).do("memory_info")["total"] // 4
     assert_holds(server, notebook, batch)

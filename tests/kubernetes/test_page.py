@@ -75,11 +75,10 @@ def test_from_installing_to_uninstalling_with_pods_running(cluster, kubelet, rig
     assert priorities(rig) == [75, 25]
     assert_holds(rig, urgent, background)
     status, usage = (
-        kubelet.exec(*shlex.split(line.removeprefix("kubectl -n deft exec daemonset/deft --")))
-        for line in look.splitlines()
+        shlex.split(line.removeprefix("kubectl -n deft exec daemonset/deft --")) for line in look.splitlines()
     )
-    assert str(urgent.pid) in status
-    assert "NAMESPACE" in usage
+    assert str(urgent.pid) in kubelet.exec(*status)
+    wait_until(lambda: "NAMESPACE" in kubelet.exec(*usage))
     assert "cuda_client" in kubelet.container(pods[0]).run(rig, ["/opt/deft/bin/deft", "status"]).stdout
 
     (upgrade,) = blocks("Upgrade")
