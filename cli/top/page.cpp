@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 
 #include "cli/status/swap.hpp"
+#include "support/text.hpp"
 
 namespace deft::cli::top {
 namespace {

@@ -3,6 +3,7 @@
 #include <atomic>
 #include <thread>
 
+#include "interpose/runtime/lifecycle.hpp"
 #include "interpose/scheduling/gpu.hpp"
 #include "shm/file/clock.hpp"
 

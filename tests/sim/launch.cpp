@@ -5,6 +5,7 @@
 #include <span>
 #include <string_view>
 #include <thread>
+#include <utility>
 
 #include "tests/sim/capacity.hpp"
 #include "tests/sim/entry.hpp"
