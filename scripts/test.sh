@@ -11,7 +11,7 @@ source "$(dirname "$0")/lib/setup.sh"
 test_without_gpu() {
     ensure_packages spin binutils libunwind8 tmux pocl-opencl-icd ocl-icd-libopencl1 clpeak
     ensure_promtool
-    ensure_python test bench opencl
+    ensure_python test opencl
     build_deft -DDEFT_BUILD_TESTS=ON
     say "Unit tests"
     ctest --test-dir "$build_dir" --output-on-failure --no-tests=error
