@@ -30,5 +30,5 @@ string(APPEND CMAKE_MODULE_LINKER_FLAGS " -Wl,--auxiliary=${sanitizer_runtime}")
 
 # The runtime calls Deft's dlsym and sigaction before it can serve instrumented code.
 cmake_language(DEFER CALL set_source_files_properties interpose/driver/loader.cpp interpose/routing/dlsym.cpp
-  interpose/libc/signals.cpp shm/file/bus_handler.cpp shm/file/bus_mask.cpp
+  interpose/routing/library_hooks.cpp interpose/libc/signals.cpp shm/file/bus_handler.cpp shm/file/bus_mask.cpp
   DIRECTORY interpose shm PROPERTIES COMPILE_OPTIONS -fno-sanitize=all)

@@ -31,12 +31,21 @@ bool is_in(const void* address, const char* library);
 /// privately. Its library stays loaded from then on, since callers keep the address.
 void* behind_deft(const char* name);
 
+/// For the names that reach dlsym. A sanitizer looks up the C library's functions, strcmp among them, before
+/// it can serve a call to one.
+[[gnu::always_inline]] constexpr bool begins_with(const char* name, const char* prefix) {
+    for (; name != nullptr && *prefix != '\0' && *name == *prefix; ++name) {
+        ++prefix;
+    }
+    return *prefix == '\0';
+}
+
 constexpr bool named_like_driver(const char* name) {
     return name != nullptr && name[0] == 'c' && name[1] == 'u' && name[2] >= 'A' && name[2] <= 'Z';
 }
 
 constexpr bool named_like_nvml(const char* name) {
-    return name != nullptr && name[0] == 'n' && name[1] == 'v' && name[2] == 'm' && name[3] == 'l';
+    return begins_with(name, "nvml");
 }
 
 }  // namespace deft::loader

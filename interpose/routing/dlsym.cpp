@@ -147,11 +147,15 @@ extern "C" [[gnu::used]] Answer deft_answer_dlsym(void* handle, const char* symb
     if (void* const entry = library_stand_in(handle, symbol, caller)) {
         return found(entry);
     }
-    if (void* const entry = nvtx::injection_for(handle, symbol)) {
+    if (void* const entry = loader::begins_with(symbol, "InitializeInjection")
+                                ? nvtx::injection_for(handle, symbol)
+                                : nullptr) {
         return found(entry);
     }
-    if (!loader::named_like_driver(symbol)) {
+    if (loader::begins_with(symbol, "clGet")) {
         opencl::note_lookup(handle, symbol);
+    }
+    if (!loader::named_like_driver(symbol)) {
         return loader::named_like_nvml(symbol) ? look_up_nvml(symbol, handle, caller) : forward();
     }
     if (opencl::is_vendors_own_call(symbol, caller)) {

@@ -18,7 +18,7 @@ namespace {
 struct HookedLibrary {
     std::string_view
         file_prefix;  ///< Only a prefix, since wheels add a hash to the names of their libraries.
-    std::string_view symbol_prefix;
+    const char* symbol_prefix;
     std::span<const LibraryHook> (*hooks)();
 
     [[nodiscard]] bool has_file(std::string_view path) const {
@@ -41,8 +41,7 @@ struct HookedSymbol {
 
 HookedSymbol hooked_symbol(const char* symbol) {
     for (const HookedLibrary& library : libraries) {
-        if (symbol != nullptr &&
-            std::strncmp(symbol, library.symbol_prefix.data(), library.symbol_prefix.size()) == 0) {
+        if (loader::begins_with(symbol, library.symbol_prefix)) {
             for (const LibraryHook& hook : library.hooks()) {
                 if (std::strcmp(hook.symbol, symbol) == 0) {
                     return {&library, &hook};

@@ -7,6 +7,7 @@ UNDER_ANY = {
     "test_memory_is_bounded_under_endless_shapes": "measures RSS, which the sanitizer's bookkeeping raises",
     "test_host_memory.py": "replaces malloc, as the sanitizer does",
     "test_opencl": "needs PoCL, which is not instrumented, and which only scripts/test.sh installs",
+    "test_sanitized_programs.py": "brings a sanitizer of its own",
     "RTLD_DEEPBIND": "sanitizers refuse RTLD_DEEPBIND",
 }
 SKIPS = {

@@ -253,7 +253,7 @@ TEST_CASE_METHOD(Pair, "The gates below are closed throughout every thread's sub
     const auto escapes = [this] {
         int count = 0;
         for (int i = 0; i < 20'000; ++i) {
-            urgent.beat(shm::soon());
+            urgent.control().heartbeat = shm::to_word(shm::soon());  // beat() is for one thread.
             tracker.submission_begins();
             count += holding() ? 0 : 1;
             tracker.submission_ends();
