@@ -15,6 +15,7 @@
 #include "config/table_dirs.hpp"
 #include "config/values.hpp"
 #include "support/file.hpp"
+#include "support/process_environment.hpp"
 #include "support/text.hpp"
 
 namespace deft {
@@ -40,8 +41,8 @@ void fill_in_folders(Options& options) {
 
 /// Of two entries with one name the first counts, as for getenv.
 std::string_view value_in(const char* const* environment, std::string_view variable) {
-    for (; environment != nullptr && *environment != nullptr; ++environment) {
-        if (const std::string_view entry = *environment;
+    while (const char* const text = environment != nullptr ? entry_at(environment++) : nullptr) {
+        if (const std::string_view entry = text;
             entry.starts_with(variable) && entry.substr(variable.size()).starts_with('=')) {
             return bare_value(entry.substr(variable.size() + 1));
         }
@@ -149,8 +150,8 @@ void keep_first_few(std::vector<std::string>& messages) {
 }
 
 void warn_of_strays(const char* const* environment, std::vector<std::string>& warnings) {
-    for (; environment != nullptr && *environment != nullptr; ++environment) {
-        const std::string_view entry = *environment;
+    while (const char* const text = environment != nullptr ? entry_at(environment++) : nullptr) {
+        const std::string_view entry = text;
         const std::size_t equals = entry.find('=');
         const std::string_view name = entry.substr(0, equals);
         if (equals == std::string_view::npos || bare_value(entry.substr(equals + 1)).empty()) {

@@ -5,6 +5,7 @@
 #include <mutex>
 #include <set>
 #include <string>
+#include <string_view>
 #include <vector>
 
 #include "support/per_process.hpp"
@@ -32,27 +33,34 @@ struct OwnEnvironment {
         return *std::ranges::find(*entries, nullptr);
     }
 
-    /// "NAME=", kept for good, since a reader may have picked it up.
-    std::set<std::string> placeholders;
+    /// The variable's entry, or else a free place.
+    char*& place_for(std::string_view name_and_sign) {
+        for (char** entry = current_environment(); entry != nullptr && *entry != nullptr; ++entry) {
+            if (std::string_view(*entry).starts_with(name_and_sign)) {
+                return *entry;
+            }
+        }
+        return free_place();
+    }
+
+    /// Each "NAME=value" is kept for good, since a reader may have picked it up.
+    std::set<std::string> texts;
 };
 
 }  // namespace
 
-// NOLINTBEGIN(concurrency-mt-unsafe): of a variable that exists, these only move pointers.
 void set_variable(const char* name, const char* value) {
     auto& own = per_process<OwnEnvironment>();
     const std::lock_guard lock(own.mutex);
     if (value == nullptr) {
-        ::unsetenv(name);
+        ::unsetenv(name);  // NOLINT(concurrency-mt-unsafe): it only moves pointers.
         return;
     }
-    if (std::getenv(name) == nullptr) {
-        const std::string& placeholder = *own.placeholders.insert(std::string(name) + "=").first;
-        std::atomic_ref(own.free_place())
-            .store(const_cast<char*>(placeholder.c_str()), std::memory_order_release);
-    }
-    ::setenv(name, value, 1);
+    const std::string name_and_sign = std::string(name) + "=";
+    const std::string& text = *own.texts.insert(name_and_sign + value).first;
+    // Release, so that no reader finds the entry before its text.
+    std::atomic_ref(own.place_for(name_and_sign))
+        .store(const_cast<char*>(text.c_str()), std::memory_order_release);
 }
-// NOLINTEND(concurrency-mt-unsafe)
 
 }  // namespace deft

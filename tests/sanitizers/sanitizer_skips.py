@@ -14,6 +14,7 @@ SKIPS = {
     "address": UNDER_ANY,
     "thread": UNDER_ANY
     | {
+        "test_a_signal_handler_may_exit_during_the_wait": "starts CUDA in a signal handler, on purpose",
         "test_fourteen_exclusive_starts": "counts threads, and the sanitizer has one",
         "test_threads_and_contexts_may_come_and_go": "libunwind locks after the sanitizer ends a thread",
         "test_the_predictor_sees_the_nodes": "bounds a time that the instrumented driver lengthens",
