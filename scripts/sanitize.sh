@@ -29,7 +29,7 @@ TSAN_OPTIONS+=:suppressions=$reports/.suppressions
 cp tests/sanitizers/thread.supp "$reports/.suppressions"
 
 plain_dir=$build_dir
-test_programs=(cuda_client simnvml simsmi)
+test_programs=(cuda_client simnvml simsmi simcublas)
 
 # Only the thread sanitizer must see into the client and the simulated driver, whose locks order Deft's accesses.
 borrow_test_programs() {
