@@ -8,6 +8,9 @@ UNDER_ANY = {
     "test_host_memory.py": "replaces malloc, as the sanitizer does",
     "test_opencl": "needs PoCL, which is not instrumented, and which only scripts/test.sh installs",
     "test_sanitized_programs.py": "brings a sanitizer of its own",
+    "test_thread_starts.py": "replaces pthread_create, as the sanitizer does",
+    "test_a_process_runs_on_without_room": "limits the address space, which the sanitizer needs",
+    "test_a_process_with_no_descriptor_left": "uses up the descriptors, and UBSan's checks need a pipe",
     "RTLD_DEEPBIND": "sanitizers refuse RTLD_DEEPBIND",
 }
 SKIPS = {
