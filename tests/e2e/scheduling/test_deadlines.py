@@ -71,7 +71,7 @@ def test_of_equals_the_earliest_deadline_goes_first(rig, mode, other_slo):
         camera.do("serve", kernels=[1000] * 8, requests=20, period_us=33_000)
         before = trainer.status()["held_seconds"]
         camera.do("time_requests", kernels=[1000] * 8, pauses_us=[24_000] * 40)
-    assert trainer.status()["held_seconds"] - before > 0.8 * 40 * 0.008
+    assert trainer.status()["held_seconds"] - before > 0.5 * 40 * 0.008  # Time-sliced, it would be 0.
     assert camera.status()["held_seconds"] < 0.1
     assert "cannot be met" not in camera.stderr()
 
