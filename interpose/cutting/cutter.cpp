@@ -152,13 +152,6 @@ private:
             product.a.columns, product.batches, outcome);
     }
 
-    void refuse(const char* reason) {
-        record_.refused = true;
-        record_.plan.reset();
-        save();
-        tell(fmt::format("runs whole, since {}", reason));
-    }
-
     /// A plan for longer pieces stays.
     void give_up_length(const char* reason) {
         record_.lengths_tried |= length();
@@ -166,6 +159,12 @@ private:
         if (!record_.plan) {
             tell(fmt::format("runs whole, since {}", reason));
         }
+    }
+
+    void refuse(const char* reason) {
+        record_.refused = true;
+        record_.plan.reset();
+        give_up_length(reason);
     }
 
     void learn_from(const Watch& seen) {
@@ -189,7 +188,7 @@ private:
         const auto cuts = predictor::cuts_for(call_.product.shape(), multiprocessors_, record_.time,
                                               piece_time_, record_.tile);
         if (cuts.empty() || (record_.plan && record_.plan->cut == cuts.front())) {
-            give_up_length("no cut of it has whole waves");
+            give_up_length("no further cut of it has whole waves");
             return;
         }
         const SoleUse use(call_.stream);

@@ -241,16 +241,6 @@ nanoseconds Sampler::waited_at_gate() const {
     return shm::waits_of(membership_.control(), shm::now()).total();
 }
 
-bool Sampler::others_worked_since(nanoseconds time) const {
-    bool found = false;
-    membership_.for_each_other(shm::now(), policy::stopped_after,
-                               [&](const shm::Slot& slot, shm::Status other) {
-                                   found = found || other.is(shm::Status::has_work) ||
-                                           shm::age(slot.control.burst_since.load(relaxed), time) < 0ns;
-                               });
-    return found;
-}
-
 void Sampler::learn_from(const Sample& sample) {
     const auto time = sample.timer.time();
     if (!time) {
@@ -271,8 +261,9 @@ void Sampler::learn_from(const Sample& sample) {
         constexpr nanoseconds longest_call = 20us;
         const nanoseconds duration = durations_.without_sharing(
             sample.key, sample.function, *time - std::min(sample.idle_call, longest_call), others);
-        meter_.correct_backlog(durations_.add_sample(sample.key, sample.function, duration,
-                                                     others > 0 || others_worked_since(sample.started_at)));
+        // The meter hears of time-slicing only at a heartbeat, which is too late for the first samples.
+        const bool in_company = others > 0 || membership_.others_worked_since(sample.started_at, shm::now());
+        meter_.correct_backlog(durations_.add_sample(sample.key, sample.function, duration, in_company));
     }
     correct_cost(sample, *time, others);
 }

@@ -95,8 +95,6 @@ private:
     Sample* claim(CUstream stream, std::optional<scheduler::Probe> probe);
     Sample* start(Sample* sample) const;
     [[nodiscard]] std::chrono::nanoseconds waited_at_gate() const;
-    /// The meter hears of time-slicing only at a heartbeat, which is too late for a process's first samples.
-    [[nodiscard]] bool others_worked_since(std::chrono::nanoseconds time) const;
     void learn_from(const Sample& sample);
     /// `time` is the sample's, and `others` the number of processes that it was time-sliced with.
     void correct_cost(const Sample& sample, std::chrono::nanoseconds time, unsigned others);

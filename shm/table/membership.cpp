@@ -119,6 +119,16 @@ unsigned Membership::others_running(nanoseconds now) const {
     return others;
 }
 
+bool Membership::others_worked_since(nanoseconds time, nanoseconds now) const {
+    bool found = false;
+    for_each_other(now, policy::stopped_after, [&](const Slot& slot, Status other) {
+        // Relaxed: the answer only decides how far one timing is believed.
+        found = found || other.is(Status::has_work) ||
+                age(slot.control.burst_since.load(relaxed), time) < nanoseconds(0);
+    });
+    return found;
+}
+
 policy::Verdict Membership::beat(nanoseconds now) const {
     Control& own = control();
     const bool in_burst = status().is(Status::in_burst);

@@ -78,6 +78,8 @@ public:
 
     /// How many other members have work and an open gate.
     [[nodiscard]] unsigned others_running(std::chrono::nanoseconds now) const;
+    /// Whether another member has work, or has begun a burst since that time.
+    [[nodiscard]] bool others_worked_since(std::chrono::nanoseconds time, std::chrono::nanoseconds now) const;
 
     /// Shows that the process runs, and settles its gate.
     policy::Verdict beat(std::chrono::nanoseconds now) const;
