@@ -149,9 +149,11 @@ def main() -> None:
             setup = Setup(bench, NATIVE, 16 * MIB, arguments.trials, steps=5)
         else:
             setup = Setup(bench, PYTORCH, 16 * GIB, arguments.trials, steps=40)
-        for part in (eviction, parking, cost):
+        for part in (eviction, cost, parking):
             with noting(failures):
-                targets += part(setup)
+                for target in part(setup):
+                    say("; ".join(target))  # So that a run that is cut short loses nothing.
+                    targets.append(target)
     table = text.table(["Target", "Case", "Measured", "Verdict"], targets)
     print(f"{'SIMULATED driver' if arguments.simulated else machine.gpu_name()}\n\n{table}")
     if failures:

@@ -24,8 +24,7 @@ void note_memory_that_stays() {
     if (static constinit std::atomic<bool> noted{false}; !noted.load() && !noted.exchange(true)) {
         log(LogLevel::warn,
             "DEFT_SWAP cannot move stream-ordered memory (cudaMallocAsync) from a graph, a green context or "
-            "a "
-            "pool other than the device's default one, so that stays on the GPU");
+            "a pool other than the device's default one, so that stays on the GPU");
         with_inventory(
             [](Inventory& inventory) { inventory.anchor = std::max(inventory.anchor, shm::Anchor::pool); });
     }
@@ -92,9 +91,15 @@ Answer serve(CUdeviceptr* address, std::size_t bytes, std::optional<CUmemoryPool
     return result == CUDA_SUCCESS || result == CUDA_ERROR_OUT_OF_MEMORY ? Answer(result) : std::nullopt;
 }
 
+/// The driver refuses such a call. The runtime then gives the thread a context, and makes it again.
+bool lacks_context(CUstream stream) {
+    return (stream == CU_STREAM_LEGACY || stream == CU_STREAM_PER_THREAD) &&
+           driver::current_context() == nullptr;
+}
+
 Answer serve_if_large(CUdeviceptr* address, std::size_t bytes, std::optional<CUmemoryPool> pool,
                       CUstream stream) {
-    if (address == nullptr || bytes <= largest_packed) {
+    if (address == nullptr || bytes <= largest_packed || lacks_context(stream)) {
         return std::nullopt;
     }
     const Answer answer = serve(address, bytes, pool, stream);

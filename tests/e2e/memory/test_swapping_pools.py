@@ -279,6 +279,18 @@ def test_a_created_pool_that_is_current_serves_its_own(rig):
     wait_until(lambda: client.status()["swap"]["anchor"] == "pool")
 
 
+@pytest.mark.parametrize("stream", ["default", "per_thread"])
+def test_a_call_that_fails_for_want_of_a_context_leaves_all_memory_movable(rig, stream):
+    """The first allocation of PyTorch's backward thread is such a call."""
+    client = start(rig)
+    failing = {"form": "async", "stream": stream, "bytes": 8 * MIB, "no_context": True}
+    assert client.result_of("take", **failing) == cuda.INVALID_CONTEXT
+    take(client, 8, stream=stream)
+    wait_until(lambda: client.status()["swap"]["resident_bytes"] == 8 * MIB)
+    assert client.status()["swap"]["anchor"] is None
+    assert client.stderr() == ""
+
+
 def test_a_capture_gets_its_own_memory_and_is_not_spoiled_by_other_streams(rig):
     client = start(rig)
     cached = take_and_give_back(client, 8)
