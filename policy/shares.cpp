@@ -1,6 +1,7 @@
 #include "policy/shares.hpp"
 
 #include <algorithm>
+#include <utility>
 
 namespace deft::policy {
 namespace {
@@ -25,7 +26,9 @@ Share share_among(std::span<Stake> busy, const Stake& own) {
         own_account += busy[i].account == own.account ? busy[i].weight : 0;
     }
     const double weight = own.account_weight * own.weight / own_account;
-    return {weight, weight / all_accounts};
+    const double others =
+        (all_accounts - weight) / static_cast<double>(std::max<std::size_t>(busy.size(), 2) - 1);
+    return {weight, weight / all_accounts, others > 0 ? std::max(weight / others, 1.0) : 1};
 }
 
 nanoseconds furthest_ahead(nanoseconds least, double weight, nanoseconds lump) {
@@ -42,12 +45,15 @@ void Spending::update(const Progress& progress) {
     silence_ += ran;
     const bool moved = progress.finished != last_.finished;
     if (moved) {
+        const nanoseconds passed = progress.now - moved_.now + std::exchange(unexplained_, 0ns);
         if (!runs_on_ && !(by_clock(last_) && by_clock(progress))) {
             // A crowd's slices are so short that one wrong duration would outweigh them. So the time behind
             // the closed gate is left out, whenever the next look comes.
             const bool left_crowds_slice = !progress.watched && !last_.watched && (paid_ > 0ns || had_slice_);
-            const nanoseconds shown = std::min(progress.finished - moved_.finished,
-                                               left_crowds_slice ? silence_ : progress.now - moved_.now);
+            const nanoseconds shown =
+                std::min(progress.finished - moved_.finished, left_crowds_slice ? silence_ : passed);
+            // A kernel that was running at this look is shown whole at the next.
+            unexplained_ = std::min<nanoseconds>(passed - std::min(std::max(shown, paid_), passed), slice);
             // After the last look in a slice, the clock has already seen about half of the running kernel.
             const bool follows_slice = progress.watched && moved_.in_slice && !progress.open && shown < slice;
             total_ += follows_slice ? shown / 2 : std::max(shown - paid_, 0ns);

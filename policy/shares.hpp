@@ -21,6 +21,7 @@ struct Stake {
 struct Share {
     double weight = 1;    ///< Its part of its account's weight.
     double fraction = 1;  ///< Of the time that its priority level gets.
+    double turns = 1;     ///< In a row, for one turn of an average other member. At least 1.
 };
 
 /// Accounts share by weight, and so do the members of one. `busy` includes `own`, and is left reordered.
@@ -75,6 +76,7 @@ private:
     Progress moved_;  ///< When `finished` last did. The next two count from then.
     std::chrono::nanoseconds silence_{0};
     std::chrono::nanoseconds paid_{0};
+    std::chrono::nanoseconds unexplained_{0};  ///< Time before then that no finished work accounts for.
     std::chrono::nanoseconds closed_at_{0};
     bool runs_on_ = false;
     bool had_slice_ = false;  ///< And no work has since been seen to finish outside one, with the gate open.

@@ -133,10 +133,12 @@ bool ShareKeeper::stay_near_equals(nanoseconds now) const {
     auto& word = membership_.control().virtual_time;
     const nanoseconds own = shm::stored_time(word.load());
     const nanoseconds most = policy::furthest_ahead(equals.least, weight_.load(relaxed), lump_.load(relaxed));
-    // A share that it could not use is not saved up.
+    // A share that it could not use is not saved up. It keeps its turns of this round, or a heavy member
+    // would lose them all whenever its host was slow for a moment.
     const bool cannot_use =
         host_is_slow_.load(relaxed) || membership_.gate().wait() >= policy::Wait::for_limit;
-    const nanoseconds least = cannot_use ? equals.least - weighted(slice_length()) : 0ns;
+    const auto round = std::chrono::duration_cast<nanoseconds>(slice_length() * turns_.load(relaxed));
+    const nanoseconds least = cannot_use ? equals.least - weighted(round) : 0ns;
     const nanoseconds wanted = std::min(std::max(own, least), most);
     return wanted != own && publish(word, wanted);
 }
@@ -242,6 +244,7 @@ nanoseconds ShareKeeper::step(const policy::Verdict& verdict, nanoseconds now) {
         contends || ran != books.ran || books.budget.has_lead() ? own_share(now) : policy::Share{};
     if (contends) {
         weight_.store(share.weight, relaxed);
+        turns_.store(share.turns, relaxed);
     }
     // The slot's totals may start anew, or miss a wait for a moment.
     ran_ += std::clamp(ran - books.ran, 0ns, std::max(now - books.at, 0ns));

@@ -108,6 +108,7 @@ private:
     double min_share_;
     std::atomic<std::chrono::nanoseconds> deadline_{};
     std::atomic<double> weight_{1};
+    std::atomic<double> turns_{1};
     std::atomic<unsigned> busy_equals_{1};
     std::atomic<bool> by_shares_{false};
     std::atomic<bool> host_is_slow_{false};

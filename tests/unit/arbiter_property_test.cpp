@@ -270,6 +270,28 @@ TEST_CASE("A slice is paid for by the clock, and other time by the meter, up to 
     CHECK(std::chrono::abs(spending.total() - total) < 1ms);
 }
 
+TEST_CASE("Kernels that span two looks are paid for in full") {
+    const nanoseconds kernel = GENERATE(300us, 700us, 1300us);
+    Spending spending;
+    for (nanoseconds now = 0ms; now <= 1s; now += 2ms) {
+        spending.update({now, now, now / kernel * kernel, true});
+    }
+    CHECK(spending.total() > 1s - 2 * kernel);
+    CHECK(spending.total() <= 1s);
+}
+
+TEST_CASE("A member has as many turns in a row as it outweighs the others") {
+    const Stake heavy{1, 9, 1};
+    const Stake light{2, 1, 1};
+    std::vector busy{heavy, light};
+    CHECK(share_among(busy, heavy).turns == Approx(9));
+    CHECK(share_among(busy, light).turns == 1);
+    busy.push_back(light);
+    CHECK(share_among(busy, heavy).turns == Approx(18));
+    busy = {heavy};
+    CHECK(share_among(busy, heavy).turns == 1);
+}
+
 TEST_CASE("A crowd's member does not pay for the wait between its slices, however dear its kernels look") {
     const bool looks_while_it_waits = GENERATE(false, true);
     const bool moves_before_closing = GENERATE(false, true);

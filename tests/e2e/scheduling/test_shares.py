@@ -2,6 +2,7 @@
 
 import os
 import signal
+import statistics
 
 import pytest
 from harness import wait_until
@@ -56,6 +57,14 @@ def test_a_heavy_process_keeps_its_share_across_the_gaps_between_its_steps(rig):
     assert (
         shares(in_steps(heavy, [500] * 10), saturate(light, us=5000))[0] > 0.7
     )  # It gets half if it loses each gap.
+
+
+def test_a_heavy_process_keeps_its_share_if_its_host_is_slow_at_the_start_of_each_step(rig):
+    heavy, light = rig.start(weight=9), rig.start()
+    kernels = [10] * 15 + [500] * 90
+    heavy.do("serve", kernels=kernels, host_us=200, thread="server", wait=False)
+    found = shares(lambda: heavy.completed() * statistics.mean(kernels) / 1e6, saturate(light, us=500))
+    assert found[0] > 0.78  # It gets under 0.65 if each slow start costs it the rest of its turns.
 
 
 def test_a_slow_host_does_not_leave_the_gpu_idle_in_its_slice(rig):
