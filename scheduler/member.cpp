@@ -68,6 +68,7 @@ void Member::watchdog_round() {
         shares_.restart();
         poller_.slot_changed();
     }
+    tracker_.note_late_end(now);
     const policy::Verdict verdict = membership_.beat(now);
 
     publish_gpu_time();

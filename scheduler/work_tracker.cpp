@@ -130,6 +130,14 @@ void WorkTracker::expect_end() {
     }
 }
 
+void WorkTracker::note_late_end(nanoseconds now) {
+    if (membership_.status().is(Status::finishes_soon) &&
+        now - shm::waits_of(membership_.control(), now).total() >
+            expected_end_.load(std::memory_order_relaxed)) {
+        set_finishes_soon(false);
+    }
+}
+
 void WorkTracker::set_finishes_soon(bool value) {
     if (membership_.set_flag(Status::finishes_soon, value) && membership_.gate().has_slice()) {
         shm::settle_all_gates(membership_.table());

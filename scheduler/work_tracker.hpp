@@ -82,6 +82,9 @@ public:
         }
     }
 
+    /// For the watchdog. Work that outlasts its prediction must not leave the next member's gate open.
+    void note_late_end(std::chrono::nanoseconds now);
+
     // Around a call in which the host waits for the GPU. The gates are closed when the first returns.
     void wait_begins();
     void wait_ends() {
