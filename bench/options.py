@@ -139,7 +139,8 @@ def methods(arguments: argparse.Namespace) -> dict[str, Method]:
 
 def parts(arguments: argparse.Namespace) -> list[str]:
     _check("--parts", arguments.parts, PARTS)
-    return list(arguments.parts or (QUICK_PARTS if arguments.quick else PARTS))
+    chosen = arguments.parts or (QUICK_PARTS if arguments.quick else PARTS)
+    return [part for part in PARTS if part in chosen]  # An early part must not disturb a later one.
 
 
 def selection(arguments: argparse.Namespace) -> Selection:

@@ -45,9 +45,11 @@ class Jobs:
             self._loaded.add((worker, workload))
         return self._workers[job][:count]
 
-    def step_alone(self, workload: str) -> float:
+    def step_alone(self, workload: str, seconds: float) -> float:
+        """Timed as long as a case is, since every figure inherits its error."""
         (worker,) = self.workers("one", workload)
-        return stats.mean_step(worker.call("steps", workload=workload, seconds=SETTLE_SECONDS)["boundaries"])
+        worker.call("steps", workload=workload, seconds=SETTLE_SECONDS)
+        return stats.mean_step(worker.call("steps", workload=workload, seconds=seconds)["boundaries"])
 
     def _configure(self, case: Case) -> None:
         limit = f"{case.percent}%" if case.kind == "limit" else "none"
@@ -107,7 +109,7 @@ class Fairness(Job):
             rig.dismiss_all()
             jobs = Jobs(rig, method)
             names = sorted({name for case in wanted for name in (case.many, case.one) if name})
-            alone = alone or {name: jobs.step_alone(name) for name in names}
+            alone = alone or {name: jobs.step_alone(name, self.watched_seconds) for name in names}
             for case in (case for case in wanted if case.method == method):
                 data = jobs.measure(case, self.watched_seconds, self.cells[case.key])
                 yield case.key, {"samples": self.cells[case.key], "step_alone": alone, **data}

@@ -192,6 +192,11 @@ def test_only_missing_short_or_differently_set_up_cells_are_measured_again():
     assert list(plan(results)) == [DEFT]
 
 
+def test_the_profiler_comes_after_the_timings_whatever_the_order_of_the_parts():
+    arguments = options.parser().parse_args(["--parts", "meter,cost,latency"])
+    assert options.parts(arguments) == ["latency", "cost", "meter"]
+
+
 def test_a_full_run_has_every_method_for_every_pair():
     cells = plan(Results(), "--full", "--parts", "latency")
     assert len([key for key in cells if key.method != "alone"]) == 4 * 2 * 5
