@@ -26,9 +26,12 @@ Share share_among(std::span<Stake> busy, const Stake& own) {
         own_account += busy[i].account == own.account ? busy[i].weight : 0;
     }
     const double weight = own.account_weight * own.weight / own_account;
-    const double others =
-        (all_accounts - weight) / static_cast<double>(std::max<std::size_t>(busy.size(), 2) - 1);
-    return {weight, weight / all_accounts, others > 0 ? std::max(weight / others, 1.0) : 1};
+    const double fraction = weight / all_accounts;
+    // Bounded, since the others' weight may be next to nothing.
+    constexpr double most_turns = 1000;
+    const double turns =
+        fraction * static_cast<double>(busy.size() - 1) / std::max(1 - fraction, 1 / most_turns);
+    return {weight, fraction, std::clamp(turns, 1.0, most_turns)};
 }
 
 nanoseconds furthest_ahead(nanoseconds least, double weight, nanoseconds lump) {
@@ -50,10 +53,10 @@ void Spending::update(const Progress& progress) {
             // A crowd's slices are so short that one wrong duration would outweigh them. So the time behind
             // the closed gate is left out, whenever the next look comes.
             const bool left_crowds_slice = !progress.watched && !last_.watched && (paid_ > 0ns || had_slice_);
-            const nanoseconds shown =
-                std::min(progress.finished - moved_.finished, left_crowds_slice ? silence_ : passed);
+            const nanoseconds most = left_crowds_slice ? silence_ : passed;
+            const nanoseconds shown = std::min(progress.finished - moved_.finished, most);
             // A kernel that was running at this look is shown whole at the next.
-            unexplained_ = std::min<nanoseconds>(passed - std::min(std::max(shown, paid_), passed), slice);
+            unexplained_ = std::clamp<nanoseconds>(most - std::max(shown, paid_), 0ns, slice);
             // After the last look in a slice, the clock has already seen about half of the running kernel.
             const bool follows_slice = progress.watched && moved_.in_slice && !progress.open && shown < slice;
             total_ += follows_slice ? shown / 2 : std::max(shown - paid_, 0ns);

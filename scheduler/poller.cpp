@@ -62,6 +62,7 @@ std::optional<nanoseconds> Poller::check_at(WorkTracker::Snapshot seen) {
     if (progress == Progress::working) {
         if (!seen.has_work()) {  // Its wait is over, which is like a new submission.
             tracker_.submission_begins();
+            tracker_.more_work_follows();
             tracker_.submission_ends();
         }
         return policy::never;

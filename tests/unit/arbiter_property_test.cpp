@@ -288,8 +288,11 @@ TEST_CASE("A member has as many turns in a row as it outweighs the others") {
     CHECK(share_among(busy, light).turns == 1);
     busy.push_back(light);
     CHECK(share_among(busy, heavy).turns == Approx(18));
-    busy = {heavy};
-    CHECK(share_among(busy, heavy).turns == 1);
+    busy = {heavy, {2, 1e-30, 1}};
+    CHECK(share_among(busy, heavy).turns == Approx(1000));
+    const Stake inexact{1, 3, 0.7};  // Its weight comes out just below that of its account.
+    busy = {inexact};
+    CHECK(share_among(busy, inexact).turns == 1);
 }
 
 TEST_CASE("A crowd's member does not pay for the wait between its slices, however dear its kernels look") {
@@ -310,6 +313,15 @@ TEST_CASE("A crowd's member does not pay for the wait between its slices, howeve
         }
     }
     CHECK(spending.total() == 10 * slice);
+}
+
+TEST_CASE("A crowd's member does not pay later for the wait before its slice") {
+    Spending spending;
+    spending.update({0ms, 0ms, 0ms, true, true});
+    spending.update({2ms, 2ms, 0ms});
+    spending.update({22ms, 2ms, 20ms, true});
+    spending.update({23ms, 3ms, 40ms, true});
+    CHECK(spending.total() == 3ms);
 }
 
 TEST_CASE("A very long kernel under a limit is paid for in full, also if its end is seen as the gate opens") {
