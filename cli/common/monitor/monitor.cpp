@@ -187,6 +187,8 @@ Usage Monitor::read() {
     for (auto& [key, followed] : followed_) {
         followed.watch.reset();  // The file may have been replaced.
     }
+    // Beside the counters that it divides. Looking up the processes takes long at the first reading.
+    const auto now = std::chrono::steady_clock::now();
     try {
         Survey survey = read_tables(dir_);
         known_users_.clear();
@@ -214,7 +216,6 @@ Usage Monitor::read() {
                                     [&](const DeviceUse& use) { return key_of(use.uuid) == followed.first; });
     });
 
-    const auto now = std::chrono::steady_clock::now();
     searched_at_ = read_at_ ? searched_at_ : now;
     usage.seconds = in_seconds(now - std::exchange(read_at_, now).value_or(now));
     for (DeviceUse& use : usage.devices) {
