@@ -124,7 +124,7 @@ bool ShareKeeper::charge(nanoseconds spent, nanoseconds at_least) {
     return true;
 }
 
-bool ShareKeeper::stay_near_equals(nanoseconds now) const {
+bool ShareKeeper::stay_near_equals(double turns, nanoseconds now) const {
     const Standing equals = standing(now);
     note_lag(equals);
     if (equals.least == policy::never) {
@@ -137,7 +137,7 @@ bool ShareKeeper::stay_near_equals(nanoseconds now) const {
     // would lose them all whenever its host was slow for a moment.
     const bool cannot_use =
         host_is_slow_.load(relaxed) || membership_.gate().wait() >= policy::Wait::for_limit;
-    const auto round = std::chrono::duration_cast<nanoseconds>(slice_length() * turns_.load(relaxed));
+    const auto round = std::chrono::duration_cast<nanoseconds>(slice_length() * turns);
     const nanoseconds least = cannot_use ? equals.least - weighted(round) : 0ns;
     const nanoseconds wanted = std::min(std::max(own, least), most);
     return wanted != own && publish(word, wanted);
@@ -244,12 +244,11 @@ nanoseconds ShareKeeper::step(const policy::Verdict& verdict, nanoseconds now) {
         contends || ran != books.ran || books.budget.has_lead() ? own_share(now) : policy::Share{};
     if (contends) {
         weight_.store(share.weight, relaxed);
-        turns_.store(share.turns, relaxed);
     }
     // The slot's totals may start anew, or miss a wait for a moment.
     ran_ += std::clamp(ran - books.ran, 0ns, std::max(now - books.at, 0ns));
     bool changed = keep_slices(verdict, ran_, now);
-    changed = (contends && stay_near_equals(now)) || changed;
+    changed = (contends && stay_near_equals(share.turns, now)) || changed;
 
     const nanoseconds had =
         now - std::exchange(books.at, now) - (reading.held - std::exchange(books.held, reading.held));

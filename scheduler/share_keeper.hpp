@@ -100,7 +100,7 @@ private:
     // The parts of a step. Each returns whether it has published something that concerns the gates.
     bool keep_slices(const policy::Verdict& verdict, std::chrono::nanoseconds ran,
                      std::chrono::nanoseconds now);
-    bool stay_near_equals(std::chrono::nanoseconds now) const;
+    bool stay_near_equals(double turns, std::chrono::nanoseconds now) const;
     [[nodiscard]] std::chrono::nanoseconds next_step_in(const policy::Verdict& verdict) const;
 
     const shm::Membership& membership_;
@@ -108,7 +108,6 @@ private:
     double min_share_;
     std::atomic<std::chrono::nanoseconds> deadline_{};
     std::atomic<double> weight_{1};
-    std::atomic<double> turns_{1};
     std::atomic<unsigned> busy_equals_{1};
     std::atomic<bool> by_shares_{false};
     std::atomic<bool> host_is_slow_{false};

@@ -211,6 +211,11 @@ inline CUcontext current_context() {
     return context;
 }
 
+/// Such a handle names a stream of the calling thread's context.
+inline bool is_default_stream(CUstream stream) {
+    return stream == CU_STREAM_LEGACY || stream == CU_STREAM_PER_THREAD;
+}
+
 /// Surrounds Deft's own calls: makes `context` current, and the thread's capture mode relaxed. In any other
 /// mode a query or a registration would invalidate a capture on some unrelated stream.
 class Scope {

@@ -103,7 +103,7 @@ void capture_ended(CUstream origin) {
 
 void stream_ends(CUstream stream) {
     // The driver refuses to destroy a default stream.
-    if (stream != nullptr && stream != CU_STREAM_LEGACY && stream != CU_STREAM_PER_THREAD) {
+    if (stream != nullptr && !driver::is_default_stream(stream)) {
         invalidate_stream_caches();
         for (Gpu* gpu : gpus()) {
             guarded([&] { gpu->streams().retire(stream, nullptr); });

@@ -61,7 +61,7 @@ Stream* look_up(CUstream handle, CUcontext context_handle) {
 
 /// What the cache must hold for this handle now.
 CachedStream wanted_entry(CUstream handle) {
-    const bool is_default = handle == CU_STREAM_LEGACY || handle == CU_STREAM_PER_THREAD;
+    const bool is_default = driver::is_default_stream(handle);
     // Relaxed: an application that uses a handle again has itself ordered that after the destruction.
     return {handle, is_default ? driver::current_context() : nullptr,
             current_epoch.load(std::memory_order_relaxed)};

@@ -93,8 +93,7 @@ Answer serve(CUdeviceptr* address, std::size_t bytes, std::optional<CUmemoryPool
 
 /// The driver refuses such a call. The runtime then gives the thread a context, and makes it again.
 bool lacks_context(CUstream stream) {
-    return (stream == CU_STREAM_LEGACY || stream == CU_STREAM_PER_THREAD) &&
-           driver::current_context() == nullptr;
+    return driver::is_default_stream(stream) && driver::current_context() == nullptr;
 }
 
 Answer serve_if_large(CUdeviceptr* address, std::size_t bytes, std::optional<CUmemoryPool> pool,

@@ -1,5 +1,6 @@
 """Clients that always have work, and the GPU time that they get."""
 
+import statistics
 import time
 
 from harness import wait_until
@@ -13,9 +14,9 @@ def saturate(client, us=200):
 
 
 def in_steps(client, kernels, **arguments):
-    """The same in steps that it waits for, of kernels of one length."""
+    """The same in steps that it waits for. Each kernel counts at the mean of their lengths."""
     client.do("serve", kernels=kernels, thread="server", wait=False, **arguments)
-    return lambda: client.completed() * kernels[0] / 1e6
+    return lambda: client.completed() * statistics.mean(kernels) / 1e6
 
 
 def uses(*clocks, seconds=1.5):

@@ -2,7 +2,6 @@
 
 import os
 import signal
-import statistics
 
 import pytest
 from harness import wait_until
@@ -62,16 +61,14 @@ def test_a_heavy_process_keeps_its_share_across_the_gaps_between_its_steps(rig):
 def test_a_heavy_process_keeps_its_share_if_its_host_is_slow_at_the_start_of_each_step(rig):
     heavy, light = rig.start(weight=9), rig.start()
     kernels = [10] * 15 + [500] * 90
-    heavy.do("serve", kernels=kernels, host_us=200, thread="server", wait=False)
-    found = shares(lambda: heavy.completed() * statistics.mean(kernels) / 1e6, saturate(light, us=500))
+    found = shares(in_steps(heavy, kernels, host_us=200), saturate(light, us=500))
     assert found[0] > 0.78  # It gets under 0.65 if each slow start costs it the rest of its turns.
 
 
 def test_work_that_outlasts_its_prediction_is_not_time_sliced_with_the_next_slice(rig):
     heavy, light = rig.start(weight=9), rig.start()
     kernels = [10] * 30 + [1500] * 30  # Only an argument tells them apart.
-    heavy.do("serve", kernels=kernels, host_us=200, thread="server", wait=False)
-    found = shares(lambda: heavy.completed() * statistics.mean(kernels) / 1e6, saturate(light, us=500))
+    found = shares(in_steps(heavy, kernels, host_us=200), saturate(light, us=500))
     assert found[0] > 0.66
 
 
