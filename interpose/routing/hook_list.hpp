@@ -129,8 +129,8 @@
     ONE(cuArrayDestroy, , 2000, Counted<memory::destroy_array>) \
     ONE(cuMipmappedArrayCreate, , 5000, Counted<memory::create_mipmapped>) \
     ONE(cuMipmappedArrayDestroy, , 5000, Counted<memory::destroy_mipmapped>) \
-    BOTH(cuMemAllocAsync, , 11020, _ptsz, 11020, With<swapping::allocate_in_stream>::In<Uncountable<memory::allocate_in_stream>>) \
-    BOTH(cuMemAllocFromPoolAsync, , 11020, _ptsz, 11020, With<swapping::allocate_from_pool>::In<Uncountable<memory::allocate_from_pool>>) \
+    BOTH(cuMemAllocAsync, , 11020, _ptsz, 11020, With<swapping::allocate_in_stream>::In<With<swapping::leave_in_stream>::In<Uncountable<memory::allocate_in_stream>>>) \
+    BOTH(cuMemAllocFromPoolAsync, , 11020, _ptsz, 11020, With<swapping::allocate_from_pool>::In<With<swapping::leave_to_pool>::In<Uncountable<memory::allocate_from_pool>>>) \
     BOTH(cuMemFreeAsync, , 11020, _ptsz, 11020, With<swapping::free_in_stream>::In<Counted<memory::free_in_stream>>) \
     ONE(cuMemPoolCreate, , 11020, Counted<memory::create_pool>) \
     ONE(cuMemPoolDestroy, , 11020, With<swapping::destroy_pool>::In<Counted<memory::destroy_pool>>) \

@@ -31,6 +31,11 @@ CUresult set_pool_attribute(PFN_cuMemPoolSetAttribute_v11020 real, CUmemoryPool 
 CUresult set_pool_access(PFN_cuMemPoolSetAccess_v11020 real, CUmemoryPool pool, const CUmemAccessDesc* access,
                          std::size_t count);
 CUresult destroy_pool(PFN_cuMemPoolDestroy_v11020 real, CUmemoryPool pool);
+// For the allocations that allocate_in_stream and allocate_from_pool leave to the driver.
+CUresult leave_in_stream(PFN_cuMemAllocAsync_v11020 real, CUdeviceptr* address, std::size_t bytes,
+                         CUstream stream);
+CUresult leave_to_pool(PFN_cuMemAllocFromPoolAsync_v11020 real, CUdeviceptr* address, std::size_t bytes,
+                       CUmemoryPool pool, CUstream stream);
 
 /// Empty if the call is left to the driver.
 using Answer = std::optional<CUresult>;

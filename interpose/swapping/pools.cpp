@@ -20,14 +20,18 @@ namespace {
 
 using State = Block::State;
 
-void note_memory_that_stays() {
-    if (static constinit std::atomic<bool> noted{false}; !noted.load() && !noted.exchange(true)) {
+/// Only a call that has succeeded leaves memory. Some fail routinely, such as a thread's first one, after
+/// which the runtime gives it a context and makes the call again.
+CUresult note_memory_that_stays(CUresult result, std::size_t bytes) {
+    if (static constinit std::atomic<bool> noted{false};
+        result == CUDA_SUCCESS && bytes > largest_packed && !noted.load() && !noted.exchange(true)) {
         log(LogLevel::warn,
             "DEFT_SWAP cannot move stream-ordered memory (cudaMallocAsync) from a graph, a green context or "
             "a pool other than the device's default one, so that stays on the GPU");
         with_inventory(
             [](Inventory& inventory) { inventory.anchor = std::max(inventory.anchor, shm::Anchor::pool); });
     }
+    return result;
 }
 
 /// 0 if no cached block fits, with at most a quarter to spare. The stream's own need no look at their fences.
@@ -72,7 +76,10 @@ CUresult grow(CUmemoryPool pool, CUdeviceptr& address, std::size_t bytes, const 
 
 /// Without a `pool`, it is the device's current one.
 Answer serve(CUdeviceptr* address, std::size_t bytes, std::optional<CUmemoryPool> pool, CUstream handle) {
-    const std::optional<Stream> stream = passing_through() ? std::nullopt : find_stream(handle);
+    if (address == nullptr || bytes <= largest_packed || passing_through()) {
+        return std::nullopt;
+    }
+    const std::optional<Stream> stream = find_stream(handle);
     if (!stream || !can_swap_on(stream->context.device)) {
         return std::nullopt;
     }
@@ -91,23 +98,6 @@ Answer serve(CUdeviceptr* address, std::size_t bytes, std::optional<CUmemoryPool
     return result == CUDA_SUCCESS || result == CUDA_ERROR_OUT_OF_MEMORY ? Answer(result) : std::nullopt;
 }
 
-/// The driver refuses such a call. The runtime then gives the thread a context, and makes it again.
-bool lacks_context(CUstream stream) {
-    return driver::is_default_stream(stream) && driver::current_context() == nullptr;
-}
-
-Answer serve_if_large(CUdeviceptr* address, std::size_t bytes, std::optional<CUmemoryPool> pool,
-                      CUstream stream) {
-    if (address == nullptr || bytes <= largest_packed || lacks_context(stream)) {
-        return std::nullopt;
-    }
-    const Answer answer = serve(address, bytes, pool, stream);
-    if (!answer) {
-        note_memory_that_stays();
-    }
-    return answer;
-}
-
 /// Under the inventory's lock.
 void note_fenced(const Inventory& inventory, CUmemoryPool pool) {
     if (pool == nullptr || inventory.pool(pool).release_threshold != UINT64_MAX) {
@@ -118,11 +108,21 @@ void note_fenced(const Inventory& inventory, CUmemoryPool pool) {
 }  // namespace
 
 Answer allocate_in_stream(CUdeviceptr* address, std::size_t bytes, CUstream stream) {
-    return serve_if_large(address, bytes, std::nullopt, stream);
+    return serve(address, bytes, std::nullopt, stream);
 }
 
 Answer allocate_from_pool(CUdeviceptr* address, std::size_t bytes, CUmemoryPool pool, CUstream stream) {
-    return serve_if_large(address, bytes, pool, stream);
+    return serve(address, bytes, pool, stream);
+}
+
+CUresult leave_in_stream(PFN_cuMemAllocAsync_v11020 real, CUdeviceptr* address, std::size_t bytes,
+                         CUstream stream) {
+    return note_memory_that_stays(real(address, bytes, stream), bytes);
+}
+
+CUresult leave_to_pool(PFN_cuMemAllocFromPoolAsync_v11020 real, CUdeviceptr* address, std::size_t bytes,
+                       CUmemoryPool pool, CUstream stream) {
+    return note_memory_that_stays(real(address, bytes, pool, stream), bytes);
 }
 
 Answer free_in_stream(CUdeviceptr address, CUstream handle) {

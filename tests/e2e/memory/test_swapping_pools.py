@@ -279,12 +279,18 @@ def test_a_created_pool_that_is_current_serves_its_own(rig):
     wait_until(lambda: client.status()["swap"]["anchor"] == "pool")
 
 
-@pytest.mark.parametrize("stream", ["default", "per_thread"])
-def test_a_call_that_fails_for_want_of_a_context_leaves_all_memory_movable(rig, stream):
-    """The first allocation of PyTorch's backward thread is such a call."""
+@pytest.mark.parametrize(
+    ("stream", "fault", "error"),
+    [
+        ("default", {"form": "async", "no_context": True}, cuda.INVALID_CONTEXT),
+        ("per_thread", {"form": "async", "no_context": True}, cuda.INVALID_CONTEXT),
+        ("side", {"form": "pool", "wrong": True}, cuda.INVALID_VALUE),
+    ],
+)
+def test_a_call_that_fails_leaves_all_memory_movable(rig, stream, fault, error):
+    """The first allocation of PyTorch's backward thread fails for want of a context."""
     client = start(rig)
-    failing = {"form": "async", "stream": stream, "bytes": 8 * MIB, "no_context": True}
-    assert client.result_of("take", **failing) == cuda.INVALID_CONTEXT
+    assert client.result_of("take", stream=stream, bytes=8 * MIB, **fault) == error
     take(client, 8, stream=stream)
     wait_until(lambda: client.status()["swap"]["resident_bytes"] == 8 * MIB)
     assert client.status()["swap"]["anchor"] is None
