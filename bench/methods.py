@@ -18,6 +18,7 @@ DEFT_NO_SHARE = "deft-no-share"
 DEFT_WHOLE = "deft-whole"
 DEFT_TUNED = "deft-tuned"  # Its options are changed with `deft set` as it runs.
 DEFT_DEADLINE = "deft-deadline"  # Not a Method: the processes of DEFT, while the urgent one has a deadline.
+DEFT_AGAIN = "deft-again"  # Not a Method: the processes of DEFT, once they have checked their products.
 SHARE_PERCENT = 10
 DEADLINE_MS = 10
 
@@ -66,7 +67,7 @@ def sync_name(every: int) -> str:
 def is_rival(name: str) -> bool:
     """Whether a method in the results is MPS or a peer."""
     return name == MPS or not (
-        name in (ALONE, DEFT_DEADLINE, *built_in([])) or re.fullmatch(r"sync-\d+", name)
+        name in (ALONE, DEFT_DEADLINE, DEFT_AGAIN, *built_in([])) or re.fullmatch(r"sync-\d+", name)
     )
 
 

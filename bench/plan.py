@@ -4,7 +4,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass
 
-from .methods import ALONE, DEFT, DEFT_DEADLINE, DEFT_TUNED, TIME_SLICING, Method
+from .methods import ALONE, DEFT, DEFT_AGAIN, DEFT_DEADLINE, DEFT_TUNED, TIME_SLICING, Method
 from .rig import Rig
 from .store import Data, Key, Results
 from .workloads import Pair, Suite
@@ -72,7 +72,7 @@ class Job(ABC):
 def running_method(key: Key) -> str:
     if key.method in (ALONE, TIME_SLICING):
         return TIME_SLICING
-    if key.method == DEFT_DEADLINE:
+    if key.method in (DEFT_DEADLINE, DEFT_AGAIN):
         return DEFT
     return DEFT_TUNED if key.part == PREDICTOR else key.method
 

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from . import figures, text
 from .arrivals import BUSY_GENERATIONS, GENERATIONS, PERIODIC
 from .fairness.figures import fairness_section
-from .methods import ALONE, DEADLINE_MS, DEFT_DEADLINE, DEFT_NO_URGENT, DEFT_WHOLE, SHARE_PERCENT
+from .methods import ALONE, DEADLINE_MS, DEFT_AGAIN, DEFT_DEADLINE, DEFT_NO_URGENT, DEFT_WHOLE, SHARE_PERCENT
 from .parts import products, serving
 from .parts.latency import SETTLE_SECONDS
 from .plan import PUBLISHED_QUEUED_REQUESTS, PUBLISHED_REQUESTS, running_method
@@ -158,7 +158,8 @@ def _serving(results: Results) -> Iterator[str]:
             "the queue, and grows with the window where a method cannot keep up. Requests that are unserved "
             "when the window is cut short count with their wait until then. These rows are marked ! below "
             f"{PUBLISHED_QUEUED_REQUESTS} requests. {DEFT_DEADLINE} is Deft after "
-            f"`deft set --slo {DEADLINE_MS}ms` for the urgent process."
+            f"`deft set --slo {DEADLINE_MS}ms` for the urgent process. {DEFT_AGAIN} repeats Deft's row "
+            "afterwards, since the first one includes the one-time checks of the background's products."
         )
         header = ["Urgent", "Arrivals", "Background", "Method", "Requests", "Latency, ms", "Throughput"]
         header += ["Added, ms", "Times alone", "Busy", f"Over {DEADLINE_MS} ms"]

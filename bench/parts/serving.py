@@ -7,7 +7,7 @@ from itertools import accumulate
 from typing import NamedTuple
 
 from ..arrivals import BUSY_GENERATIONS, RANDOM, RATES, Arrival
-from ..methods import DEADLINE_MS, DEFT, DEFT_DEADLINE, MPS, TIME_SLICING
+from ..methods import DEADLINE_MS, DEFT, DEFT_AGAIN, DEFT_DEADLINE, MPS, TIME_SLICING
 from ..plan import Job, Selection
 from ..rig import Rig
 from ..store import Data, Key
@@ -86,7 +86,7 @@ def _job(case: Case, selection: Selection) -> Job:
     (background, urgent), arrival = case
     methods = selection.serving_methods
     if arrival == USUAL_ARRIVAL and DEFT in methods:
-        methods += (DEFT_DEADLINE,)
+        methods += (DEFT_DEADLINE,) + (DEFT_AGAIN,) * (background in selection.suite.long_products)
     keys = keys_of(PART, background, [urgent], arrival, methods)
     if not arrival.poisson:
         return Eager(background, arrival, dict.fromkeys(keys, selection.requests))
