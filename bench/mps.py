@@ -6,6 +6,7 @@ from pathlib import Path
 
 CONTROL = "nvidia-cuda-mps-control"
 CONTROL_SECONDS = 15
+MOST_CLIENTS = 48
 MPS_ERRORS = (OSError, subprocess.SubprocessError)
 
 

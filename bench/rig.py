@@ -95,7 +95,7 @@ class Rig:
                         )
                 for reply in self._gather(batch):
                     self.description.update(reply)
-        self._check_mps()
+        self.check_mps()
 
     @staticmethod
     def _batches(workers: list[Worker], loads: Mapping[Worker, list[str]]) -> Iterator[list[Worker]]:
@@ -167,7 +167,7 @@ class Rig:
             raise MethodError from error
         return self._mps
 
-    def _check_mps(self) -> None:
+    def check_mps(self) -> None:
         if self._mps and MPS not in self.failures:
             with contextlib.suppress(*MPS_ERRORS):
                 if self._mps.has_server():

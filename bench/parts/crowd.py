@@ -8,6 +8,7 @@ from typing import Any
 from ..arrivals import RANDOM
 from ..console import say
 from ..methods import ALONE, MPS, TIME_SLICING
+from ..mps import MOST_CLIENTS
 from ..plan import Job, Selection, running_method
 from ..process import Worker
 from ..rig import START_SECONDS, Rig
@@ -139,6 +140,8 @@ class Crowd(Job):
                 return
             with rig.guard():
                 processes = Processes(rig, method)
+                if method == MPS:
+                    rig.check_mps()
                 for key in sorted((key for key in self.cells if running_method(key) == method), key=size_of):
                     if key.method != ALONE:
                         step_alone = step_alone or _step_alone(processes)
@@ -155,10 +158,10 @@ def _step_alone(plain: Processes) -> float:
 
 def jobs(selection: Selection) -> Iterator[Job]:
     cells = {Key("crowd", "", URGENT, "", ALONE): selection.requests}
-    # MPS takes too few clients.
-    for method in (method for method in selection.main_methods if method != MPS):
+    for method in selection.serving_methods:
         if method == TIME_SLICING:
             cells[key_of(selection.crowds[0], method)] = min(SLICED_REQUESTS, selection.requests)
         else:
-            cells.update({key_of(size, method): selection.requests for size in selection.crowds})
+            sizes = [size for size in selection.crowds if method != MPS or size < MOST_CLIENTS]
+            cells.update({key_of(size, method): selection.requests for size in sizes})
     yield Crowd(cells)

@@ -172,7 +172,7 @@ def latency_jobs(selection: Selection) -> Iterator[Job]:
 
 def arrival_jobs(selection: Selection) -> Iterator[Job]:
     background, urgent = selection.backgrounds[0], selection.urgents[0]
-    methods = selection.methods if selection.full else selection.main_methods
+    methods = selection.methods if selection.full else selection.serving_methods
     cases = [*((urgent, load) for load in LOADS), (selection.suite.eager_urgent, RANDOM)]
     for name, arrival in cases:
         yield compare("arrivals", background, [name], arrival, methods, selection.requests)

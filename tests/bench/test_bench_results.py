@@ -205,7 +205,15 @@ def test_a_full_run_has_every_method_for_every_pair():
 def test_rivals_run_beside_every_background_and_in_few_parts():
     keys = [key for key in plan(Results(), "--peer", "x", "", "") if key.method in ("mps", "x")]
     assert {key.part for key in keys if key.method == "x"} == {"latency", "cost"}
-    assert {key.part for key in keys if key.method == "mps"} == {"latency", "cost", "serving", "products"}
+    assert {key.part for key in keys if key.method == "mps"} == {
+        "latency",
+        "cost",
+        "arrivals",
+        "serving",
+        "products",
+        "crowd",
+    }
+    assert [key.variant for key in keys if key.part == "crowd"] == ["32 workers"]
     assert len([key for key in keys if key.part == "latency" and key.urgent == "resnet50-graph"]) == 2 * 4
 
 
