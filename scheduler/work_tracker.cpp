@@ -15,6 +15,15 @@ using namespace std::chrono_literals;
 using shm::Status;
 using std::chrono::nanoseconds;
 
+namespace {
+
+/// For how long in all a busy host may keep a thread from launching the rest of a burst.
+constexpr nanoseconds most_hiccups = 10ms;
+/// A host that waits later than this after its work has finished does not end its bursts by waiting.
+constexpr nanoseconds prompt_wait = 1ms;
+
+}  // namespace
+
 bool WorkTracker::try_exclude_others() {
     Snapshot seen = snapshot();
     if (seen.open_calls() != 1 || !word_.compare_exchange_strong(seen.word_, seen.word_ | exclusive_bit)) {
@@ -48,9 +57,11 @@ WorkTracker::Change WorkTracker::work_arrives(std::uint64_t what) {
     const bool resumed = resumes_burst(what, now);
     if (!resumed) {
         begin_burst(now);
-        began_with_ = what;
+        note_first_launch(what);
     } else if (gap < history_.bridge) {
         history_.grace = 0ns;  // Requests that have queued up run together, and so share two switches.
+    } else if (gap >= pause_.length()) {
+        hiccups_left_ -= gap;
     }
     if (late_.in_stretch()) {
         history_.left_open_at = late_.open() ? std::optional(now) : std::nullopt;
@@ -58,6 +69,7 @@ WorkTracker::Change WorkTracker::work_arrives(std::uint64_t what) {
         begin_stretch(what, now);
     }
     host_has_waited_.store(false, std::memory_order_relaxed);
+    waited_late_ = false;
     history_.finished_at = history_.predicted_end = policy::never;
     shares_.work_arrives(now);
     publish(now);
@@ -75,11 +87,25 @@ WorkTracker::Change WorkTracker::work_arrives(std::uint64_t what) {
     return resumed ? Change::burst_resumed : Change::burst_began;
 }
 
+void WorkTracker::note_first_launch(std::uint64_t what) {
+    const std::uint64_t last = std::exchange(began_with_, what);
+    std::ranges::replace(awaited_, last, std::uint64_t{0});
+    awaited_[bursts_ % awaited_.size()] =
+        host_has_waited_.load(std::memory_order_relaxed) && !waited_late_ ? last : 0;
+    hiccups_left_ = what != 0 && std::ranges::count(awaited_, what) > 0 ? most_hiccups : 0ns;
+}
+
 bool WorkTracker::resumes_burst(std::uint64_t what, nanoseconds now) const {
-    // Work that begins as the burst did, once the host has its results, is the next request.
-    const bool starts_over = what == began_with_ && host_has_waited_.load(std::memory_order_relaxed);
-    return burst_open_ && !requests_.separates(now - history_.finished_at) &&
-           (starts_over ? now < history_.finished_at + history_.bridge : history_.in_burst(now));
+    const nanoseconds gap = now - history_.finished_at;
+    if (!burst_open_ || requests_.separates(gap)) {
+        return false;
+    }
+    if (what != began_with_) {
+        return history_.in_burst(now);
+    }
+    // Work that begins as the burst did is likely to be the next request, above all after a wait.
+    return gap < history_.bridge ||
+           (gap < pause_.length() && !host_has_waited_.load(std::memory_order_relaxed));
 }
 
 void WorkTracker::begin_stretch(std::uint64_t what, nanoseconds now) {
@@ -150,10 +176,12 @@ void WorkTracker::queried(bool finished) {
 }
 
 void WorkTracker::host_needs_work() {
-    host_has_waited_.store(true, std::memory_order_relaxed);
-    if (in_stretch_.load()) {
+    const bool first = !host_has_waited_.exchange(true, std::memory_order_relaxed);
+    if (in_stretch_.load() || (first && !snapshot().has_work())) {
         const std::lock_guard lock(mutex_);
         const nanoseconds now = shm::now();
+        waited_late_ = waited_late_ || (first && now - prompt_wait > history_.finished_at);
+        history_.pause = pause_.length();
         history_.left_open_at.reset();
         publish(now);  // First, since learning takes a moment.
         end_stretch(now);
@@ -208,7 +236,9 @@ nanoseconds WorkTracker::work_runs_out(Snapshot seen, nanoseconds now) {
     }
     history_.finished_at = now;
     history_.bridge = bridge_.length();
-    history_.pause = pause_.length();
+    // A host that ends such bursts by waiting, and has not waited yet, is only slow to launch the rest.
+    history_.pause =
+        std::max(pause_.length(), host_has_waited_.load(std::memory_order_relaxed) ? 0ns : hiccups_left_);
     query_failed_.store(false);
     late_.work_runs_out(now);
     account_.work_runs_out(now);
@@ -298,7 +328,9 @@ nanoseconds WorkTracker::refresh(nanoseconds now, Snapshot seen, nanoseconds pre
     now = std::max(now, history_.burst_start);
     publish(now);
     const policy::Demand& demand = published_.demand;
-    const nanoseconds burst_end = burst_open_ && !history_.has_work() ? history_.burst_end() : policy::never;
+    // A wait of the host may end the burst early.
+    const nanoseconds burst_end =
+        burst_open_ && !history_.has_work() ? std::min(history_.burst_end(), now + 1ms) : policy::never;
     const nanoseconds silent_at = history_.has_work() && history_.left_open_at
                                       ? *history_.left_open_at + policy::longest_silence
                                       : policy::never;

@@ -168,6 +168,7 @@ private:
 
     void wait_for_admission();
     Change work_arrives(std::uint64_t what);
+    void note_first_launch(std::uint64_t what);
     [[nodiscard]] bool resumes_burst(std::uint64_t what, std::chrono::nanoseconds now) const;
     void begin_stretch(std::uint64_t what, std::chrono::nanoseconds now);
     void end_stretch(std::chrono::nanoseconds now);
@@ -209,6 +210,11 @@ private:
     policy::HoldAccount account_;
     RequestTracker requests_;
     Published published_;
+
+    /// How each of the latest bursts began, if the host ended it by waiting. Otherwise 0.
+    std::array<std::uint64_t, policy::largest_group> awaited_{};
+    std::chrono::nanoseconds hiccups_left_{0};
+    bool waited_late_ = false;
 
     bool burst_open_ = false;
     std::uint64_t bursts_ = 0;

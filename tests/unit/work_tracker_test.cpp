@@ -126,6 +126,59 @@ TEST_CASE_METHOD(Pair, "Work that begins as the burst did, after a wait, is the 
     CHECK_FALSE(holding());
 }
 
+TEST_CASE_METHOD(Pair, "A hiccup of the host does not split a burst that it is going to wait for") {
+    const auto launch = [this](std::uint64_t what) {
+        std::this_thread::sleep_for(3ms);  // Too long to teach a pause.
+        const Change change = tracker.submission_begins(what);
+        tracker.submission_ends();
+        return change;
+    };
+    const auto wait = [this] {
+        tracker.wait_begins();
+        tracker.wait_ends();
+    };
+    const auto stays_open = [this] {
+        const auto end = shm::now();
+        finish(end);
+        tracker.refresh(end + 5ms);
+        CHECK_FALSE(holding());
+        return tracker.log(0).current.has_value();
+    };
+    for (const std::uint64_t stage : {1U, 2U}) {
+        launch(stage);
+        wait();
+        REQUIRE_FALSE(stays_open());
+    }
+    SECTION("Work that it has never waited for ends at once") {
+        launch(3);
+        CHECK_FALSE(stays_open());
+    }
+    SECTION("A late wait ends the burst, and the next one does not count on a wait") {
+        launch(1);
+        CHECK(stays_open());
+        std::this_thread::sleep_for(2ms);
+        wait();
+        CHECK_FALSE(tracker.log(0).current);
+        launch(1);
+        CHECK_FALSE(stays_open());
+    }
+    SECTION("A host that no longer waits gets a burst for each request") {
+        launch(2);
+        CHECK(stays_open());
+        CHECK(launch(2) == Change::burst_began);
+        CHECK_FALSE(stays_open());
+    }
+    SECTION("Hiccups do not keep a burst open for ever") {
+        launch(1);
+        int resumed = 0;
+        for (int request = 0; request < 10; ++request) {
+            finish(shm::now());
+            resumed += launch(3) == Change::burst_resumed ? 1 : 0;
+        }
+        CHECK(resumed <= 3);
+    }
+}
+
 TEST_CASE_METHOD(Pair, "A burst that ends while its process rejoins leaves nothing to wake up for") {
     for (int attempt = 0; attempt < 1000; ++attempt) {
         submit();

@@ -62,6 +62,24 @@ def test_a_frame_of_two_stages_that_is_always_late_counts_its_misses(rig):
     assert sum(miss["cause"] == "own work" and miss["host_ms"] > 20 for miss in misses_in(trace)) >= 25
 
 
+def test_a_host_that_stalls_between_two_launches_does_not_split_the_request(rig):
+    rig.start(priority="low")
+    source = """
+start()
+scratch = c.c_uint64()
+assert cuda.cuMemAlloc_v2(c.byref(scratch), c.c_size_t(1)) == 0
+for stall in [0, 0.003] * 15:
+    assert cuda.cuMemsetD8Async(scratch, 0, c.c_size_t(1), None) == 0
+    if stall:
+        time.sleep(stall)
+    stage(1)
+    time.sleep(0.02)
+"""
+    program = start_stages(rig, source, priority="high", request="burst")
+    row = row_when(program, lambda row: row["requests"] == row["bursts"] >= 30)
+    assert row["requests"] < 38  # A busy machine may split a few.
+
+
 @pytest.mark.parametrize(("rule", "requests"), [("burst", 4), ("gap:200ms", 2)])
 def test_a_rule_needs_no_learning(rig, rule, requests):
     source = "start()\nframe()\ntime.sleep(0.25)\nframe()"
