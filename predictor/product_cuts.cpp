@@ -28,11 +28,9 @@ std::chrono::nanoseconds piece_time_for(const Spacing& spacing, std::span<const 
     using std::chrono::nanoseconds;
     nanoseconds harmless = nanoseconds::max();
     for (const Rival& rival : rivals) {
-        if (rival.traffic.rate_hz > 0) {
-            harmless = std::min(harmless, harmless_wait(rival.traffic));
-        }
+        harmless = std::min(harmless, harmless_wait(rival.traffic));
     }
-    if (harmless == nanoseconds::max() || spacing.kernels > 1) {
+    if (rivals.empty() || spacing.kernels > 1) {
         return nanoseconds(0);
     }
     nanoseconds time = shortest_piece;

@@ -15,8 +15,8 @@ namespace deft::predictor {
 /// Each piece costs a gate and the start of a kernel, which should stay within 4% of it.
 inline constexpr std::chrono::microseconds shortest_piece{250};
 
-/// How long a piece should take: `shortest_piece` times a power of two, so that it seldom changes. 0 if no
-/// rival would gain from pieces.
+/// How long a piece should take: `shortest_piece` times a power of two, so that it seldom changes. 0 if none
+/// of these rivals would gain from pieces.
 std::chrono::nanoseconds piece_time_for(const Spacing& spacing, std::span<const Rival> rivals);
 
 /// The output of a product. The summed dimension is never cut, so it has no part here.

@@ -320,7 +320,10 @@ void try_to_multiply(const Describe& describe, const std::function<cublas::Statu
 }  // namespace
 
 bool is_wanted() {
-    const auto has_rival = [](scheduling::Gpu* gpu) { return gpu->member().piece_time() != 0ns; };
+    const auto has_rival = [](scheduling::Gpu* gpu) {
+        const shm::BusUnblockedInHook unblocked;  // The answer may come from the table.
+        return gpu->member().piece_time() != 0ns;
+    };
     // A process that may park or swap has its calls counted and stopped one by one, which a check would
     // upset.
     return std::ranges::any_of(scheduling::gpus(), has_rival) && !inside_hook && watch == nullptr &&

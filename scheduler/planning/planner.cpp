@@ -1,11 +1,12 @@
 #include "scheduler/planning/planner.hpp"
-#include "predictor/product_cuts.hpp"
 
 #include <algorithm>
 #include <utility>
 
+#include "predictor/product_cuts.hpp"
 #include "scheduler/may_hold.hpp"
 #include "scheduler/planning/traffic_notice.hpp"
+#include "shm/table/gates.hpp"
 
 namespace deft::scheduler {
 namespace {
@@ -147,7 +148,7 @@ void Planner::step(nanoseconds now, bool last) {
         situation.deadline = predictor::deadline_for(profile_.workload, profile_.slo);
         plan(situation, tuning.spacing());
     }
-    piece_time_.store(predictor::piece_time_for(spacing(), situation.rivals), std::memory_order_relaxed);
+    plan_pieces(std::move(situation.rivals), now);
 
     if (store_.enabled() && (last || now >= next_save_) &&
         (submissions != submissions_saved_ || new_workload)) {
@@ -234,6 +235,29 @@ std::vector<predictor::Rival> Planner::read_rivals(nanoseconds now) const {
     std::stable_sort(rivals.begin(), rivals.end(),
                      [](const auto& a, const auto& b) { return a.priority > b.priority; });
     return rivals;
+}
+
+void Planner::plan_pieces(std::vector<predictor::Rival> rivals, nanoseconds now) {
+    const auto is_quiet = [](const predictor::Rival& rival) { return rival.traffic.rate_hz <= 0; };
+    const bool all_quiet = std::ranges::all_of(rivals, is_quiet);
+    // If none is serving, the pieces are for those that once did.
+    std::erase_if(rivals, [&](const predictor::Rival& rival) {
+        return all_quiet ? rival.traffic.latency == 0ns : is_quiet(rival);
+    });
+    // A rival's rate takes up to two steps to arrive here. Until then, a hold after a calm shows that its
+    // requests have begun again.
+    auto& held = held_at_steps_;
+    held = {held[1], held[2], shm::waits_of(membership_.control(), now).held()};
+    const nanoseconds next_hold = held[0] == held[1] ? held[1] + 1ns : policy::never;
+    cuts_from_.store(all_quiet ? next_hold : 0ns, std::memory_order_relaxed);
+    piece_time_.store(predictor::piece_time_for(spacing(), rivals), std::memory_order_relaxed);
+}
+
+nanoseconds Planner::piece_time() const {
+    const nanoseconds time = piece_time_.load(std::memory_order_relaxed);
+    const bool is_due = time != 0ns && shm::waits_of(membership_.control(), shm::now()).held() >=
+                                           cuts_from_.load(std::memory_order_relaxed);
+    return is_due ? time : 0ns;
 }
 
 void Planner::plan(const predictor::Situation& situation, const Spacing& setting) {

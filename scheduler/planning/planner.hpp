@@ -1,5 +1,6 @@
 #pragma once
 
+#include <array>
 #include <atomic>
 #include <chrono>
 #include <cstdint>
@@ -38,9 +39,7 @@ public:
     }
 
     /// For the pieces of a matrix product; 0 while no rival would gain. For any thread, and relaxed too.
-    [[nodiscard]] std::chrono::nanoseconds piece_time() const {
-        return piece_time_.load(std::memory_order_relaxed);
-    }
+    [[nodiscard]] std::chrono::nanoseconds piece_time() const;
 
 private:
     /// Small enough to be one lock-free word.
@@ -64,6 +63,7 @@ private:
     /// gate.
     std::chrono::nanoseconds note_company(std::chrono::nanoseconds now);
     [[nodiscard]] std::vector<predictor::Rival> read_rivals(std::chrono::nanoseconds now) const;
+    void plan_pieces(std::vector<predictor::Rival> rivals, std::chrono::nanoseconds now);
     void plan(const predictor::Situation& situation, const Spacing& setting);
     std::uint32_t report_obstacle(const predictor::Situation& situation);
 
@@ -74,12 +74,15 @@ private:
     std::atomic<PackedSpacing> spacing_{};
     std::atomic<PackedSpacing> setting_{};  ///< For work that has no plan.
     std::atomic<std::chrono::nanoseconds> piece_time_{};
+    /// Products are cut only once the process has been held for this long in all.
+    std::atomic<std::chrono::nanoseconds> cuts_from_{};
 
     ProfileStore store_;
     predictor::Profile profile_;
     predictor::TrafficEstimator estimator_;
     Grounds grounds_;
     bool workload_outdated_ = false;
+    std::array<std::chrono::nanoseconds, 3> held_at_steps_{};  ///< The latest is last.
     std::uint64_t requests_seen_ = 0;
     std::uint64_t misses_ = 0;
     std::uint64_t submissions_seen_ = 0;

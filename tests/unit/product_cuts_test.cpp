@@ -10,7 +10,9 @@ using namespace std::chrono_literals;
 constexpr int h100_multiprocessors = 132;
 
 std::chrono::nanoseconds piece_beside(const Traffic& traffic, const Spacing& spacing = {}) {
-    const std::vector<Rival> rivals{{75, traffic}, {75, Traffic{}}};
+    Traffic slow;
+    slow.latency = 1s;
+    const std::vector<Rival> rivals{{75, traffic}, {75, slow}};
     return piece_time_for(spacing, rivals);
 }
 
@@ -33,9 +35,8 @@ std::int64_t waves_in_pieces(const OutputShape& shape, const Cut& cut) {
 
 TEST_CASE("Products are cut only for a rival whose requests would gain") {
     Traffic serving;
-    serving.rate_hz = 100;
     serving.latency = 1ms;
-    CHECK(piece_beside({}) == 0ns);
+    CHECK(piece_time_for({}, {}) == 0ns);
     CHECK(piece_beside(serving) == shortest_piece);
     CHECK(piece_beside(serving, {0, 10us}) == shortest_piece);
     CHECK(piece_beside(serving, {0, 1200us}) == 1ms);

@@ -299,6 +299,29 @@ def test_nothing_is_cut_if_that_is_off_or_nobody_would_gain(pair, settings):
     pair.rig.forget(client)
 
 
+def test_cutting_stops_in_a_pause_of_the_requests_and_resumes_with_the_first_one(rig):
+    urgent = start_urgent(rig)
+    client = wait_until_pieces_are_wanted(start_client(rig, priority="low", min_share="0"))
+    wait_until(lambda: settled_result(client)[1])
+    urgent.do("stop")
+    urgent.do("join", thread="server")
+
+    def cuts():
+        before = counts(client)[0]
+        client.do("multiply", count=2)
+        return counts(client)[0] > before
+
+    def resumes():
+        wait_until(lambda: stays(lambda: not cuts(), 0.4))
+        urgent.do("serve", kernels=[40_000], requests=1, thread="server", wait=False)
+        resumed = cuts()
+        urgent.do("join", thread="server")
+        return resumed
+
+    # On a busy machine, the request may miss the products.
+    assert resumes() or resumes() or resumes()
+
+
 def test_the_sweep_of_the_gpu_tests_runs(rig):
     cases = [random_case(seed, [512], [64]) for seed in range(3)]
     differing, cut, ran = sweep(rig, cases)
