@@ -289,7 +289,9 @@ private:
                               std::clamp(6 * interval, 0.1, std::max(window_ / 2, 0.1))});
         }
         comparison_.scenarios = plan_scenarios(experiment_.programs, hints, experiment_.defaults);
-        measure({time_sliced});  // A rehearsal, which shows how far ahead the background launches.
+        // Rehearsals: one shows how far ahead the background launches, and one lets Deft learn the programs.
+        measure({time_sliced});
+        measure({first_deft});
         comparison_.windows.clear();
         load_failures_ = 0;
         strangers_.clear();
