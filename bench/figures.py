@@ -171,6 +171,7 @@ class MeterReading:
     metered_ms: float  # For one step.
     profiled_ms: float
     recorded_ms: float | None  # By `deft usage`.
+    undisturbed_ms: float | None  # By the meter, for steps without the profiler.
 
     @property
     def error(self) -> float:
@@ -189,6 +190,7 @@ def meter_readings(results: Results) -> list[MeterReading]:
             1000 * cell["metered"] / cell["steps"],
             1000 * cell["profiled"] / cell["steps"],
             1000 * cell["recorded"] / cell["steps"] if "recorded" in cell else None,
+            1000 * cell["undisturbed"] / cell["steps"] if "undisturbed" in cell else None,
         )
         for key, cell in cells(results, "meter").items()
     ]

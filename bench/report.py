@@ -264,13 +264,14 @@ def _meter(results: Results) -> Iterator[str]:
             f"{each.metered_ms:.3f}",
             f"{each.error:+.1%}",
             "" if each.usage_error is None else f"{each.usage_error:+.1%}",
+            "" if each.undisturbed_ms is None else f"{each.undisturbed_ms / each.profiled_ms - 1:+.1%}",
         ]
         for each in figures.meter_readings(results)
     ]
     if lines:
-        yield text.table(
-            ["Workload", "Profiler, ms a step", "Meter, ms a step", "Error", "Error of deft usage"], lines
-        )
+        times = ["Profiler, ms a step", "Meter, ms a step"]
+        errors = ["Error", "Error of deft usage", "Error for steps without the profiler"]
+        yield text.table(["Workload", *times, *errors], lines)
 
 
 def _recovery(results: Results) -> Iterator[str]:

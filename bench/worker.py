@@ -75,9 +75,9 @@ class Commands:
         self._steps.pop(name, None)
         return self.trim()
 
-    def pin(self, core: int) -> Reply:
-        """Keeps the thread that runs workloads on one core; other threads stay free."""
-        os.sched_setaffinity(0, {core})
+    def pin(self, cores: list[int]) -> Reply:
+        """Keeps the thread that runs workloads on these cores; other threads stay free."""
+        os.sched_setaffinity(0, cores)
         return {}
 
     def trim(self) -> Reply:

@@ -81,7 +81,7 @@ def _fresh_pairs(rig: Rig, key: Key, count: int) -> list[list[float]]:
         for number in range(count):
             workers = {side: spare[side][number] for side in spare}
             for worker in workers.values():
-                worker.call("pin", core=cores[number % len(cores)])
+                worker.call("pin", cores=[cores[number % len(cores)]])
             latencies: dict[str, list[float]] = {side: [] for side in workers}
             for turn in range(number, number + EAGER_TURNS):
                 for side in _in_order(workers, turn):

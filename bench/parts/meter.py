@@ -31,7 +31,7 @@ class Meter(Job):
         return super().needs(key) + [(DEFT, self.companion)] * (key.method == DEFT)
 
     def seconds(self, key: Key) -> float:
-        return WARM_UP_SECONDS + MEASURED_SECONDS + 2 * RECORD_SECONDS + PROFILER_SECONDS
+        return WARM_UP_SECONDS + 2 * MEASURED_SECONDS + 3 * RECORD_SECONDS + PROFILER_SECONDS
 
     def run(self, rig: Rig) -> Iterator[tuple[Key, Data]]:
         for key in self.cells:
@@ -57,10 +57,18 @@ def _reading(rig: Rig, method: str, workload: str) -> tuple[float, float]:
 def _measure(rig: Rig, method: str, workload: str, steps: int) -> dict[str, float]:
     worker = rig.worker(method, workload)
     worker.call("steps", workload=workload, count=5, seconds=WARM_UP_SECONDS)
+    warm = _reading(rig, method, workload)
+    # The profiler slows a graph of short kernels, so as many steps are also metered without it.
+    worker.call("steps", workload=workload, count=steps)
     before = _reading(rig, method, workload)
     profiled = worker.call("profile", workload=workload, count=steps)["seconds"]
     after = _reading(rig, method, workload)
-    return {"profiled": profiled, "metered": after[0] - before[0], "recorded": after[1] - before[1]}
+    return {
+        "profiled": profiled,
+        "metered": after[0] - before[0],
+        "recorded": after[1] - before[1],
+        "undisturbed": before[0] - warm[0],
+    }
 
 
 def jobs(selection: Selection) -> Iterator[Job]:

@@ -1,6 +1,7 @@
 """Servers as they are usually run, eager or with a queue of requests, beside training."""
 
 import contextlib
+import os
 import time
 from collections.abc import Iterator
 from itertools import accumulate
@@ -8,15 +9,16 @@ from typing import NamedTuple
 
 from ..arrivals import BUSY_GENERATIONS, RANDOM, RATES, Arrival
 from ..methods import DEADLINE_MS, DEFT, DEFT_AGAIN, DEFT_DEADLINE, MPS, TIME_SLICING
-from ..plan import Job, Selection
+from ..plan import Job, Selection, running_method
 from ..rig import Rig
 from ..store import Data, Key
 from ..workloads import Pair, Suite
-from .latency import RETUNE_SECONDS, Comparison, keys_of
+from .latency import RETUNE_SECONDS, ROUNDS, Comparison, keys_of
 
 PART = "serving"
 USUAL_RATE = 500
 USUAL_ARRIVAL = RATES[USUAL_RATE]
+EAGER_TURN_REQUESTS = 100
 DRAIN_SECONDS = 2.0  # A server has this long after the last arrival to empty its queue.
 
 
@@ -26,6 +28,17 @@ class Case(NamedTuple):
 
 
 class Eager(Comparison):
+    """A core's speed differs from the next one's and over time, so the methods take short turns on one."""
+
+    def _window(self, rig: Rig, key: Key, seed: int, not_before: float = 0.0) -> Data:
+        urgent, cores = rig.worker(running_method(key), key.urgent), sorted(os.sched_getaffinity(0))
+        urgent.call("pin", cores=[cores[-1 - seed % len(cores)]])
+        try:
+            return super()._window(rig, key, seed, not_before)
+        finally:
+            if not urgent.dismissed:
+                urgent.call("pin", cores=cores)
+
     def _expected_delay(self, method: str, alone: float) -> float:
         return {TIME_SLICING: 0.002, MPS: 0.003}.get(method, 0.0005)
 
@@ -89,7 +102,8 @@ def _job(case: Case, selection: Selection) -> Job:
         methods += (DEFT_DEADLINE,) + (DEFT_AGAIN,) * (background in selection.suite.long_products)
     keys = keys_of(PART, background, [urgent], arrival, methods)
     if not arrival.poisson:
-        return Eager(background, arrival, dict.fromkeys(keys, selection.requests))
+        rounds = max(ROUNDS, selection.requests // EAGER_TURN_REQUESTS)
+        return Eager(background, arrival, dict.fromkeys(keys, selection.requests), rounds)
     # At higher rates it takes more requests to span enough of the background's steps.
     requests = selection.requests * (2 if arrival.gap > USUAL_ARRIVAL.gap else 3)
     return Server(background, arrival, dict.fromkeys(keys, requests), rounds=1, shortest=0.0)
