@@ -1,5 +1,8 @@
 """PyTorch programs for `deft compare`. Each prints its own timings as the client's `time_requests` does.
 
+The requests are large enough to be bound by the GPU, as they are on an edge box. Otherwise Deft would gain
+too little for a recommendation.
+
 Usage: compare_worker.py ROLE [PORT]
 """
 
@@ -48,18 +51,18 @@ def graph():
 
 
 def two_stages():
-    detector, classifier, picture, regions = model("resnet18"), model("resnet50"), images(16), images(4)
+    detector, classifier, picture, regions = model("resnet18"), model("resnet50"), images(256), images(96)
 
     def frame():
         detector(picture).cpu()
         time.sleep(0.003)
         classifier(regions).cpu()
 
-    repeat(frame, lambda: -time.monotonic() % (1 / 30))
+    repeat(frame, lambda: -time.monotonic() % (1 / 20))
 
 
 def server():
-    network, batch = model("resnet50"), images(4)
+    network, batch = model("resnet50"), images(128)
 
     class Handler(http.server.BaseHTTPRequestHandler):
         def do_GET(self):

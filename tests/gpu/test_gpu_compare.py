@@ -83,23 +83,31 @@ def test_its_figures_and_its_promise_hold_within_a_tenth(rig, show, urgent, back
     command = compare(rig, *arguments, *(["--load", load] if load else []))
     result = json.loads(rig.run(command, deft=False, timeout=600).stdout)
     show(f"{urgent} beside {background}: {result['verdict']['text']}")
-    assert result["windows"][-1]["end_seconds"] - result["windows"][0]["start_seconds"] < 115
+    seconds = result["windows"][-1]["end_seconds"] - result["windows"][0]["start_seconds"]
 
     latencies, throughputs = (program["figures"] for program in result["programs"])
     requests, steps = (own_timings(program["log"]) for program in result["programs"])
     alone = steps_a_second(steps, windows(result, 1, "alone"))
-    for scenario in latencies:
+    errors = {}
+    for scenario, figures in latencies.items():
         for name, own in percentiles(within(requests, windows(result, 0, scenario))).items():
-            assert latencies[scenario][name]["value"] == pytest.approx(own, rel=0.1), (scenario, name)
+            errors[scenario, name] = figures[name]["value"] / own - 1
         own = steps_a_second(steps, windows(result, 1, scenario)) / alone
-        assert throughputs[scenario]["throughput"]["value"] == pytest.approx(own, rel=0.1), scenario
+        errors[scenario, "throughput"] = throughputs[scenario]["throughput"]["value"] / own - 1
+    show(f"the rounds took {seconds:.0f} s")
+    show("errors: " + ", ".join(f"{' '.join(key)} {error:+.1%}" for key, error in errors.items()))
 
-    # An eager model on a fast GPU may gain too little for a recommendation.
-    assert result["verdict"]["helps"] or urgent != "graph"
     chosen = result["verdict"]["scenario"] or "deft"
     commands = next(each["commands"] for each in result["scenarios"] if each["id"] == chosen)
     (requests, steps), spans = run_by_hand(rig, commands, load)
-    for name, own in percentiles(within(requests, spans)).items():
-        promised = latencies[chosen][name]
-        assert own <= 1.1 * promised["value"] + promised["margin"], name
-    assert steps_a_second(steps, spans) / alone >= 0.9 * throughputs[chosen]["throughput"]["value"]
+    by_hand, promised = percentiles(within(requests, spans)), latencies[chosen]
+    kept = steps_a_second(steps, spans) / alone
+    for name, own in by_hand.items():
+        show(f"by hand, {name}: {own:.5f} for {promised[name]['value']:.5f}")
+    show(f"by hand, throughput: {kept:.1%} for {throughputs[chosen]['throughput']['value']:.1%}")
+
+    assert result["verdict"]["helps"] and seconds < 110
+    assert not {key: error for key, error in errors.items() if abs(error) > 0.1}
+    for name, own in by_hand.items():
+        assert own <= 1.1 * promised[name]["value"] + promised[name]["margin"], name
+    assert kept >= 0.9 * throughputs[chosen]["throughput"]["value"]
