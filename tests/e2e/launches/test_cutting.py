@@ -306,15 +306,16 @@ def test_cutting_stops_in_a_pause_of_the_requests_and_resumes_with_the_first_one
     urgent.do("stop")
     urgent.do("join", thread="server")
 
-    def cuts():
+    def cuts(with_request=False):
         before = counts(client)[0]
+        if with_request:
+            urgent.do("serve", kernels=[40_000], requests=1, thread="server", wait=False)
         client.do("multiply", count=2)
         return counts(client)[0] > before
 
     def resumes():
         wait_until(lambda: stays(lambda: not cuts(), 0.4))
-        urgent.do("serve", kernels=[40_000], requests=1, thread="server", wait=False)
-        resumed = cuts()
+        resumed = cuts(with_request=True)
         urgent.do("join", thread="server")
         return resumed
 
