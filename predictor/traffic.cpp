@@ -142,21 +142,39 @@ void TrafficEstimator::learn_latency(std::span<const Burst> bursts, std::uint64_
         }
         *baseline = {kind, calm[calm.size() / 2], fastest(calm)};
     }
-    // The fastest contended burst found the other process at a point, and so paid for the switch alone.
+    if (switch_kind_.value_or(kind) != kind) {
+        forget_switch();
+    }
     if (baseline != baselines_.end()) {
         traffic_.latency = baseline->typical;
-        if (contended.size() >= 4 * least_samples) {
-            traffic_.switch_cost =
-                std::clamp<nanoseconds>((fastest(contended) - baseline->fastest) / traffic_.bursts, 0ns,
-                                        300us + traffic_.latency / 3);
-            traffic_.switch_measured = true;
-        }
+        learn_switch(*baseline, contended);
     } else if (contended.size() >= least_samples) {
         traffic_.latency =
             std::max(fastest(contended) - traffic_.bursts * traffic_.switch_cost, fastest(contended) / 2);
     } else if (traffic_.latency == 0ns && heaviest_ && bursts.size() >= least_samples) {
         traffic_.latency = heaviest_->gpu_time + heaviest_->host;  // It has never had the GPU to itself.
     }
+}
+
+void TrafficEstimator::learn_switch(const Baseline& baseline, const std::vector<nanoseconds>& contended) {
+    constexpr nanoseconds longest_switch = 300us;
+    if (baseline.typical - baseline.fastest > longest_switch) {
+        forget_switch();  // Its host varies by more than a switch takes.
+    } else if (contended.size() >= 4 * least_samples) {
+        // The fastest contended burst found the other process at a point, and so paid for the switch alone.
+        // Lowered clocks add to that, but only while the GPU works.
+        const nanoseconds most = longest_switch + (heaviest_ ? heaviest_->gpu_time / 3 : 0ns);
+        traffic_.switch_cost =
+            std::clamp<nanoseconds>((fastest(contended) - baseline.fastest) / traffic_.bursts, 0ns, most);
+        traffic_.switch_measured = true;
+        switch_kind_ = baseline.kind;
+    }
+}
+
+void TrafficEstimator::forget_switch() {
+    traffic_.switch_cost = Traffic{}.switch_cost;
+    traffic_.switch_measured = false;
+    switch_kind_.reset();
 }
 
 void TrafficEstimator::learn_gpu_time(std::span<const Burst> bursts, std::uint64_t kind) {

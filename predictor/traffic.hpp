@@ -5,6 +5,7 @@
 #include <cstdint>
 #include <optional>
 #include <span>
+#include <vector>
 
 #include "predictor/workload.hpp"
 #include "support/quantities.hpp"
@@ -89,6 +90,9 @@ private:
     };
 
     void learn_latency(std::span<const Burst> bursts, std::uint64_t kind);
+    /// `contended` are the lengths of that kind's contended bursts, sorted.
+    void learn_switch(const Baseline& baseline, const std::vector<std::chrono::nanoseconds>& contended);
+    void forget_switch();
     void learn_gpu_time(std::span<const Burst> bursts, std::uint64_t kind);
     void learn_load(std::span<const Burst> steady);
     void learn_trust(std::span<const Burst> fresh);
@@ -96,6 +100,7 @@ private:
     Traffic traffic_;
     MissRule miss_rule_;
     std::uint64_t usual_kind_ = 0;
+    std::optional<std::uint64_t> switch_kind_;  ///< The kind for which this run has measured the switch.
     std::optional<Burst> heaviest_;  ///< The most GPU time and waits that the usual kind of burst has had.
     std::chrono::nanoseconds long_gpu_time_{0};  ///< That of all but one burst in a hundred.
     std::array<Baseline, 16> baselines_{};

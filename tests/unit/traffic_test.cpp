@@ -104,6 +104,30 @@ TEST_CASE_METHOD(Server, "The switch cost is what the luckiest contended bursts 
     CHECK(traffic().switch_cost == 220us);
 }
 
+TEST_CASE_METHOD(Server, "An unsteady host is not taken for a costly switch") {
+    SECTION("It varies when undisturbed") {
+        for (int request = 0; request < 20; ++request) {
+            serve(1, {.length = 8ms + request * 200us, .gpu_time = 900us, .kind = 1});
+        }
+        serve(30, contended(11ms));
+        CHECK(traffic().switch_cost == Traffic{}.switch_cost);
+    }
+    SECTION("It slows down later") {
+        serve(20, {.length = 8ms, .gpu_time = calm.gpu_time, .kind = 1});
+        serve(30, contended(11ms));
+        CHECK(traffic().switch_cost == 400us);
+    }
+}
+
+TEST_CASE_METHOD(Server, "The switch cost of one kind of request does not pass to the next") {
+    serve(10, calm);
+    serve(30, contended(2350us));
+    REQUIRE(traffic().switch_cost == 350us);
+    serve(20, {.length = 1ms, .kind = 2, .contended = true});
+    CHECK(traffic().switch_cost == Traffic{}.switch_cost);
+    CHECK_FALSE(traffic().switch_measured);
+}
+
 TEST_CASE_METHOD(Server, "A process that was never alone estimates its latency from its fastest bursts") {
     serve(5, contended(4ms));
     serve(3, contended(2150us));
