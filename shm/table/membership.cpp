@@ -203,6 +203,8 @@ void Membership::keep_earlier_gates_open() const {
 void Membership::occupy(const LockedSlot& locked, const Applicant& applicant) {
     Table& table = *locked.table;
     const auto& [index, own, own_statistics] = locked.slot;
+    // For a monitor that has not seen the final count. Relaxed: the store of the status publishes it.
+    own_statistics.predecessor_gpu_time_ns.store(own_statistics.gpu_time_ns.load(relaxed), relaxed);
     // Retire a dead predecessor first, so that nobody takes the new heartbeat for its.
     generation_ = Status{own.status.load()}.generation() + 1U;
     const Status vacant{std::uint64_t{generation_} << Status::generation_shift};

@@ -168,7 +168,10 @@ struct alignas(cache_line) Statistics {
     /// The owner's poller: since when it has held others, and neither submitted nor finished anything; or 0.
     std::atomic<std::uint64_t> quiet_since;
 
-    std::array<std::atomic<std::uint64_t>, 25> reserved;  ///< Zeroed by each new owner.
+    /// Each new owner, before it raises the generation: the `gpu_time_ns` that it found.
+    std::atomic<std::uint64_t> predecessor_gpu_time_ns;
+
+    std::array<std::atomic<std::uint64_t>, 24> reserved;  ///< Zeroed by each new owner.
     SwapStatistics swap;
 };
 

@@ -27,20 +27,22 @@ void sample_job(const Table& table, std::uint64_t job, std::chrono::nanoseconds 
 TableWatch::TableWatch(const std::string& path) : table_(OpenTable(path, Access::read).map()) {}
 
 std::vector<SlotSample> TableWatch::sample() const {
-    constexpr auto relaxed = std::memory_order_relaxed;  // A sample is a statistic, and orders nothing.
+    constexpr auto relaxed = std::memory_order_relaxed;  // The next sample puts a stale word right.
     const std::chrono::nanoseconds time = now();
     std::vector<SlotSample> slots;
     for (std::uint32_t index = 0; index < table_->slots_used(); ++index) {
         const Control& control = table_->controls[index];
         const Statistics& statistics = table_->statistics[index];
-        const Status status{control.status.load(relaxed)};
+        // Acquire: a new generation comes with its predecessor's final count.
+        const Status status{control.status.load(std::memory_order_acquire)};
         const bool active =
             status.is(Status::member) && status.is(Status::in_burst) &&
             policy::heard_within(age(control.heartbeat.load(relaxed), time), policy::stopped_after);
         slots.push_back({index, status.generation(), active,
                          active && Gate{control.gate.load(relaxed)}.open(),
                          stored_time(statistics.gpu_time_ns.load(relaxed)), statistics.pid.load(relaxed),
-                         statistics.pid_namespace.load(relaxed), statistics.uid.load(relaxed)});
+                         statistics.pid_namespace.load(relaxed), statistics.uid.load(relaxed),
+                         stored_time(statistics.predecessor_gpu_time_ns.load(relaxed))});
     }
     return slots;
 }

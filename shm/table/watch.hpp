@@ -22,6 +22,7 @@ struct SlotSample {
     std::uint32_t pid = 0;
     std::uint64_t pid_namespace = 0;
     std::uint32_t uid = 0;
+    std::chrono::nanoseconds predecessor_gpu_time{0};  ///< The final count of the generation before.
 };
 
 /// What holds for any of some members of one job.

@@ -59,6 +59,24 @@ TEST_CASE("A process that no reading has seen is booked to its user, and not to 
     CHECK_FALSE(use.processes[0].bursts_per_second);
 }
 
+TEST_CASE("A process whose slot is taken before the next sample is booked to its end") {
+    Accounts accounts;
+    sample(accounts, 1s, {{0, 1, true, true, 1s}});
+    shm::SlotSample next{.generation = 2, .gpu_time = 250ms, .uid = 1, .predecessor_gpu_time = 1500ms};
+    double booked = 1.5;
+    SECTION("By its successor") {}
+    SECTION("The time of a process in between is not its own") {
+        next.generation = 3;
+        booked = 1;
+    }
+    sample(accounts, 1s, {next});
+    sample(accounts, 1s, {next});
+    DeviceUse use = device_with({});
+    accounts.settle(use, 3);
+    CHECK(use.users["first"].busy_seconds == booked);
+    CHECK(use.users["second"].busy_seconds == 0.25);
+}
+
 TEST_CASE("Earlier GPU time, and a damaged figure, are not booked") {
     Accounts accounts;
     sample(accounts, 0s, {{0, 0, true, true, 1h}});

@@ -15,6 +15,18 @@ Accounts::Account& Accounts::account_of(std::uint32_t slot, const Owner& owner) 
     return account;
 }
 
+void Accounts::book(Account& account, std::chrono::nanoseconds gpu_time, std::chrono::nanoseconds elapsed) {
+    // No more than the time that has passed. That leaves out what a meter had counted before the monitor
+    // began or the table was replaced, damage, and the overlap of streams.
+    account.unbooked += elapsed;
+    const auto more = std::clamp(gpu_time - std::exchange(account.gpu_time, gpu_time), {}, account.unbooked);
+    account.unbooked -= more;
+    if (more.count() > 0) {
+        account.busy_seconds += in_seconds(more);
+        users_[account.user].busy_seconds += in_seconds(more);
+    }
+}
+
 void Accounts::add_sample(std::span<const shm::SlotSample> slots, std::chrono::nanoseconds elapsed,
                           const UserOf& user_of) {
     const auto running = static_cast<double>(std::ranges::count_if(slots, &shm::SlotSample::may_run));
@@ -22,21 +34,16 @@ void Accounts::add_sample(std::span<const shm::SlotSample> slots, std::chrono::n
     running_samples_ += running > 0 ? 1 : 0;
     std::set<std::string> with_work;
     for (const shm::SlotSample& slot : slots) {
+        if (Account& earlier = members_[slot.slot];
+            !earlier.user.empty() && earlier.owner.generation + 1 == slot.generation) {
+            book(earlier, slot.predecessor_gpu_time, elapsed);
+        }
         Account& account = account_of(slot.slot, {slot.generation, slot.pid_namespace, slot.pid});
         account.running += slot.may_run ? 1 / running : 0;
-        // No more than the time that has passed. That leaves out what a meter had counted before the monitor
-        // began or the table was replaced, damage, and the overlap of streams.
-        account.unbooked += elapsed;
-        const auto more =
-            std::clamp(slot.gpu_time - std::exchange(account.gpu_time, slot.gpu_time), {}, account.unbooked);
-        account.unbooked -= more;
-        if (account.user.empty() && (slot.active || more.count() > 0)) {
+        if (account.user.empty() && (slot.active || slot.gpu_time > account.gpu_time)) {
             account.user = user_of(slot);
         }
-        if (more.count() > 0) {
-            account.busy_seconds += in_seconds(more);
-            users_[account.user].busy_seconds += in_seconds(more);
-        }
+        book(account, slot.gpu_time, elapsed);
         if (slot.active) {
             with_work.insert(account.user);
         }

@@ -55,6 +55,8 @@ private:
 
     [[nodiscard]] double share_of(double samples) const { return samples_ > 0 ? samples / samples_ : 0; }
     Account& account_of(std::uint32_t slot, const Owner& owner);
+    /// `gpu_time` is its meter's total.
+    void book(Account& account, std::chrono::nanoseconds gpu_time, std::chrono::nanoseconds elapsed);
     void settle_member(ProcessUse& process, shm::MemberInfo& member, double seconds);
 
     // In this period.
