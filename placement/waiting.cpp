@@ -12,6 +12,7 @@
 #include <system_error>
 #include <thread>
 
+#include "shm/file/bus_mask.hpp"
 #include "shm/file/futex.hpp"
 
 namespace deft::placement {
@@ -55,7 +56,7 @@ class Repeater {
 public:
     explicit Repeater(const Attempt& attempt) {
         try {
-            thread_ = std::thread([this, &attempt] { run(attempt); });
+            thread_ = shm::thread_without_signals([this, &attempt] { run(attempt); });
         } catch (const std::system_error& error) {
             throw std::runtime_error(fmt::format(
                 "cannot start the thread that waits for a device ({}); raise ulimit -u or ulimit -v",
@@ -108,7 +109,7 @@ private:
 }  // namespace
 
 bool repeat_until_interrupted(const Attempt& attempt) {
-    const Signals signals;  // First, so that the new thread has them all blocked.
+    const Signals signals;
     Repeater repeater(attempt);
     while (!repeater.over()) {
         if (signals.nap_is_interrupted()) {

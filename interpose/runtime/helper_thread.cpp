@@ -7,7 +7,6 @@
 
 #include <stdexcept>
 #include <system_error>
-#include <thread>
 #include <utility>
 
 #include "interpose/runtime/call_counter.hpp"
@@ -37,10 +36,8 @@ AllSignalsBlocked::~AllSignalsBlocked() {
     ::pthread_sigmask(SIG_SETMASK, &previous_, nullptr);
 }
 
-void start_helper_thread(const char* name, std::function<void()> body) try {
-    const AllSignalsBlocked blocked;  // It inherits the mask, so at no moment can it take a signal.
-    std::thread([name, body = std::move(body)] {
-        const AllSignalsBlocked still_blocked;  // For its handling of SIGBUS, which is not inherited.
+void start_helper_thread_with_bus_blocked(const char* name, std::function<void()> body) try {
+    shm::thread_without_signals([name, body = std::move(body)] {
         ::pthread_setname_np(::pthread_self(), name);
         ::prctl(PR_SET_TIMERSLACK, 5000UL);  // The default, 50 µs, is longer than the shortest waits here.
         guarded(body);
@@ -52,6 +49,13 @@ void start_helper_thread(const char* name, std::function<void()> body) try {
 } catch (const std::system_error& error) {
     throw std::runtime_error(
         fmt::format("cannot start a thread ({}); raise `ulimit -u` or `ulimit -v`", error.what()));
+}
+
+void start_helper_thread(const char* name, std::function<void()> body) {
+    start_helper_thread_with_bus_blocked(name, [body = std::move(body)] {
+        const shm::BusUnblocked unblocked;
+        body();
+    });
 }
 
 void start_helper_loop(const char* name, HelperLoop loop) {

@@ -24,6 +24,10 @@ private:
 /// Throws std::runtime_error, naming the cause and the fix.
 void start_helper_thread(const char* name, std::function<void()> body);
 
+/// The same for a body that holds a shm::BusUnblocked only while it touches a shared file. In between, a
+/// SIGBUS that is sent to the process cannot pass through this thread, which would delay it.
+void start_helper_thread_with_bus_blocked(const char* name, std::function<void()> body);
+
 /// The work of a helper thread that serves the scheduler.
 struct HelperLoop {
     /// Repeated until Deft passes calls through. It includes the sleep, which whoever stops Deft cuts short.

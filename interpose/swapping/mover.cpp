@@ -7,6 +7,7 @@
 
 #include "interpose/driver/api.hpp"
 #include "interpose/swapping/host_buffers.hpp"
+#include "shm/file/bus_mask.hpp"
 
 namespace deft::swapping {
 namespace {
@@ -131,9 +132,10 @@ CUresult side_by_side(CUcontext context, std::span<Piece* const> pieces,
     };
     const auto threads = std::min<std::size_t>({8, pieces.size(), std::thread::hardware_concurrency()});
     std::vector<std::thread> helpers;
+    helpers.reserve(threads);
     try {
         while (helpers.size() + 1 < threads) {
-            helpers.emplace_back(work);
+            helpers.push_back(shm::thread_without_signals(work));
         }
     } catch (const std::exception&) {  // NOLINT(bugprone-empty-catch): fewer threads do the same work.
     }

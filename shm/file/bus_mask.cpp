@@ -8,6 +8,7 @@
 #include <atomic>
 #include <cerrno>
 #include <cstring>
+#include <utility>
 
 #include "shm/file/bus_handler.hpp"
 
@@ -107,6 +108,20 @@ BusUnblocked::~BusUnblocked() {
         unblock_bus_if_needed();
     }
     release_bus_handler();
+}
+
+std::thread thread_without_signals(std::function<void()> body) {
+    sigset_t all;
+    ::sigfillset(&all);  // It leaves out the signals that glibc needs in every thread.
+    const std::uint64_t before = change_kernel_mask(SIG_SETMASK, bits_of(all));
+    try {
+        std::thread thread(std::move(body));
+        change_kernel_mask(SIG_SETMASK, before);
+        return thread;
+    } catch (const std::exception&) {
+        change_kernel_mask(SIG_SETMASK, before);
+        throw;
+    }
 }
 
 void restore_application_mask() {

@@ -8,6 +8,8 @@
 
 #include <csignal>
 #include <cstdint>
+#include <functional>
+#include <thread>
 
 namespace deft::shm {
 
@@ -37,6 +39,10 @@ public:
     BusUnblocked(const BusUnblocked&) = delete;
     BusUnblocked& operator=(const BusUnblocked&) = delete;
 };
+
+/// Starts a thread with every signal blocked. A plain std::thread would inherit a SIGBUS that Deft has
+/// unblocked, and could then run the application's handler while the application blocks it.
+std::thread thread_without_signals(std::function<void()> body);
 
 /// Puts back the block that the application has asked for, if any.
 void restore_application_mask();

@@ -44,7 +44,7 @@ struct Reservation {
 std::optional<Reservation> join_reservation(const std::string& dir, ReservationId id);
 
 /// Keeps a reservation on record when the ledger is overwritten, truncated, deleted or replaced. For one
-/// thread.
+/// thread at a time.
 class ReservationKeeper {
 public:
     /// How often keep() is to be called.

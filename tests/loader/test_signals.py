@@ -12,6 +12,8 @@ pytestmark = [
 ]
 
 KILLED = -signal.SIGBUS
+# Not "gpu": the simulated GPU is a thread, which would take the signal.
+SENT_WHILE_BLOCKED = "handle plain block reserve reserve kill show reserve show unblock"
 ROUTES = ["plain", "nodefer", "altstack", "signal", "sigset"]
 # The steps (signals.c describes them), the exit code, and how often the application's handler reports.
 CASES = [
@@ -26,8 +28,7 @@ CASES = [
     ("block gpu truncate show", 0, 0),
     ("gpu block gpu show truncate unblock show", 0, 0),
     ("handle plain block gpu fault", KILLED, 0),
-    # Not "gpu": the simulated GPU is a thread, which would take the signal.
-    ("handle plain block reserve reserve kill show reserve show unblock", 0, 1),
+    (SENT_WHILE_BLOCKED, 0, 1),
     ("handle plain gpu in_handler show fault", 0, 1),
     ("handle signal gpu fault_and_jump fault show truncate", 0, 1),
     ("handle plain block gpu vfork show truncate unblock fault", 0, 1),
@@ -49,6 +50,12 @@ def test_the_application_sees_its_own_bus_errors_and_no_others(host, steps, exit
     assert (plain[0], plain[1].count("handled")) == (exit_code, handled)
     assert outcome(host, command, [host.library]) == plain
     assert list(host.rig.dir.iterdir())
+
+
+def test_a_thread_that_is_just_starting_does_not_take_a_blocked_signal(host):
+    command = [BIN / "loader_signals", *SENT_WHILE_BLOCKED.split()]
+    # The signal meets the start of Deft's thread in only a few runs of a hundred.
+    assert {outcome(host, command, [host.library]) for _ in range(200)} == {outcome(host, command, [])}
 
 
 FAULTHANDLER = """
