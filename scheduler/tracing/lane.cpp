@@ -74,6 +74,12 @@ void Lane::open(std::string& out, nanoseconds start) {
     }
 }
 
+void Lane::repeat_start(std::string& out) const {
+    if (open_) {
+        event(out, 'B', span_name_, reached_);
+    }
+}
+
 void Lane::close(std::string& out, nanoseconds end) {
     if (std::exchange(open_, false)) {
         reached_ = std::max(end, reached_);

@@ -36,6 +36,8 @@ public:
     /// Shows a span that is under way, so that a kill does not lose it. The next add() gives its end.
     void open(std::string& out, std::chrono::nanoseconds start);
     void close(std::string& out, std::chrono::nanoseconds end);
+    /// Repeats the start of a span that is under way, for a new file that will get its end.
+    void repeat_start(std::string& out) const;
 
     [[nodiscard]] bool is_open() const { return open_; }
     /// The time of its latest event.

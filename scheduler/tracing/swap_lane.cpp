@@ -39,9 +39,16 @@ void SwapLane::count_memory(std::string& out) {
     const shm::SwapInfo info = shm::swap_info(membership_.statistics());
     const std::pair memory{info.resident / mebibyte, info.swapped / mebibyte};
     if (std::exchange(memory_seen_, memory) != memory) {
-        lane_.count(out, fmt::format("device {} MiB", device_), shm::now(),
+        memory_line_.clear();
+        lane_.count(memory_line_, fmt::format("device {} MiB", device_), shm::now(),
                     fmt::format(R"("resident":{},"swapped":{})", memory.first, memory.second));
+        out += memory_line_;
     }
+}
+
+void SwapLane::repeat_state(std::string& out) const {
+    lane_.repeat_start(out);
+    out += memory_line_;
 }
 
 void SwapLane::finish(std::string& out) {

@@ -19,6 +19,8 @@ public:
     void look(std::string& out);
     /// Less often, since the figures change with every allocation.
     void count_memory(std::string& out);
+    /// What a new file needs to show the present state: a swap that is under way, and the latest figures.
+    void repeat_state(std::string& out) const;
     void finish(std::string& out);
 
 private:
@@ -27,6 +29,7 @@ private:
     Lane lane_;
     std::pair<std::uint32_t, std::uint32_t> eviction_seen_{};  ///< Its count, and for which PID.
     std::pair<std::uint64_t, std::uint64_t> memory_seen_{};
+    std::string memory_line_;
 };
 
 }  // namespace deft::scheduler

@@ -150,16 +150,24 @@ void Tracer::collect_bursts(bool last) {
 
 void Tracer::write() {
     try {
-        if (unwritten_.empty() || file_.try_append(labels_, unwritten_)) {
-            unwritten_.clear();
+        if (unwritten_.empty() || file_.try_append(labels_ + under_way_, unwritten_)) {
+            begin_next_write();
         } else if (unwritten_.size() > most_unwritten) {
             throw std::runtime_error("another process keeps it locked");
         }
     } catch (const std::runtime_error& error) {
-        unwritten_.clear();
+        begin_next_write();
         warn_("cannot add to the trace {}: {}; move the file away, or set DEFT_TRACE to another path",
               file_.path(), error.what());
     }
+}
+
+void Tracer::begin_next_write() {
+    unwritten_.clear();
+    under_way_.clear();
+    bursts_.repeat_start(under_way_);
+    holds_.repeat_start(under_way_);
+    swaps_.repeat_state(under_way_);
 }
 
 }  // namespace deft::scheduler

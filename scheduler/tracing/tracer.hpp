@@ -32,6 +32,7 @@ private:
     void collect_bursts(bool last);
     void show_current_hold();
     void write();
+    void begin_next_write();
 
     const shm::Membership& membership_;
     const WorkTracker& tracker_;
@@ -44,6 +45,7 @@ private:
     SwapLane swaps_;
     bool shows_swaps_ = false;
     std::string labels_;
+    std::string under_way_;  ///< What had begun before `unwritten_`. A new file gets it after the labels.
     std::string unwritten_;
     std::uint64_t bursts_seen_ = 0;
     shm::HoldLog::Holds holds_seen_;

@@ -396,6 +396,22 @@ def test_members_leave_the_room_of_a_restore_that_has_been_announced(rig):
     assert waker.completed() == 1
 
 
+def test_a_trace_that_is_moved_during_a_swap_begins_anew_with_the_swap_and_the_memory(rig):
+    path, all_swapped = rig.root / "trace.json", '"args":{"resident":0,"swapped":40}'
+    urgent = rig.start(priority="high")
+    victim = batch(rig, trace=path, name="trainer")
+    buffer = Buffer(victim, 40)
+    block = take(urgent, 60)
+    wait_until(lambda: path.exists() and all_swapped in path.read_text())
+    old = path.rename(rig.root / "old")
+    urgent.do("give_back", id=block)
+    assert buffer.is_intact()
+    assert victim.exit() == 0
+    [(left, returned)] = read_trace(path)["trainer"]["swapped"]
+    assert read_trace(old)["trainer"]["swapped"] == [(left, None)] and returned > left
+    assert all_swapped in path.read_text()
+
+
 def test_a_trace_shows_the_absence_and_for_whom(rig):
     path = rig.root / "trace.json"
     urgent = rig.start(priority="high", name='the "server"')

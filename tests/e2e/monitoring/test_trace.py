@@ -82,6 +82,21 @@ def test_a_line_that_a_kill_cut_short_is_dropped_and_a_moved_file_begins_anew(ri
     wait_until(lambda: spans(path, "server", "burst"))
 
 
+def test_spans_that_were_under_way_when_the_file_was_moved_are_whole_in_the_new_one(rig, path):
+    urgent = rig.start(priority="high")
+    background = rig.start(name="late", priority="low", min_share="0", trace=path)
+    urgent.block()
+    background.do("launch", count=10)
+    wait_until(lambda: spans(path, "late", "held") and spans(path, "late", "burst"))
+    old = path.rename(rig.root / "old")
+    urgent.release()
+    background.do("sync")
+    assert background.exit() == 0
+    for name in ("burst", "held"):
+        [(start, end)] = spans(path, "late", name)
+        assert spans(old, "late", name) == [(start, None)] and end > start
+
+
 def fill(path):
     header = '[{"ph":"M","pid":0,"name":"deft_trace","args":{"version":1}}\n'
     path.write_text(header.ljust(64 << 20, "\n"))
