@@ -117,7 +117,8 @@ CUresult move_one_in(Piece& piece) {
     return result;
 }
 
-/// Pinning takes ten times as long as copying, so several threads do it. They inherit the signal mask.
+/// Pinning takes ten times as long as copying, so several threads do it. They take no signal, not even
+/// SIGBUS, so `move` must touch no shared file.
 CUresult side_by_side(CUcontext context, std::span<Piece* const> pieces,
                       const std::function<CUresult(Piece&)>& move) {
     std::atomic<std::size_t> next{0};
