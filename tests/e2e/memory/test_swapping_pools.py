@@ -319,18 +319,20 @@ def test_threads_share_the_pool(rig):
 
 
 # Each thread fills its memory behind a kernel, so a block that is given out too early gets a late fill.
+# The race lasts until a line of input comes, since a fast host could finish a fixed one before any eviction.
 RACING_THREADS = """
 import random
 from concurrent.futures import ThreadPoolExecutor
 start()
 size, pool, pause = c.c_size_t, c.c_void_p(), c.c_uint64(300)
 arguments[0] = c.addressof(pause)
+over = threading.Event()
 assert cuda.cuDeviceGetDefaultMemPool(c.byref(pool), 0) == 0
 
 def race(number):
     rng, stream, address, seen = random.Random(number), c.c_void_p(), c.c_uint64(), c.c_uint8()
     assert not (cuda.cuCtxSetCurrent(context) or cuda.cuStreamCreate(c.byref(stream), 1))
-    for _ in range(150):
+    while not over.is_set():
         while result := cuda.cuMemAllocAsync(c.byref(address), size(rng.choice([2, 4]) << 20), stream):
             assert result == 2  # The urgent process has the GPU.
         assert cuda.cuMemsetD8Async(address, number, size(1), stream) == 0
@@ -343,8 +345,11 @@ def race(number):
         assert not (cuda.cuMemsetD8Async(address, 0, size(1), stream) or cuda.cuMemFreeAsync(address, stream))
         assert rng.random() < 0.9 or cuda.cuMemPoolTrimTo(pool, size(0)) == 0
 
+races = ThreadPoolExecutor(4).map(race, range(1, 5))
 print(flush=True)
-list(ThreadPoolExecutor(4).map(race, range(1, 5)))
+sys.stdin.readline()
+over.set()
+list(races)
 assert cuda.cuCtxSynchronize() == 0
 print(flush=True)
 sys.stdin.read()
@@ -355,10 +360,14 @@ def test_racing_threads_keep_their_memory_apart_across_evictions(rig):
     urgent = rig.start(priority="high")
     program = rig.start_program([sys.executable, "-c", PRELUDE + RACING_THREADS], swap=1)
     program.read_line()
-    for _ in range(4):  # More would mostly wait for the back-off.
+
+    def evict():
         time.sleep(0.1)
         for block in urgent.do("take_all", bytes=60 * MIB, most=1)["ids"]:
             give_back(urgent, block, form="plain")
+        return program.status()["swap"]["evictions"]
+
+    wait_until(lambda: evict() >= 4)  # More would mostly wait for the back-off.
+    program.send("stop")
     program.read_line()
     assert allocated_mib(rig, program) == 0
-    assert program.status()["swap"]["evictions"] > 0
