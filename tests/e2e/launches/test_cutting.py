@@ -303,6 +303,7 @@ def test_cutting_stops_in_a_pause_of_the_requests_and_resumes_with_the_first_one
     urgent = start_urgent(rig)
     client = wait_until_pieces_are_wanted(start_client(rig, priority="low", min_share="0"))
     wait_until(lambda: settled_result(client)[1])
+    wait_until(lambda: urgent.status()["demand"])  # Cutting can begin before Deft knows it as a server.
     urgent.do("stop")
     urgent.do("join", thread="server")
 
