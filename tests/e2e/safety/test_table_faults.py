@@ -201,10 +201,12 @@ def test_priorities_hold_again_after_a_fault_in_use(rig, fault, cause):
     assert finishes(background, 5)  # No gate stays closed.
 
     wait_for_state(urgent, "idle")
-    background.do("launch", count=2, sync_every=1)  # The new gate is set up once the GPU has run dry.
+    # It gives up the old gate a heartbeat after it shows in the table, and sets up the new one at the next
+    # point at which the GPU has run dry. A few short kernels could be over before that.
+    background.do("launch", count=200, us=1000, sync_every=4)
     rig.start(priority="high").block()
     background.do("launch", count=5)  # A sync point would block this thread.
-    assert is_held(background, 7)
+    assert is_held(background, 205)
     for client in (urgent, background):
         assert cause in warning(client)
         assert client.exit() == 0
