@@ -27,10 +27,12 @@ def queue_behind_a_kernel_that_waits_for_the_host(client, count):
     return finishes(client, count)
 
 
-@pytest.mark.parametrize("deft", [False, True])
-def test_as_many_launches_fit_as_without_deft(rig, deft):
+@pytest.mark.parametrize(
+    ("deft", "terms"), [(False, {}), (True, {}), (True, {"weight": 2}), (True, {"compute_limit": "50%"})]
+)
+def test_as_many_launches_fit_as_without_deft(rig, deft, terms):
     rig.start(priority="high")
-    client = rig.start(deft=deft, priority="low", sync_every=1, name="profiled")
+    client = rig.start(deft=deft, priority="low", sync_every=1, name="profiled", **terms)
     assert queue_behind_a_kernel_that_waits_for_the_host(client, FITTING)
     assert not deft or (client.status()["mode"], client.status()["points"]) == ("gate", FITTING + 1)
 
