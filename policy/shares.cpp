@@ -38,31 +38,44 @@ nanoseconds furthest_ahead(nanoseconds least, double weight, nanoseconds lump) {
     return least + scaled(10 * slice + 3 * lump, 1 / weight);
 }
 
+nanoseconds Spending::owed_for_finished_work(const Progress& progress, bool outlasted_advance) {
+    const nanoseconds passed = progress.now - moved_.now + std::exchange(unexplained_, 0ns);
+    if (outlasted_advance && !progress.open) {
+        return unproven_;
+    }
+    if (runs_on_ || (last_.is_paid_by_clock() && progress.is_paid_by_clock())) {
+        // It may be a short kernel that began when the gate was last open, so the meter decides.
+        return std::clamp(progress.finished - moved_.finished - paid_, 0ns, unproven_);
+    }
+    // A crowd's slices are so short that one wrong duration would outweigh them. So the time behind
+    // the closed gate is left out, whenever the next look comes.
+    const bool left_crowds_slice = !progress.watched && !last_.watched && (paid_ > 0ns || had_slice_);
+    const nanoseconds most = left_crowds_slice ? silence_ : passed;
+    const nanoseconds shown = std::min(progress.finished - moved_.finished, most);
+    // A kernel that was running at this look is shown whole at the next.
+    unexplained_ = std::clamp<nanoseconds>(most - std::max(shown, paid_), 0ns, slice);
+    // After the last look in a slice, the clock has already seen about half of the running kernel.
+    const bool follows_slice = progress.watched && moved_.in_slice && !progress.open && shown < slice;
+    return follows_slice ? shown / 2 : std::max(shown - paid_, 0ns);
+}
+
 void Spending::update(const Progress& progress) {
-    const auto by_clock = [](const Progress& at) { return at.in_slice || (at.open && at.long_work); };
     const nanoseconds ran = runs_on_ ? progress.now - last_.now : progress.ran - last_.ran;
-    const nanoseconds clocked = runs_on_ || by_clock(last_) ? ran : 0ns;
+    const nanoseconds unproven =
+        runs_on_ ? std::min(ran, std::max<nanoseconds>(progress.now - closed_at_ - advance_, 0ns)) : 0ns;
+    const nanoseconds clocked = runs_on_ || last_.is_paid_by_clock() ? ran - unproven : 0ns;
     const bool closes_in_kernel = last_.open && in_long_kernel() && progress.watched;
     total_ += clocked;
     paid_ += clocked;
+    unproven_ += unproven;
     silence_ += ran;
     const bool moved = progress.finished != last_.finished;
     if (moved) {
-        const nanoseconds passed = progress.now - moved_.now + std::exchange(unexplained_, 0ns);
-        if (!runs_on_ && !(by_clock(last_) && by_clock(progress))) {
-            // A crowd's slices are so short that one wrong duration would outweigh them. So the time behind
-            // the closed gate is left out, whenever the next look comes.
-            const bool left_crowds_slice = !progress.watched && !last_.watched && (paid_ > 0ns || had_slice_);
-            const nanoseconds most = left_crowds_slice ? silence_ : passed;
-            const nanoseconds shown = std::min(progress.finished - moved_.finished, most);
-            // A kernel that was running at this look is shown whole at the next.
-            unexplained_ = std::clamp<nanoseconds>(most - std::max(shown, paid_), 0ns, slice);
-            // After the last look in a slice, the clock has already seen about half of the running kernel.
-            const bool follows_slice = progress.watched && moved_.in_slice && !progress.open && shown < slice;
-            total_ += follows_slice ? shown / 2 : std::max(shown - paid_, 0ns);
-        }
+        total_ += owed_for_finished_work(progress, unproven > 0ns);
+        advance_ =
+            std::clamp<nanoseconds>(std::max(2 * silence_, advance_ * 7 / 8), least_advance, longest_run_on);
         moved_ = progress;
-        silence_ = paid_ = 0ns;
+        silence_ = paid_ = unproven_ = 0ns;
     }
     had_slice_ = progress.in_slice || (had_slice_ && !(moved && progress.open));
     closed_at_ = last_.open ? progress.now : closed_at_;

@@ -50,6 +50,8 @@ struct Progress {
     bool long_work = false;  ///< A kernel is outstanding that is longer than a slice, or was never timed.
     bool runs_low = false;   ///< Little work is queued, and the host is not waiting for it.
     bool watched = false;    ///< It is looked at often, also behind a closed gate.
+
+    [[nodiscard]] bool is_paid_by_clock() const { return in_slice || (open && long_work); }
 };
 
 /// The GPU time that a member must pay for. In its own slice that is the time that passes, which no wrong
@@ -59,6 +61,10 @@ class Spending {
 public:
     /// After this long behind a closed gate, a kernel is left to the meter. It may be waiting for a peer.
     static constexpr std::chrono::milliseconds longest_run_on{100};
+    /// Silence behind a closed gate may also mean that the GPU was busy elsewhere, and never got through the
+    /// open one. So it is paid at once only for about as long as the member's latest kernels took, and at
+    /// least for this long. The rest is paid when the kernel's end shows that it ran.
+    static constexpr std::chrono::milliseconds least_advance{4};
 
     void update(const Progress& progress);
 
@@ -71,13 +77,18 @@ public:
     [[nodiscard]] bool runs_on() const { return runs_on_; }
 
 private:
+    /// Beyond what the clock has charged since `finished` last moved.
+    std::chrono::nanoseconds owed_for_finished_work(const Progress& progress, bool outlasted_advance);
+
     std::chrono::nanoseconds total_{0};
     Progress last_;
-    Progress moved_;  ///< When `finished` last did. The next two count from then.
+    Progress moved_;  ///< When `finished` last did. The next three count from then.
     std::chrono::nanoseconds silence_{0};
     std::chrono::nanoseconds paid_{0};
+    std::chrono::nanoseconds unproven_{0};     ///< Behind a closed gate, past what is paid in advance.
     std::chrono::nanoseconds unexplained_{0};  ///< Time before then that no finished work accounts for.
     std::chrono::nanoseconds closed_at_{0};
+    std::chrono::nanoseconds advance_{longest_run_on};
     bool runs_on_ = false;
     bool had_slice_ = false;  ///< And no work has since been seen to finish outside one, with the gate open.
 };

@@ -347,5 +347,46 @@ TEST_CASE("A long kernel is paid for until it ends, also behind a closed gate, a
     }
 }
 
+/// What a member pays for a silence that follows kernels of the length `usual`. The gate is open for 10 ms,
+/// closed until 60 ms, and open for 10 ms more. Nothing finishes until `end`, when the meter shows `metered`.
+nanoseconds spent_on_silence(nanoseconds end, nanoseconds metered, nanoseconds usual = 200us) {
+    Spending spending;
+    Progress at{.open = true, .long_work = true, .watched = true};
+    for (int kernel = 0; kernel < 50; ++kernel) {
+        at.now = at.ran = at.finished = kernel * usual;
+        spending.update(at);
+    }
+    const nanoseconds before = spending.total();
+    for (nanoseconds time = 1ms; time <= end; time += 1ms) {
+        at.now += 1ms;
+        at.ran += at.open ? 1ms : 0ms;
+        at.open = time < 10ms || (time >= 60ms && time < 70ms);
+        at.finished += time == end ? metered : 0ns;
+        spending.update(at);
+    }
+    return spending.total() - before;
+}
+
+TEST_CASE("A GPU that never got through the open gate costs its member little of the wait that follows") {
+    CHECK(spent_on_silence(60ms, 200us) == 10ms + Spending::least_advance);
+    CHECK(spent_on_silence(61ms, 200us) == 11ms + Spending::least_advance);
+    CHECK(spent_on_silence(71ms, 200us) == 21ms + Spending::least_advance);
+}
+
+TEST_CASE(
+    "A long kernel is paid for in full if its end behind a closed gate, or the meter, shows that it ran") {
+    constexpr nanoseconds wrong_cost = 50us;
+    CHECK(spent_on_silence(40ms, wrong_cost) == 40ms);
+    CHECK(spent_on_silence(90ms, wrong_cost) == 90ms);
+    CHECK(spent_on_silence(60ms, 60ms) == 60ms);
+    CHECK(spent_on_silence(65ms, 65ms) == 65ms);
+}
+
+TEST_CASE(
+    "A member whose kernels are long pays for one in full, whenever it ends and whatever the meter shows") {
+    const nanoseconds end = GENERATE(40ms, 60ms, 65ms, 71ms);
+    CHECK(spent_on_silence(end, 50us, 40ms) == end);
+}
+
 }  // namespace
 }  // namespace deft::policy
