@@ -62,7 +62,7 @@ public:
     /// After this long behind a closed gate, a kernel is left to the meter. It may be waiting for a peer.
     static constexpr std::chrono::milliseconds longest_run_on{100};
     /// Silence behind a closed gate may also mean that the GPU was busy elsewhere, and never got through the
-    /// open one. So it is paid at once only for about as long as the member's latest kernels took, and at
+    /// open one. So it is paid at once only for twice as long as the member's latest kernels took, and at
     /// least for this long. The rest is paid when the kernel's end shows that it ran.
     static constexpr std::chrono::milliseconds least_advance{4};
 
