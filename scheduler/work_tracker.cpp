@@ -249,19 +249,18 @@ nanoseconds WorkTracker::work_runs_out(Snapshot seen, nanoseconds now) {
     const nanoseconds waited = shm::waits_of(membership_.control(), now).total();
     burst.waited = waited - waited_before_;
     burst.time_sliced = burst.time_sliced || waited != waited_before_;
-    if (now - waited > expected_end_.exchange(policy::never, std::memory_order_relaxed) &&
-        meter_.sharing().at < now - policy::stopped_after) {
-        surprised_.store(true, std::memory_order_relaxed);
-    }
-    shares_.work_runs_out(now);
-    publish(now);
-
     burst.gpu_time = meter_.finished() - gpu_time_before_;
     // Only the size of the count, which may depend on the data.
     burst.kind = predictor::combine(
         first_work_.load(std::memory_order_relaxed),
         static_cast<std::uint64_t>(std::countl_zero(seen.submissions() - submissions_before_)));
     ++burst.waits;
+    if (now - waited > expected_end_.exchange(policy::never, std::memory_order_relaxed) &&
+        meter_.sharing().at < now - policy::stopped_after) {
+        surprised_.store(true, std::memory_order_relaxed);
+    }
+    shares_.work_runs_out(now);
+    publish(now);  // Last, since it may end the burst and make a request of it.
     return published_.in_need ? history_.bridge : policy::never;
 }
 

@@ -222,6 +222,15 @@ TEST_CASE_METHOD(Pair, "The log describes finished bursts") {
     CHECK((bursts[0].kind == bursts[1].kind && bursts[1].kind != bursts[2].kind));
     CHECK((!bursts[0].contended && bursts[1].contended));
     CHECK(bursts[1].gpu_time == 420us);
+
+    // With no gap to bridge, each of these became a request in the moment at which its work ran out.
+    const auto requests = tracker.request_log(10).bursts;
+    REQUIRE(requests.size() == bursts.size());
+    for (std::size_t i = 0; i < bursts.size(); ++i) {
+        CHECK(requests[i].gpu_time == bursts[i].gpu_time);
+        CHECK(requests[i].kind == bursts[i].kind);
+        CHECK(requests[i].waits == 1);
+    }
 }
 
 TEST_CASE_METHOD(Pair, "The log keeps the latest bursts, in order") {

@@ -64,6 +64,10 @@ def test_latencies_agree_with_the_server_s_own(result):
         assert figures["misses"]["value"] == pytest.approx(late, abs=0.25), scenario
 
 
+def test_requests_that_keep_the_gpu_busy_are_not_taken_for_host_work(result):
+    assert result["programs"][0]["figures"]["alone"]["gpu_share"] > 0.5
+
+
 def test_throughput_agrees_with_the_workers_own(result):
     job = result["programs"][1]
     timings = own_timings(job["log"])
