@@ -15,6 +15,10 @@ nanoseconds inner_gap(Bursts group) {
     return std::ranges::max(group.subspan(1), {}, &SeenBurst::gap).gap;
 }
 
+bool stands_out(nanoseconds pause, nanoseconds inner) {
+    return 4 * pause >= 5 * inner;
+}
+
 /// The same work three times over is a loop, as over tokens. The same work again at once is the next request.
 bool repeats_its_work(Bursts group) {
     for (std::size_t i = 1; i < group.size(); ++i) {
@@ -68,15 +72,17 @@ std::optional<Pattern> pattern_in(Bursts groups, std::size_t size) {
     // Random arrivals do either of these a few times in a million.
     const bool gaps_are_apart = outer[1] >= 2 * longest_inner;
     const bool stages_are_steady = pattern.mark != nullptr && 2 * longest_inner <= 3 * shortest_inner &&
-                                   4 * usual_outer >= 5 * longest_inner;
+                                   stands_out(usual_outer, longest_inner);
     return gaps_are_apart || stages_are_steady ? std::optional(pattern) : std::nullopt;
 }
 
 }  // namespace
 
 bool Pattern::fits(Bursts request) const {
+    // Slower work shortens the pause of requests that come at a steady rate.
     return request.size() == bursts && may_begin(request.front()) &&
-           (mark != nullptr || request.front().gap >= ending_gap) &&
+           (mark != nullptr || request.front().gap >= ending_gap ||
+            stands_out(request.front().gap, inner_gap(request))) &&
            std::ranges::all_of(request.subspan(1), [this](const auto& burst) { return may_follow(burst); });
 }
 

@@ -148,6 +148,14 @@ TEST_CASE_METHOD(GroupedProcess, "The grouping follows a pattern that changes") 
     CHECK((requests_of(1) == 30 && grouper.pattern().bursts == 1));
 }
 
+TEST_CASE_METHOD(GroupedProcess, "Equal stages stay together when slower work shortens their pause") {
+    for (int frame = 0; frame < 60; ++frame) {
+        burst(frame < 20 ? 28ms : 5ms, 1);
+        burst(3ms, 1);
+    }
+    CHECK(requests_of(2) == 60 - group_repeats);
+}
+
 TEST_CASE_METHOD(GroupedProcess, "A pattern that only its gaps show is given up soon") {
     for (int number = 0; number < 40; ++number) {
         burst(number % 2 == 0 ? 20ms : 5ms, 1);
