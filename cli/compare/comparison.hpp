@@ -16,6 +16,7 @@ struct Request {
     double start = 0;
     double length = 0;
     double gpu_time = 0;
+    double bursts = 1;
 };
 
 /// One program in one scenario of one round.
@@ -44,6 +45,7 @@ struct Figures {
     Estimate p99;
     Estimate misses;       ///< As a part of the requests. Zero without a deadline.
     double gpu_share = 0;  ///< The part of the latency in which its own work ran.
+    double bursts = 0;     ///< In a request, on average.
 };
 
 struct Result {

@@ -44,6 +44,7 @@ Figures figures_of(Comparison& comparison, std::size_t index, std::size_t scenar
     std::vector<Values> rate_rounds;
     std::vector<Values> rounds;
     double gpu_time = 0;
+    double bursts = 0;
     for (const Window& window : comparison.windows) {
         if (window.program != index || window.scenario != scenario) {
             continue;
@@ -55,6 +56,7 @@ Figures figures_of(Comparison& comparison, std::size_t index, std::size_t scenar
             lengths.push_back(request.length);
             figures.latencies.push_back(request.length);
             gpu_time += request.gpu_time;
+            bursts += request.bursts;
         }
         std::ranges::sort(lengths);
     }
@@ -79,6 +81,7 @@ Figures figures_of(Comparison& comparison, std::size_t index, std::size_t scenar
     figures.p99 = percentile(0.99);
     const auto count = static_cast<double>(figures.latencies.size());
     figures.gpu_share = std::min(gpu_time / count / std::max(mean_of(figures.latencies), 1e-9), 1.0);
+    figures.bursts = bursts / count;
 
     auto& deadline = comparison.results[index].deadline;
     if (scenario == alone && program.slo != Deadline{}) {

@@ -83,8 +83,8 @@ void Job::take_counts(const Gpu& gpu, const shm::MemberInfo& member, Counts& cou
         counts.requests = recent->count;
         lost_requests += recent->lost;
         for (const shm::RequestRecord& request : recent->requests) {
-            requests_.push_back(
-                {in_seconds(request.start), in_seconds(request.length), in_seconds(request.gpu_time)});
+            requests_.push_back({in_seconds(request.start), in_seconds(request.length),
+                                 in_seconds(request.gpu_time), static_cast<double>(request.bursts)});
         }
     }
 }

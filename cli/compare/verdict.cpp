@@ -54,6 +54,13 @@ bool seems_better(const Result& result, std::size_t a, std::size_t b) {
            (!meets_deadline(result, b) && seems_faster(result.figures[a], result.figures[b]));
 }
 
+/// Whether the same work makes more requests in `a` than in `b`, each of fewer bursts.
+bool splits_requests(const Figures& a, const Figures& b) {
+    constexpr double far = 1.25;
+    return far * a.bursts<b.bursts&& static_cast<double>(a.latencies.size()) * b.throughput.value> far *
+           static_cast<double>(b.latencies.size()) * a.throughput.value;
+}
+
 class Judge {
 public:
     explicit Judge(const Comparison& comparison) : comparison_(comparison) {}
@@ -65,6 +72,9 @@ public:
                 "Deft cannot help, because no urgent program shares a GPU with another of these programs. "
                 "To see them share one, give them the same CUDA_VISIBLE_DEVICES.",
                 {}};
+        }
+        if (auto unclear = unclear_requests()) {
+            return std::move(*unclear);
         }
         std::optional<std::size_t> best;
         for (std::size_t scenario = first_deft; scenario < comparison_.scenarios.size(); ++scenario) {
@@ -84,6 +94,30 @@ private:
             }
         }
         return false;
+    }
+
+    /// A stage is faster than a whole request, so such rows cannot be compared.
+    std::optional<Verdict> unclear_requests() const {
+        for (std::size_t i = 0; i < comparison_.programs.size(); ++i) {
+            const std::vector<Figures>& rows = comparison_.results[i].figures;
+            for (std::size_t row = 0; row < rows.size(); ++row) {
+                const auto other = std::ranges::find_if(
+                    rows, [&](const Figures& each) { return splits_requests(rows[row], each); });
+                if (other != rows.end()) {
+                    return Verdict{
+                        "unclear_requests",
+                        fmt::format(
+                            R"(The rows cannot be compared. What counts as one request of {} in the row "{}" )"
+                            R"(counts as several in the row "{}". Mark its requests with NVTX ranges, or give )"
+                            "a gap that fits every row, and set DEFT_REQUEST in its command.",
+                            printable(comparison_.programs[i].name),
+                            comparison_.scenarios[static_cast<std::size_t>(other - rows.begin())].title,
+                            comparison_.scenarios[row].title),
+                        {}};
+                }
+            }
+        }
+        return std::nullopt;
     }
 
     bool any_better(std::size_t a, std::size_t b) const {

@@ -19,6 +19,8 @@ struct Planted {
     double scatter = 0.01;  ///< The five rounds are 2, 1 and 0 times this part faster and slower.
     double gpu_share = 1;
     double longest_run = 0.0002;
+    ByScenario requests{100, 100, 100, 100, 100};  ///< In a window.
+    ByScenario bursts{1, 1, 1, 1, 1};              ///< In a request.
 };
 
 Comparison judged(const Planted& planted) {
@@ -33,7 +35,9 @@ Comparison judged(const Planted& planted) {
         const double drift = 1 + planted.scatter * (static_cast<double>(round) - 2);
         for (std::size_t scenario = 0; scenario < most_scenarios; ++scenario) {
             const double length = planted.milliseconds.at(scenario) * drift / 1e3;
-            const std::vector<Request> requests(100, {0, length, length * planted.gpu_share});
+            const std::vector<Request> requests(
+                static_cast<std::size_t>(planted.requests.at(scenario)),
+                {0, length, length * planted.gpu_share, planted.bursts.at(scenario)});
             comparison.windows.push_back({0, scenario, round, 0, 1, 100, requests});
             comparison.windows.push_back(
                 {1, scenario, round, 0, 1, 500 * planted.throughput.at(scenario) * drift});
@@ -91,6 +95,17 @@ TEST_CASE("compare says why Deft does not help") {
     CHECK(recommended({.milliseconds = {2, 4, 4, 4, 4}}) == "no_gain");
     CHECK(recommended({.milliseconds = {2, 4, 3, 3, 3}, .scatter = 0.3}) == "noise");
     CHECK_THROWS_AS(judged({.milliseconds = {2, 4, 4, 4, 4}, .throughput = {}}), Failure);
+}
+
+TEST_CASE("compare gives no verdict if one row's requests are another row's stages") {
+    const auto with = [](ByScenario requests, ByScenario bursts) {
+        return recommended({.milliseconds = {22, 44, 23, 23, 23}, .requests = requests, .bursts = bursts});
+    };
+    CHECK(with({100, 200, 100, 100, 100}, {2, 1, 2, 2, 2}) == "unclear_requests");
+    CHECK(with({100, 100, 200, 100, 100}, {2, 2, 1, 2, 2}) == "unclear_requests");
+    CHECK(with({200, 100, 200, 200, 200}, {1, 2, 1, 1, 1}) == "unclear_requests");
+    CHECK(with({100, 100, 100, 100, 100}, {2, 1, 2, 2, 2}) == "deft");  // Two bursts have run into one.
+    CHECK(with({100, 50, 100, 100, 100}, {1, 1, 1, 1, 1}) == "deft");   // Two requests have.
 }
 
 TEST_CASE("compare names a program after its script or its last command") {
