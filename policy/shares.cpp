@@ -71,9 +71,12 @@ void Spending::update(const Progress& progress) {
     silence_ += ran;
     const bool moved = progress.finished != last_.finished;
     if (moved) {
-        total_ += owed_for_finished_work(progress, unproven > 0ns);
+        const nanoseconds owed = owed_for_finished_work(progress, unproven > 0ns);
+        total_ += owed;
+        // A wait at the gate says nothing of how long its kernels are.
+        const nanoseconds worked = silence_ - unproven_ + std::min(owed, unproven_);
         advance_ =
-            std::clamp<nanoseconds>(std::max(2 * silence_, advance_ * 7 / 8), least_advance, longest_run_on);
+            std::clamp<nanoseconds>(std::max(2 * worked, advance_ * 7 / 8), least_advance, longest_run_on);
         moved_ = progress;
         silence_ = paid_ = unproven_ = 0ns;
     }

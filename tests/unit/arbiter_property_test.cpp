@@ -349,20 +349,24 @@ TEST_CASE("A long kernel is paid for until it ends, also behind a closed gate, a
 
 /// What a member pays for a silence that follows kernels of the length `usual`. The gate is open for 10 ms,
 /// closed until 60 ms, and open for 10 ms more. Nothing finishes until `end`, when the meter shows `metered`.
-nanoseconds spent_on_silence(nanoseconds end, nanoseconds metered, nanoseconds usual = 200us) {
+/// If this happens several `times`, it is the price of the last.
+nanoseconds spent_on_silence(nanoseconds end, nanoseconds metered, nanoseconds usual = 200us, int times = 1) {
     Spending spending;
     Progress at{.open = true, .long_work = true, .watched = true};
     for (int kernel = 0; kernel < 50; ++kernel) {
         at.now = at.ran = at.finished = kernel * usual;
         spending.update(at);
     }
-    const nanoseconds before = spending.total();
-    for (nanoseconds time = 1ms; time <= end; time += 1ms) {
-        at.now += 1ms;
-        at.ran += at.open ? 1ms : 0ms;
-        at.open = time < 10ms || (time >= 60ms && time < 70ms);
-        at.finished += time == end ? metered : 0ns;
-        spending.update(at);
+    nanoseconds before{0};
+    for (int repeat = 0; repeat < times; ++repeat) {
+        before = spending.total();
+        for (nanoseconds time = 1ms; time <= end; time += 1ms) {
+            at.now += 1ms;
+            at.ran += at.open ? 1ms : 0ms;
+            at.open = time < 10ms || (time >= 60ms && time < 70ms);
+            at.finished += time == end ? metered : 0ns;
+            spending.update(at);
+        }
     }
     return spending.total() - before;
 }
@@ -371,6 +375,7 @@ TEST_CASE("A GPU that never got through the open gate costs its member little of
     CHECK(spent_on_silence(60ms, 200us) == 10ms + Spending::least_advance);
     CHECK(spent_on_silence(61ms, 200us) == 11ms + Spending::least_advance);
     CHECK(spent_on_silence(71ms, 200us) == 21ms + Spending::least_advance);
+    CHECK(spent_on_silence(61ms, 200us, 200us, 2) < 45ms);
 }
 
 TEST_CASE(
