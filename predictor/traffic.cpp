@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <functional>
 #include <numeric>
+#include <utility>
 #include <vector>
 
 #include "predictor/kernel_profile.hpp"
@@ -19,7 +20,14 @@ std::span<const Burst> latest(std::span<const Burst> bursts, std::size_t count) 
     return bursts.last(std::min(count, bursts.size()));
 }
 
-std::uint64_t usual_kind(std::span<const Burst> bursts) {
+bool is_of(const Burst& burst, Kinds kinds) {
+    return burst.kind == kinds.value_or(burst.kind);
+}
+
+/// All kinds if none is common, as when every request has another size.
+Kinds usual_kind(std::span<const Burst> all) {
+    constexpr std::size_t considered = 32;
+    const auto bursts = latest(all, considered);
     std::uint64_t usual = 0;
     std::ptrdiff_t most = 0;
     for (const Burst& burst : bursts) {
@@ -30,7 +38,7 @@ std::uint64_t usual_kind(std::span<const Burst> bursts) {
             usual = burst.kind;
         }
     }
-    return usual;
+    return bursts.size() == considered && std::cmp_less(most, least_samples) ? Kinds{} : usual;
 }
 
 /// The lengths of the chosen bursts, sorted.
@@ -49,6 +57,15 @@ std::vector<nanoseconds> lengths_of(std::span<const Burst> bursts, Choose choose
 /// Nearly the least, since the very least may be a burst that was cut in two.
 nanoseconds fastest(const std::vector<nanoseconds>& sorted) {
     return sorted[std::max<std::size_t>(sorted.size() / 32, 1)];
+}
+
+/// What all but one burst in a hundred keep to.
+template <typename Time>
+nanoseconds nearly_most(std::span<const Burst> bursts, Time time_of) {
+    std::vector<nanoseconds> times(bursts.size());
+    std::ranges::transform(bursts, times.begin(), time_of);
+    std::ranges::sort(times);
+    return times[times.size() * 99 / 100];
 }
 
 /// The latest stretch of steady arrivals. Empty once they have stopped.
@@ -72,7 +89,7 @@ std::span<const Burst> steady_arrivals(std::span<const Burst> bursts, nanosecond
 /// Its GPU time, and the time in which it held the others or made the driver switch.
 nanoseconds time_taken_by(const Burst& burst) {
     if (burst.time_sliced || burst.busy() <= burst.gpu_time) {
-        return burst.gpu_time;
+        return burst.running_time();
     }
     const std::chrono::duration<double> open = std::max(burst.busy() - burst.held, 0ns);
     // While the gates are open, each of the others' time slices ends with a switch there and back.
@@ -109,13 +126,14 @@ nanoseconds length_percentile(std::span<const Burst> bursts, std::size_t percent
 void TrafficEstimator::update(std::span<const Burst> bursts, std::size_t fresh, const Deadline& slo,
                               nanoseconds now) {
     if (fresh > 0) {
-        usual_kind_ = usual_kind(latest(bursts, 32));
+        usual_kind_ = usual_kind(bursts);
         learn_gpu_time(latest(bursts, 16), usual_kind_);
         learn_latency(bursts, usual_kind_);
-        std::vector<nanoseconds> gpu_times(bursts.size());
-        std::ranges::transform(bursts, gpu_times.begin(), &Burst::gpu_time);
-        std::ranges::sort(gpu_times);
-        long_gpu_time_ = gpu_times[gpu_times.size() * 99 / 100];
+        long_gpu_time_ = nearly_most(bursts, &Burst::running_time);
+        // Requests that have queued up make one burst, with a wait for each.
+        long_request_ = nearly_most(bursts, [](const Burst& burst) {
+            return burst.running_time() * burst.bursts / std::max(burst.waits, burst.bursts);
+        });
     }
     if (bursts.size() > 1) {
         learn_load(steady_arrivals(bursts, now));
@@ -123,15 +141,15 @@ void TrafficEstimator::update(std::span<const Burst> bursts, std::size_t fresh, 
     const nanoseconds deadline =
         slo.factor > 0 ? std::chrono::duration_cast<nanoseconds>(traffic_.latency * slo.factor) : slo.time;
     traffic_.deadline = deadline > 0ns ? std::optional(deadline) : std::nullopt;
-    miss_rule_ = {deadline, slo.factor > 0 ? std::optional(usual_kind_) : std::nullopt};
+    miss_rule_ = {deadline, slo.factor > 0 ? usual_kind_ : Kinds{}};
     learn_trust(latest(bursts, fresh));
 }
 
-void TrafficEstimator::learn_latency(std::span<const Burst> bursts, std::uint64_t kind) {
+void TrafficEstimator::learn_latency(std::span<const Burst> bursts, Kinds kind) {
     const auto calm = lengths_of(
-        bursts, [kind](const Burst& b) { return b.kind == kind && !b.contended && !b.time_sliced; });
+        bursts, [kind](const Burst& b) { return is_of(b, kind) && !b.contended && !b.time_sliced; });
     const auto contended = lengths_of(
-        bursts, [kind](const Burst& b) { return b.kind == kind && b.contended && !b.time_sliced; });
+        bursts, [kind](const Burst& b) { return is_of(b, kind) && b.contended && !b.time_sliced; });
 
     auto* baseline = std::find_if(baselines_.begin(), baselines_.end(), [kind](const Baseline& known) {
         return known.kind == kind && known.typical > 0ns;
@@ -142,7 +160,7 @@ void TrafficEstimator::learn_latency(std::span<const Burst> bursts, std::uint64_
         }
         *baseline = {kind, calm[calm.size() / 2], fastest(calm)};
     }
-    if (switch_kind_.value_or(kind) != kind) {
+    if (switch_kind_ && *switch_kind_ != kind) {
         forget_switch();
     }
     if (baseline != baselines_.end()) {
@@ -167,7 +185,7 @@ void TrafficEstimator::learn_switch(const Baseline& baseline, const std::vector<
         traffic_.switch_cost =
             std::clamp<nanoseconds>((fastest(contended) - baseline.fastest) / traffic_.bursts, 0ns, most);
         traffic_.switch_measured = true;
-        switch_kind_ = baseline.kind;
+        switch_kind_.emplace(baseline.kind);
     }
 }
 
@@ -177,10 +195,10 @@ void TrafficEstimator::forget_switch() {
     switch_kind_.reset();
 }
 
-void TrafficEstimator::learn_gpu_time(std::span<const Burst> bursts, std::uint64_t kind) {
+void TrafficEstimator::learn_gpu_time(std::span<const Burst> bursts, Kinds kind) {
     heaviest_.reset();
     for (const Burst& burst : bursts) {
-        if (burst.kind == kind) {
+        if (is_of(burst, kind)) {
             Burst& most = heaviest_ ? *heaviest_ : heaviest_.emplace(burst);
             most.gpu_time = std::max(most.gpu_time, burst.gpu_time);
             most.waits = std::max(most.waits, burst.waits);
@@ -225,7 +243,7 @@ std::optional<nanoseconds> TrafficEstimator::safe_without_holding(unsigned other
     // The others get a slice each before every stretch of its work, and after each slice that it fills.
     const std::int64_t stretches = std::max(heaviest_->waits, 1U) + heaviest_->gpu_time / time_slice;
     const nanoseconds delay = stretches * std::max(others, 1U) * (time_slice + traffic_.switch_cost);
-    if (delay > (*traffic_.deadline - traffic_.latency) * traffic_.trust) {
+    if (delay > (*traffic_.deadline - std::max(traffic_.latency, long_request_)) * traffic_.trust) {
         return std::nullopt;
     }
     return traffic_.latency + delay;

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <array>
 #include <chrono>
 #include <cstdint>
@@ -16,7 +17,7 @@ namespace deft::predictor {
 struct Burst {
     std::chrono::nanoseconds start{0};
     std::chrono::nanoseconds length{0};
-    std::chrono::nanoseconds gpu_time{0};   ///< By the meter.
+    std::chrono::nanoseconds gpu_time{0};   ///< By the meter, which adds up streams that overlap.
     std::chrono::nanoseconds held{0};       ///< For how much of its length it needed the GPU.
     std::chrono::nanoseconds delay{0};      ///< The part of its length in which others probably ran on.
     std::uint64_t kind = 0;                 ///< Equal for bursts that do about the same work.
@@ -33,6 +34,9 @@ struct Burst {
 
     [[nodiscard]] std::chrono::nanoseconds end() const { return start + length; }
     [[nodiscard]] std::chrono::nanoseconds busy() const { return length - host; }
+    [[nodiscard]] std::chrono::nanoseconds running_time() const {
+        return std::min(gpu_time, busy() - std::min(waited, busy()));
+    }
     [[nodiscard]] bool missed() const { return missed_deadline.count() != 0; }
 };
 
@@ -42,10 +46,13 @@ using Request = Burst;
 /// The request with one more burst.
 Request joined(Request request, const Burst& next);
 
+/// One kind of request, or all if it is empty.
+using Kinds = std::optional<std::uint64_t>;
+
 /// Which requests miss their deadline.
 struct MissRule {
     std::chrono::nanoseconds deadline{0};  ///< 0 for none.
-    std::optional<std::uint64_t> kind{};   ///< A relative deadline is known only for the usual kind.
+    Kinds kind{};                          ///< A relative deadline is known only for the usual kind.
 
     [[nodiscard]] bool applies_to(const Request& request) const {
         return deadline.count() > 0 && request.kind == kind.value_or(request.kind);
@@ -84,25 +91,26 @@ public:
 private:
     /// A kind of burst when undisturbed.
     struct Baseline {
-        std::uint64_t kind = 0;
+        Kinds kind;
         std::chrono::nanoseconds typical{0};
         std::chrono::nanoseconds fastest{0};
     };
 
-    void learn_latency(std::span<const Burst> bursts, std::uint64_t kind);
+    void learn_latency(std::span<const Burst> bursts, Kinds kind);
     /// `contended` are the lengths of that kind's contended bursts, sorted.
     void learn_switch(const Baseline& baseline, const std::vector<std::chrono::nanoseconds>& contended);
     void forget_switch();
-    void learn_gpu_time(std::span<const Burst> bursts, std::uint64_t kind);
+    void learn_gpu_time(std::span<const Burst> bursts, Kinds kind);
     void learn_load(std::span<const Burst> steady);
     void learn_trust(std::span<const Burst> fresh);
 
     Traffic traffic_;
     MissRule miss_rule_;
-    std::uint64_t usual_kind_ = 0;
-    std::optional<std::uint64_t> switch_kind_;  ///< The kind for which this run has measured the switch.
-    std::optional<Burst> heaviest_;  ///< The most GPU time and waits that the usual kind of burst has had.
+    Kinds usual_kind_;
+    std::optional<Kinds> switch_kind_;  ///< The kind for which this run has measured the switch.
+    std::optional<Burst> heaviest_;     ///< The most GPU time and waits that the usual kind of burst has had.
     std::chrono::nanoseconds long_gpu_time_{0};  ///< That of all but one burst in a hundred.
+    std::chrono::nanoseconds long_request_{0};   ///< The same for a single request.
     std::array<Baseline, 16> baselines_{};
     std::size_t baselines_added_ = 0;
 };

@@ -12,7 +12,7 @@ namespace deft::scheduler {
 namespace {
 
 std::string_view cause_of_miss(const predictor::Request& request) {
-    if (request.gpu_time + request.host > request.missed_deadline) {
+    if (request.running_time() + request.host > request.missed_deadline) {
         return "own work";
     }
     if (request.waited.count() > 0) {

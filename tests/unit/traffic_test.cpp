@@ -222,8 +222,35 @@ TEST_CASE_METHOD(Server, "What a burst asks of the GPU is remembered while it is
     serve(10, calm);
     serve(40, unprofiled);
     CHECK(estimator.safe_without_holding(1).has_value());
-    unprofiled.kind = 2;
-    serve(40, unprofiled);
+}
+
+TEST_CASE_METHOD(Server, "A deadline must have room for the rarer, long requests too") {
+    slo.time = 20ms;
+    serve(30, calm);
+    serve(2, {.length = 19ms, .gpu_time = 19ms, .kind = 2, .waits = 19});  // Short ones, in a queue.
+    CHECK(estimator.safe_without_holding(1).has_value());
+    serve(2, {.length = 19ms, .gpu_time = 19ms, .kind = 3, .waits = 1});
+    CHECK_FALSE(estimator.safe_without_holding(1).has_value());
+}
+
+TEST_CASE_METHOD(Server, "Requests that all differ in size are judged together") {
+    slo.factor = 2;
+    serve(8, {.length = 50us, .gpu_time = 40us, .kind = 1});  // Loading.
+    for (int size = 0; size < 70; ++size) {
+        serve(1, {.length = 3ms + size % 3 * 1ms, .kind = static_cast<std::uint64_t>(100 + size)});
+    }
+    CHECK(traffic().latency == 4ms);
+    misses = 0;
+    serve(1, {.length = 9ms, .kind = 200});
+    serve(1, {.length = 7ms, .kind = 201});
+    CHECK(misses == 1);
+}
+
+TEST_CASE_METHOD(Server, "Streams that overlap take the GPU only once") {
+    serve(40, {.length = 3ms, .gpu_time = 6ms, .held = 3ms, .kind = 1});
+    CHECK(traffic().taken == 3ms);
+    serve(70, {.length = 7ms, .gpu_time = 6ms, .kind = 1, .time_sliced = true, .waited = 4ms});
+    CHECK(traffic().taken == 3ms);
 }
 
 }  // namespace
