@@ -31,6 +31,7 @@ void Poller::round() {
 std::optional<bool> Poller::check() {
     const std::optional<nanoseconds> patience = check_at(tracker_.snapshot());
     if (!patience) {
+        wake();  // The thread that is looking may have asked just before the work finished.
         return std::nullopt;
     }
     if (*patience != policy::never || only_waits()) {
