@@ -57,8 +57,9 @@ bool seems_better(const Result& result, std::size_t a, std::size_t b) {
 /// Whether the same work makes more requests in `a` than in `b`, each of fewer bursts.
 bool splits_requests(const Figures& a, const Figures& b) {
     constexpr double far = 1.25;
-    return far * a.bursts<b.bursts&& static_cast<double>(a.latencies.size()) * b.throughput.value> far *
-           static_cast<double>(b.latencies.size()) * a.throughput.value;
+    return (far * a.bursts < b.bursts) &&
+           (static_cast<double>(a.latencies.size()) * b.throughput.value >
+            far * static_cast<double>(b.latencies.size()) * a.throughput.value);
 }
 
 class Judge {
