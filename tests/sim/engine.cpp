@@ -169,6 +169,14 @@ bool Engine::share_gpu() {
     return false;
 }
 
+void take_host_time(Clock::duration time) {
+    if (time > 0ns) {
+        driver().mutex.unlock();
+        std::this_thread::sleep_for(time);
+        driver().mutex.lock();
+    }
+}
+
 void wait_for(const std::vector<OperationPtr>& operations) {
     for (const OperationPtr& operation : operations) {
         operation->awaited = true;

@@ -37,4 +37,7 @@ private:
 /// Blocks, with the driver's lock released, until all the operations have finished.
 void wait_for(const std::vector<OperationPtr>& operations);
 
+/// Sleeps with the driver's lock released, since a slow call does not stop a GPU.
+void take_host_time(Clock::duration time);
+
 }  // namespace deft::sim

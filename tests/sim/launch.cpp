@@ -4,10 +4,10 @@
 #include <cstring>
 #include <span>
 #include <string_view>
-#include <thread>
 #include <utility>
 
 #include "tests/sim/capacity.hpp"
+#include "tests/sim/engine.hpp"
 #include "tests/sim/entry.hpp"
 #include "tests/sim/graph.hpp"
 #include "tests/sim/memory.hpp"
@@ -142,7 +142,7 @@ void start(const Function& function, const Arguments& arguments, CUstream handle
     }
     stream.context->stack_limit = std::max(stream.context->stack_limit, function.frame);
     if (stream.context->device == settings().slow_device) {
-        std::this_thread::sleep_for(settings().launch_time);
+        take_host_time(settings().launch_time);
     }
     if (settings().instant && function.kernel->name != "wait_flag") {
         return;

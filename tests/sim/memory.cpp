@@ -5,7 +5,6 @@
 #include <sys/vfs.h>
 
 #include <fstream>
-#include <thread>
 
 #include "tests/sim/capacity.hpp"
 #include "tests/sim/capture.hpp"
@@ -20,7 +19,7 @@ using Kind = Allocation::Kind;
 void* allocate(Kind kind, std::size_t size) {
     Context& context = context_of();
     check_unsafe_call();
-    std::this_thread::sleep_for(settings().allocation_time);
+    take_host_time(settings().allocation_time);
     auto backing = std::make_shared<Backing>(kind == Kind::device ? context.device : -1, size);
     void* const memory =
         mmap(nullptr, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
