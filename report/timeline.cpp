@@ -83,6 +83,7 @@ void Timeline::add_work(StreamId stream, nanoseconds now, nanoseconds duration, 
     Queue& queue = queue_of(stream);
     const nanoseconds start = std::max(queue.finish, now);
     queue.finish = start + duration;
+    work_added_ += duration;
     totals_.all_covered += cover(occupied_until_, start, queue.finish);
     if (is_copy) {
         totals_.copies_summed += duration;
@@ -97,10 +98,21 @@ void Timeline::add_late_estimate(StreamId stream, nanoseconds submitted, nanosec
     queue.late_finish = std::max(queue.late_finish, submitted) + duration;
     queue.finish = std::max(queue.finish, queue.late_finish);
     occupied_until_ = std::max(occupied_until_, queue.finish);
+    work_added_ += duration;
 }
 
 void Timeline::still_occupied(nanoseconds now) {
     occupied_until_ = std::max(occupied_until_, now);
+}
+
+void Timeline::has_passed(StreamId stream, nanoseconds mark, nanoseconds now) {
+    Queue& queue = queue_of(stream);
+    const nanoseconds latest = std::max(now, queue.waits_until) + (work_added_ - mark);
+    if (queue.finish > latest) {
+        queue.finish = latest;
+        queue.late_finish = std::min(queue.late_finish, latest);
+        shorten_to_queues(now);
+    }
 }
 
 void Timeline::drain(StreamId stream, nanoseconds now) {
@@ -110,6 +122,10 @@ void Timeline::drain(StreamId stream, nanoseconds now) {
         std::erase_if(queues_,
                       [&](const auto& queue) { return queue.first == stream || queue.second.finish <= now; });
     }
+    shorten_to_queues(now);
+}
+
+void Timeline::shorten_to_queues(nanoseconds now) {
     occupied_until_ = now;
     for (const auto& [id, queue] : queues_) {
         occupied_until_ = std::max(occupied_until_, queue.finish);
@@ -125,6 +141,7 @@ nanoseconds Timeline::finish_of(StreamId stream) const {
 void Timeline::delay(StreamId stream, nanoseconds time) {
     Queue& queue = queue_of(stream);
     queue.finish = std::max(queue.finish, time);
+    queue.waits_until = std::max(queue.waits_until, time);
 }
 
 }  // namespace deft::report

@@ -1,7 +1,8 @@
 // One GPU's time, as the calls of one process show it.
 //
 // Each stream is a queue of work with estimated durations. While any of them has work the GPU counts as
-// occupied; otherwise the time goes to whatever the host was doing. Syncs put the estimates right.
+// occupied; otherwise the time goes to whatever the host was doing. Syncs and finished samples put the
+// estimates right.
 #pragma once
 
 #include <chrono>
@@ -50,6 +51,12 @@ public:
     /// Some work that was submitted earlier has not finished yet.
     void still_occupied(nanoseconds now);
 
+    /// The estimated time of all work so far. It marks a point in a stream for `has_passed`.
+    [[nodiscard]] nanoseconds work_added() const { return work_added_; }
+
+    /// What the stream was given up to `mark` has finished, so at most the work added since then remains.
+    void has_passed(StreamId stream, nanoseconds mark, nanoseconds now);
+
     /// Null stands for all streams.
     void drain(StreamId stream, nanoseconds now);
 
@@ -64,9 +71,12 @@ private:
     struct Queue {
         nanoseconds finish{0};
         nanoseconds late_finish{0};  ///< Of the work whose estimates came late.
+        nanoseconds waits_until{0};  ///< For an event of another stream.
     };
 
     Queue& queue_of(StreamId stream);
+    /// Call after a queue has become shorter.
+    void shorten_to_queues(nanoseconds now);
     /// Returns the idle time that it passed.
     nanoseconds advance_to(nanoseconds time);
     /// Returns the rest.
@@ -76,6 +86,7 @@ private:
     nanoseconds accounted_until_;
     nanoseconds occupied_until_{0};
     nanoseconds kernels_until_{0};
+    nanoseconds work_added_{0};
     /// How far ahead the host would be if its last blocking call had not waited.
     nanoseconds lead_lost_{0};
     Part lead_lost_to_ = Part::syncs;

@@ -18,10 +18,11 @@ test_without_gpu() {
     say "Model check"
     tests/model/check.sh
     say "End-to-end and loader tests, on the simulated driver"
-    local slow_gpu=tests/e2e/monitoring/test_report.py::test_one_slow_gpu_of_eight_is_named
-    "$python" -m pytest --numprocesses 3 --ignore tests/e2e/scheduling --deselect "$slow_gpu" tests/e2e tests/loader
+    # A report tells the truth about a simulated GPU that has to wait for a core, which hides the planted cause.
+    local timed=(tests/e2e/scheduling tests/e2e/monitoring/test_report.py)
+    "$python" -m pytest --numprocesses 3 "${timed[@]/#/--ignore=}" tests/e2e tests/loader
     say "The tests that depend on timing, one at a time"
-    "$python" -m pytest tests/e2e/scheduling "$slow_gpu"
+    "$python" -m pytest "${timed[@]}"
     scripts/kubernetes.sh --if-present
 }
 

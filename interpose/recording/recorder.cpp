@@ -207,10 +207,7 @@ void Recorder::end_work(Submitting& submitting, Part part, bool succeeded) {
     if (end - context.collected_at > collect_interval) {
         collect(context, end, lock);
     }
-    if (sampled) {
-        sample->host_time = std::max(call_time - submitting.backlog, 0ns);
-        context.pending.push_back(*sample);
-    } else if (sample) {
+    if (sample && !sampled) {
         context.spare_timers.push_back(sample->timer);
         --context.samples_out;
     }
@@ -224,6 +221,11 @@ void Recorder::end_work(Submitting& submitting, Part part, bool succeeded) {
     const auto duration = tally.record->duration(record.timing_overhead);
     const bool is_copy = submitting.kind == WorkKind::copy;
     timeline.add_work(submitting.stream, end, duration.value_or(0ns), is_copy);
+    if (sampled) {
+        sample->host_time = std::max(call_time - submitting.backlog, 0ns);
+        sample->mark = timeline.work_added();
+        context.pending.push_back(*sample);
+    }
     tally.unestimated += duration ? 0 : 1;
     ++tally.record->count;
     ++(is_copy ? record.counts.copies : record.counts.launches);
@@ -263,6 +265,7 @@ void Recorder::collect(ContextState& context, nanoseconds now, std::unique_lock<
     lock.lock();
     for (const Sample& sample : finished) {
         learn_from(sample, context, now);
+        timeline_of(context.gpu, now).has_passed(sample.stream, sample.mark, now);
     }
     if (!behind.empty()) {
         timeline_of(context.gpu, now).still_occupied(now);

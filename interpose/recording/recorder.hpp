@@ -33,6 +33,7 @@ class Recorder {
         nanoseconds host_time{0};    ///< For which the stream had to wait for the call.
         nanoseconds held_before{0};  ///< The process's total.
         nanoseconds work_ends{0};    ///< By the estimates, and no later.
+        nanoseconds mark{0};         ///< The timeline's `work_added`, with this work.
         bool ended_late = false;     ///< The stream may have waited for the second event.
         std::optional<nanoseconds> time{};
     };

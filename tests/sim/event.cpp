@@ -20,6 +20,9 @@ struct Event : Owned {
 void record(CUevent handle, Stream& stream) {
     auto& event = object_of<Event>(handle);
     require(event.context == stream.context, CUDA_ERROR_INVALID_HANDLE);
+    if (event.timed && event.context->spins == 2) {
+        take_host_time(settings().event_delay);
+    }
     event.capture = live_capture(stream);
     event.frontier = stream.frontier;
     event.marker = event.capture != nullptr ? std::vector<OperationPtr>{}

@@ -147,6 +147,7 @@ void start(const Function& function, const Arguments& arguments, CUstream handle
     if (settings().instant && function.kernel->name != "wait_flag") {
         return;
     }
+    stream.context->spins += function.kernel->name == "spin" ? 1 : 0;
     Work work = function.kernel->work(arguments);
     work.type = CU_GRAPH_NODE_TYPE_KERNEL;
     submit(stream, std::move(work));

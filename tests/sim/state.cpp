@@ -33,6 +33,7 @@ const Settings& settings() {
         .slow_device = number_setting("SIMCUDA_SLOW_DEVICE"),
         .launch_time = std::chrono::microseconds(number_setting("SIMCUDA_LAUNCH_US")),
         .allocation_time = std::chrono::microseconds(number_setting("SIMCUDA_ALLOCATION_US")),
+        .event_delay = std::chrono::microseconds(number_setting("SIMCUDA_LATE_EVENT_US")),
         .strict_unpin = number_setting("SIMCUDA_STRICT_UNPIN") != 0,
     };
     return *loaded;

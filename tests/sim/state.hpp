@@ -68,6 +68,7 @@ struct Context {
     unsigned long long id = 0;                           ///< Another in each life.
     bool ending = false;
     Context* primary = nullptr;  ///< Of a green context.
+    std::uint64_t spins = 0;     ///< Launches of `spin`.
 };
 
 /// An object that dies with its context.
@@ -167,6 +168,7 @@ struct Settings {
     int slow_device;
     std::chrono::microseconds launch_time;  ///< On `slow_device`.
     std::chrono::microseconds allocation_time;
+    std::chrono::microseconds event_delay;
     bool strict_unpin;
 };
 

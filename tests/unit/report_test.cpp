@@ -73,6 +73,28 @@ TEST_CASE("a sync cuts an estimate that was too long") {
     CHECK(timeline.totals().occupied == 2ms);
 }
 
+TEST_CASE("a finished sample cuts the estimates before it, and keeps those after it") {
+    Timeline timeline(0ms);
+    timeline.add_work(&first_stream, 0ms, 100ms, false);
+    const nanoseconds mark = timeline.work_added();
+    timeline.add_work(&first_stream, 1ms, 5ms, false);
+    timeline.has_passed(&first_stream, mark, 2ms);
+    timeline.add_call({50ms, 50ms});
+    CHECK(timeline.totals().occupied == 7ms);
+}
+
+TEST_CASE("a finished sample leaves another stream's work, and a wait for it") {
+    Timeline timeline(0ms);
+    timeline.add_work(&second_stream, 0ms, 20ms, false);
+    timeline.add_work(&first_stream, 0ms, 1ms, false);
+    const nanoseconds mark = timeline.work_added();
+    timeline.delay(&first_stream, 20ms);
+    timeline.add_work(&first_stream, 1ms, 5ms, false);
+    timeline.has_passed(&first_stream, mark, 2ms);
+    CHECK(timeline.finish_of(&first_stream) == 25ms);
+    CHECK(timeline.finish_of(&second_stream) == 20ms);
+}
+
 TEST_CASE("a recording full of garbage still splits the wall time") {
     const auto recording = std::make_unique<Recording>();
     recording->gpus.used = recording->work.used = recording->syncs.used = UINT64_MAX;

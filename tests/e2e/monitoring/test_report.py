@@ -66,6 +66,17 @@ def test_a_planted_cause_is_named(rig, cause):
     assert report["gpus"][0]["launches"] == loop["steps"] * len(loop["kernels"])
 
 
+@pytest.mark.sim_only
+def test_a_sample_that_the_host_has_spoilt_hides_no_later_idle_time(rig):
+    """The first sample seems longer than the whole loop, and no sync comes to put the estimates right."""
+    loop, env = PLANTED["allocation"]
+    run = Reported(rig, env=env | {"SIMCUDA_LATE_EVENT_US": "250000"})
+    run.client.do("train", **loop)
+    seconds = run.json()["seconds"]
+    assert seconds["other"] > 0.2, "no sample was spoilt"
+    assert seconds["allocation"] > 0.15  # The GPU is idle for 0.21 s of the allocations.
+
+
 def test_busy_time_is_that_of_the_kernels(rig):
     run = Reported(rig)
     run.client.do("train", steps=50, kernels=[4000], host_us=6000)
