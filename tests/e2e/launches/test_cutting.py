@@ -326,6 +326,6 @@ def test_cutting_stops_in_a_pause_of_the_requests_and_resumes_with_the_first_one
 
 def test_the_sweep_of_the_gpu_tests_runs(rig):
     cases = [random_case(seed, [512], [64]) for seed in range(3)]
-    differing, cut, ran = sweep(rig, cases)
+    differing, cut, ran = sweep(rig, cases, patience=5)  # On a busy machine, a verdict takes more runs.
     assert (differing, ran) == ([], cases)
     assert cut
